@@ -1,0 +1,1 @@
+"""A durable workflow runner for AI coding agents."""

@@ -1,0 +1,1 @@
+"""This machine: processes, git, tmux and run folders."""

@@ -1,0 +1,32 @@
+"""What a provider declares about itself. The compiler checks workflows against it without importing the provider."""
+
+from collections.abc import Callable, Mapping
+from typing import Literal, NamedTuple, TypeAlias
+
+from wf.language.plan import NOTHING
+
+EFFORTS = ("minimal", "low", "medium", "high", "xhigh", "max", "ultra", "persistent")
+
+
+class Capabilities(NamedTuple):
+    """A `reports_*` flag of None is undeclared: its measurement starts as `unknown`."""
+
+    reports_tokens: bool | None = None
+    reports_cost: bool | None = None
+    reports_stop_reason: bool | None = None
+    reports_turns: bool | None = None
+    reports_model: bool | None = None
+    resumes: bool = False
+    forks: bool = False
+    structured_output: Literal["native", "strict", "prompt"] = "prompt"
+    """`strict` is native, and needs every object to list and require all its properties."""
+    options: frozenset[str] = frozenset()
+    """The agent keys that it honours, by YAML name: `allowed_tools`, `max_turns`, `mcp`, `hooks`, ..."""
+    efforts: tuple[str, ...] = ()
+    models: Mapping[str, str] = NOTHING
+    """Model ids for the built-in tiers (`small`, `medium`, `large`) and for short names."""
+    default_tier: str | None = None
+
+
+CapabilityLookup: TypeAlias = Callable[[str, Mapping[str, object]], Capabilities | None]
+"""From a provider's name and its `assistants.<name>` settings; None if there is no such provider."""

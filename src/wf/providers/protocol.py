@@ -1,0 +1,97 @@
+"""The contract between the engine and an agent back end.
+
+A provider makes one call and does not retry: retries, timeouts, budgets and records are the engine's. It keeps the
+`Meter` current as it goes, so that what was spent is known however the call ends, cancellation included.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
+
+from wf.language.plan import NOTHING, Json
+
+FailureClass: TypeAlias = Literal[
+    "auth", "quota_exhausted", "budget_exceeded", "misconfigured", "rate_limited", "overloaded", "transient", "unknown"
+]
+
+
+class AgentRequest(NamedTuple):
+    provider: str
+    prompt: str
+    cwd: str
+    env: Mapping[str, str]
+    """The whole environment. Every process started for the call must get it: it marks them as the attempt's."""
+    session_dir: str
+    """A folder, not yet created, for whatever the provider keeps between calls."""
+    model: str | None = None
+    effort: str | None = None
+    system_prompt: str | None = None
+    system_context: str | None = None
+    """Added to the system prompt, whether that is the author's or the provider's own."""
+    allowed_tools: tuple[str, ...] | None = None
+    denied_tools: tuple[str, ...] = ()
+    max_turns: int | None = None
+    schema: Mapping[str, Json] | None = None
+    session: str | None = None
+    """A session to continue. A provider that can fork does so, leaving the original as it was."""
+    mcp_servers: Mapping[str, Json] = NOTHING
+    """The `mcpServers` map of an MCP config file, with variables expanded."""
+    options: Mapping[str, Json] = NOTHING
+    """The node's provider options under their YAML names."""
+    settings: Mapping[str, Json] = NOTHING
+    """`assistants.<provider>` from the config."""
+
+
+class AgentReply(NamedTuple):
+    """Under a schema, `text` is the JSON document."""
+
+    text: str
+    session: str | None = None
+
+
+@dataclass
+class Meter:
+    """What the back end reported for this request alone. None means it said nothing; it never stands for zero."""
+
+    called: bool = False
+    """Whether a request may have reached the model."""
+    tokens: dict[str, float] | None = None
+    """`input` (cached input included) and `output`; `cacheRead` and `cacheWrite` where reported."""
+    tokens_unknown: bool = False
+    """Tokens were spent whose count never arrived. Hold it true while a model request is unaccounted for."""
+    cost_usd: float | None = None
+    cost_partial: bool = False
+    stop_reason: str | None = None
+    turns: int | None = None
+    model: str | None = None
+
+
+Emit: TypeAlias = Callable[[dict[str, Any] | None], None]
+"""Takes a provider event, or None for a sign of life with nothing to record. Either resets the idle timeout."""
+
+
+class ProviderError(Exception):
+    """A failed call, classed from typed signals and never from message text."""
+
+    def __init__(
+        self, failure_class: FailureClass, evidence: str, retry_after_ms: int | None = None, reset_at: str | None = None
+    ) -> None:
+        super().__init__(evidence)
+        self.failure_class = failure_class
+        self.evidence = evidence
+        self.retry_after_ms = retry_after_ms
+        self.reset_at = reset_at
+
+
+class SessionLostError(Exception):
+    """The session to continue does not exist. Raised before anything is spent."""
+
+
+class OutputContractError(Exception):
+    """The agent ended without a usable answer: it missed the schema, was cut off, or ran out of turns."""
+
+
+class Provider(Protocol):
+    """A provider is a module, or any object, with this one function."""
+
+    async def call(self, request: AgentRequest, meter: Meter, emit: Emit) -> AgentReply: ...

@@ -1,0 +1,1 @@
+"""The append-only event log, on SQLite or PostgreSQL."""
