@@ -1,0 +1,116 @@
+"""What the coding agents can do, and whether they are installed. Nothing here imports an SDK."""
+
+import os
+import shlex
+import shutil
+from collections.abc import Mapping
+from importlib.util import find_spec
+from typing import NamedTuple
+
+from wf.language.capabilities import Capabilities
+from wf.language.plan import Json
+from wf.providers.readiness import Readiness
+
+CLAUDE = Capabilities(
+    reports_tokens=True,
+    reports_cost=True,
+    reports_stop_reason=True,
+    reports_turns=True,
+    reports_model=True,
+    resumes=True,
+    forks=True,
+    structured_output="native",
+    options=frozenset(
+        {"allowed_tools", "denied_tools", "max_turns", "systemPrompt", "effort", "thinking", "fallbackModel", "betas"}
+        | {"maxBudgetUsd", "mcp", "hooks", "skills", "agents", "plugins", "sandbox", "settingSources"}
+    ),
+    efforts=("low", "medium", "high", "xhigh", "max"),
+    models={"small": "haiku", "medium": "sonnet", "large": "opus"},
+)
+
+CODEX = Capabilities(
+    reports_tokens=True,
+    reports_cost=False,
+    reports_stop_reason=False,
+    reports_turns=False,
+    reports_model=False,
+    resumes=True,
+    forks=True,
+    structured_output="strict",
+    options=frozenset({"systemPrompt", "effort", "mcp", "sandbox", "webSearchMode"}),
+    efforts=("low", "medium", "high", "xhigh", "max", "ultra"),
+    models={"small": "gpt-6-luna", "medium": "gpt-6.1-sol", "large": "gpt-6-astra"},
+)
+
+# The protocol leaves tokens and cost to the agent, and has no tool lists and no system prompt.
+ACP = Capabilities(
+    reports_stop_reason=True, reports_turns=False, reports_model=False, resumes=True, options=frozenset({"mcp"})
+)
+
+
+class Preset(NamedTuple):
+    """An agent that speaks the Agent Client Protocol. `programs` are what it needs besides its command."""
+
+    command: tuple[str, ...]
+    install: str
+    capabilities: Capabilities
+    programs: tuple[str, ...] = ()
+
+
+TOOL_LISTS = frozenset({"allowed_tools", "denied_tools"})
+
+ACP_PRESETS: Mapping[str, Preset] = {
+    "opencode": Preset(
+        ("opencode", "acp"),
+        "npm install -g opencode-ai",
+        ACP._replace(reports_tokens=True, reports_cost=True, forks=True, options=ACP.options | TOOL_LISTS),
+    ),
+    "gemini": Preset(
+        ("gemini", "--acp"),
+        "npm install -g @google/gemini-cli",
+        ACP._replace(reports_tokens=True, reports_cost=False),
+    ),
+    "copilot": Preset(("copilot", "--acp"), "npm install -g @github/copilot", ACP._replace(reports_cost=False)),
+    "pi": Preset(
+        ("pi-acp",),
+        "npm install -g @earendil-works/pi-coding-agent pi-acp",
+        ACP._replace(reports_tokens=False, reports_cost=False, options=frozenset()),
+        programs=("pi",),
+    ),
+}
+
+_SDKS = {"claude": "claude_agent_sdk", "codex": "openai_codex", "acp": "acp"}
+
+
+def acp_command(name: str, settings: Mapping[str, Json]) -> tuple[str, ...]:
+    """`assistants.<name>.command`, as a list or a line of shell words; else the preset's command."""
+    written = settings.get("command")
+    if not written:
+        return ACP_PRESETS[name].command if name in ACP_PRESETS else ()
+    program, *arguments = shlex.split(written) if isinstance(written, str) else map(str, written)
+    return (os.path.expanduser(program), *arguments)
+
+
+def external_readiness(name: str, settings: Mapping[str, Json], env: Mapping[str, str]) -> Readiness:
+    """Whether the back end is installed. Its login is its own affair: a missing one fails the first call as `auth`."""
+    extra = name if name in ("claude", "codex") and not settings.get("command") else "acp"
+    if find_spec(_SDKS[extra]) is None:
+        return Readiness(False, f"the `{extra}` extra is not installed", f'pip install ".[{extra}]"')
+    if extra != "acp":
+        return Readiness(True, f"the `{extra}` extra is installed; it uses your own login", None)
+    return _agent_readiness(name, settings, env.get("PATH"))
+
+
+def _agent_readiness(name: str, settings: Mapping[str, Json], path: str | None) -> Readiness:
+    preset = None if settings.get("command") else ACP_PRESETS.get(name)
+    fix = preset.install if preset else f"set assistants.{name}.command in config.yaml to an installed ACP agent"
+    try:
+        command = acp_command(name, settings)
+    except ValueError as error:
+        return Readiness(False, f"assistants.{name}.command cannot be split into words: {error}", fix)
+    if not command:
+        return Readiness(False, f"assistants.{name}.command is not set", fix)
+    for program in (command[0], *(preset.programs if preset else ())):
+        if shutil.which(program, path=path) is None:
+            return Readiness(False, f"`{program}` is not on PATH", fix)
+    return Readiness(True, f"runs `{shlex.join(command)}`", None)
