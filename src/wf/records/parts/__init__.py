@@ -1,0 +1,1 @@
+"""The typed parts of the record models. Importing one loads pydantic."""
