@@ -1,0 +1,159 @@
+"""Finds the places where bash evaluates a word even though it is quoted.
+
+In arithmetic, and in a variable's name, `a[$(command)]` runs the command. The rules read `Region.flat`, in which
+everything quoted or nested is blank, so that blanks and operators can be taken at face value.
+"""
+
+import re
+from typing import Literal, TypeAlias
+
+from wf.language.quoting.bash_outline import Region, closing, in_double_parentheses
+
+Use: TypeAlias = Literal["text", "arithmetic", "number", "name", "array", "range"]
+"""`arithmetic` is inside an expression, where old versions of bash reject quotes; `number` is a word read as one."""
+
+_COMPARISONS = {"-eq", "-ne", "-lt", "-le", "-gt", "-ge"}
+_DECLARERS = {"declare", "typeset", "local", "readonly"}
+_PREFIXES = {"!", "{", "if", "then", "elif", "else", "while", "until", "do", "time", "command", "builtin"}
+_ASSIGNMENT = re.compile(r"(\w+)(?:\[.*\])?\+?=")
+_PARAMETER = re.compile(r"[#!]?(?:\w+|[@*#?$!-])")
+_TOKEN = re.compile(r"\w+\+?=\([^()]*\)|\d*(?:&>>?|[<>]+[&|]?)[ \t]*[^\s;&|()<>]*|[^\s;&|()<>]+|[;&|()\n]")
+
+
+def integer_variables(source: str) -> set[str]:
+    """Names that bash evaluates every assignment to."""
+    names = {"RANDOM", "SRANDOM", "SECONDS", "OPTIND", "HISTCMD"}
+    for found in re.finditer(r"\b(?:declare|typeset|local)(?:[ \t]+-\w+)*?[ \t]+-\w*i\w*([^\n;&|]*)", source):
+        names.update(re.findall(r"""[ \t]["']?([A-Za-z_]\w*)""", found[1]))
+    return names
+
+
+def use_at(region: Region, position: int, source: str, integers: set[str]) -> Use:
+    """What this one region does with the text at a position, which may lie in a region nested in it."""
+    if region.kind == "arithmetic" or (region.kind == "code" and _is_arithmetic_expansion(region, source)):
+        return "arithmetic"
+    if region.kind not in ("code", "double", "parameter"):
+        return "text"
+    flat, at = region.flat, position - region.inside
+    if any(closing(flat, found.end() - 1) > at for found in re.finditer(r"\$\[", flat[:at])):
+        return "arithmetic"
+    if region.kind == "parameter":
+        return _use_in_parameter(region, at)
+    if region.kind == "double":
+        return "text"
+    if in_double_parentheses(flat, at):
+        return "arithmetic"
+    return _use_in_command(flat, source[region.inside : region.close], at, integers)
+
+
+def parameter_operator(region: Region) -> int:
+    """Where the operator of a `${...}` starts in its flat text: after the name and any subscript."""
+    name = _PARAMETER.match(region.flat)
+    end = name.end() if name else 0
+    return closing(region.flat, end) + 1 if region.flat.startswith("[", end) else end
+
+
+def _is_arithmetic_expansion(region: Region, source: str) -> bool:
+    return source.startswith("$((", region.start) and closing(region.flat, 0) >= len(region.flat) - 1
+
+
+def _use_in_parameter(region: Region, at: int) -> Use:
+    operator = parameter_operator(region)
+    if at < operator:
+        return "arithmetic" if "[" in region.flat[:at] else "name"
+    if at == operator:
+        return "name"
+    return "arithmetic" if re.match(r":[^-=+?]", region.flat[operator:]) else "text"
+
+
+def _use_in_command(flat: str, written: str, at: int, integers: set[str]) -> Use:
+    if re.search(r"\{[^\s{},]*$", flat[max(at - 80, 0) : at]) and _in_range(flat, at):
+        return "range"
+    if use := _use_in_test(flat, written, at):
+        return use
+    words = _command_around(flat, at)
+    if not words:
+        return "text"
+    start = next(start for start, end in words if start <= at < end)
+    names = [re.sub(r"""['"\\]""", "", written[start:end]) for start, end in words if end <= at]
+    while names and (names[0] in _PREFIXES or _ASSIGNMENT.match(names[0])):
+        del names[0]
+    if _in_assigned_subscript(flat, at, is_command=not names or names[0] in _DECLARERS or "[" in names[0]):
+        return "arithmetic"
+    return _use_in_word(names, re.sub(r"""['"]""", "", written[start:at]), flat[start:at], integers)
+
+
+def _in_range(flat: str, at: int) -> bool:
+    braces = re.compile(r"\{[-\w\0]+\.\.[-\w\0.]+\}").match(flat, flat.rfind("{", 0, at))
+    return braces is not None and at < braces.end()
+
+
+def _use_in_test(flat: str, written: str, at: int) -> Use | None:
+    """The use inside `[[ ... ]]`, or None outside."""
+    start = flat.rfind("[[", 0, at)
+    while start >= 0 and not flat[start + 2].isspace():  # Not a test but a class, as in `[[:alpha:]]`.
+        start = flat.rfind("[[", 0, start)
+    if start < 0 or re.search(r"[\s)]\]\](?![^\s;&|)<>])", flat[start:at]):
+        return None
+    previous = ""
+    words = re.compile(r"[^\s&|()]+").finditer(flat, start)
+    for word in words:
+        if word.end() > at:
+            following = next(words, None)
+            if previous in _COMPARISONS or (following and following[0] in _COMPARISONS):
+                return "number"
+            return _name_or_subscript(written[word.start() : at]) if previous in ("-v", "-R") else "text"
+        previous = word[0]
+    return None
+
+
+def _command_around(flat: str, at: int) -> list[tuple[int, int]]:
+    """The words of a simple command, up to the one at a position; none if that is a redirection's target."""
+    words: list[tuple[int, int]] = []
+    for token in _TOKEN.finditer(flat):
+        is_redirection = re.match(r"\d*&?[<>]", token[0])
+        if token[0] in ";&|()\n":
+            words = []
+        elif not is_redirection:
+            words.append(token.span())
+        if token.end() > at:
+            return [] if is_redirection else words
+    return []
+
+
+def _in_assigned_subscript(flat: str, at: int, is_command: bool) -> bool:
+    """True in `a[here]=1` and `a=([here]=1)`, but not in an argument such as `curl -d a[here]=1`."""
+    for opener in re.finditer(r"(?<![^\s;&|()])(\w*)\[", flat[:at]):
+        end = closing(flat, opener.end() - 1)
+        if end > at and flat.startswith(("]=", "]+="), end) and (is_command or not opener[1]):
+            return True
+    return False
+
+
+def _name_or_subscript(before: str) -> Use:
+    return "number" if before.count("[") > before.count("]") else "name"
+
+
+def _use_in_word(earlier: list[str], before: str, flat_before: str, integers: set[str]) -> Use:
+    """`earlier` holds the command and its arguments so far, and `before` this word so far, both without quotes."""
+    command = earlier[0] if earlier else None
+    assignment = _ASSIGNMENT.match(before)
+    if command == "let" or (command in ("for", "select") and earlier[1:2] and earlier[1] in integers):
+        return "number"
+    if assignment and assignment[1] in integers and command in (None, "export", *_DECLARERS):
+        return "number"
+    if command in _DECLARERS:
+        flags = "".join(word for word in earlier if word.startswith("-"))
+        if not assignment or "n" in flags:
+            return _name_or_subscript(before)
+        if "i" in flags:
+            return "number"
+        return "array" if "a" in flags.lower() and "=(" not in flat_before else "text"
+    is_name = (
+        command == "unset"
+        or (command == "read" and not re.fullmatch(r"-\w*[dinNptu]", earlier[-1]) and not before.startswith("-"))
+        or (command in ("test", "[") and earlier[-1] == "-v")
+        or (command == "printf" and earlier[1:] == ["-v"])
+        or (command == "wait" and earlier[-1] == "-p")
+    )
+    return _name_or_subscript(before) if is_name else "text"
