@@ -1,0 +1,99 @@
+"""Classes a failed request by its status, error type and error code, never by its wording."""
+
+import math
+import ssl
+import time
+from collections.abc import Iterator, Mapping
+from email.utils import parsedate_to_datetime
+
+import httpx2
+from anthropic import APIStatusError
+
+from wf.language.plan import NOTHING, Json
+from wf.providers.protocol import FailureClass, ProviderError
+
+_BY_TYPE: Mapping[str, FailureClass] = {
+    "authentication_error": "auth",
+    "permission_error": "auth",
+    "billing_error": "quota_exhausted",
+    "rate_limit_error": "rate_limited",
+    "overloaded_error": "overloaded",
+    "invalid_request_error": "misconfigured",
+    "not_found_error": "misconfigured",
+    "api_error": "transient",
+    "timeout_error": "transient",
+}
+_BY_STATUS: Mapping[int, FailureClass] = {
+    401: "auth",
+    402: "quota_exhausted",
+    403: "auth",
+    408: "transient",
+    409: "transient",
+    429: "rate_limited",
+    499: "transient",
+    501: "misconfigured",
+    529: "overloaded",
+}
+
+
+class ApiError(ProviderError):
+    """An error that the server sent: with an HTTP `status`, or as an event in a stream that had begun."""
+
+    def __init__(self, body: Json, status: int | None = None, headers: Mapping[str, str] = NOTHING) -> None:
+        error = body.get("error") if isinstance(body, dict) else None
+        if not isinstance(error, dict):
+            error = {"message": body}
+        kind = str(error.get("type") or "error")
+        where = f"HTTP {status}" if status else "mid-stream"
+        evidence = f"{where} {kind}: {str(error.get('message') or 'no detail given')[:1000]}"
+        if request_id := headers.get("request-id"):
+            evidence += f" (request {request_id})"
+        super().__init__(_classify(status, kind, error.get("details")), evidence, _retry_after_ms(headers))
+        self.model_unavailable = self.failure_class == "overloaded" or kind == "not_found_error"
+
+    @classmethod
+    def of(cls, error: APIStatusError) -> "ApiError":
+        return cls(error.body, error.status_code, error.response.headers)
+
+
+def connection_failure(error: Exception, host: str) -> ProviderError:
+    causes = list(_causes(error))
+    untrusted = any(isinstance(cause, ssl.SSLCertVerificationError) for cause in causes)
+    detail = next((str(cause) for cause in reversed(causes) if str(cause)), type(error).__name__)
+    what = f"cannot connect to {host}" if never_sent(error) else f"the connection to {host} broke"
+    return ProviderError("misconfigured" if untrusted else "transient", f"{what}: {detail}")
+
+
+def never_sent(error: Exception) -> bool:
+    unsent = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError, httpx2.LocalProtocolError)
+    return any(isinstance(cause, unsent) for cause in _causes(error))
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error is not None:
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+def _classify(status: int | None, kind: str, details: Json) -> FailureClass:
+    code = str(details.get("error_code")) if isinstance(details, dict) else ""
+    # A spent limit shares its status with errors that waiting would cure.
+    if kind == "billing_error" or code.endswith("spend_limit_reached"):
+        return "quota_exhausted"
+    if status is None or kind == "overloaded_error":
+        return _BY_TYPE.get(kind, "transient")
+    return _BY_STATUS.get(status, "transient" if status >= 500 else "misconfigured")
+
+
+def _retry_after_ms(headers: Mapping[str, str]) -> int | None:
+    value = headers.get("retry-after", "")
+    for read in (
+        lambda: float(headers.get("retry-after-ms", "")),
+        lambda: float(value) * 1000,
+        lambda: (parsedate_to_datetime(value).timestamp() - time.time()) * 1000,
+    ):
+        try:
+            return max(0, math.ceil(read()))
+        except (ValueError, OverflowError):
+            continue
+    return None

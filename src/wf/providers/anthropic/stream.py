@@ -1,0 +1,146 @@
+"""Builds one model turn from the events of its stream.
+
+The SDK's own accumulator is not used: it returns a stream that merely stopped as a message, completes half-written
+tool input, parses that input again on every delta, and hides the pings that show a silent model is alive.
+"""
+
+import json
+import time
+from collections.abc import Callable
+from typing import Any
+
+from wf.language.plan import Json
+from wf.providers import events
+from wf.providers.anthropic.failures import ApiError
+from wf.providers.anthropic.sessions import Block
+from wf.providers.protocol import Emit
+
+_DELTA_FIELDS = {
+    "text_delta": "text",
+    "thinking_delta": "thinking",
+    "signature_delta": "signature",
+    "input_json_delta": "partial_json",
+}
+_SHOWN: dict[str, Callable[[str], events.Event]] = {"text": events.message_chunk, "thinking": events.thought_chunk}
+_SHOW_EVERY_SECONDS = 0.25
+
+
+class Turn:
+    def __init__(self, emit: Emit) -> None:
+        self.model: str | None = None
+        self.stop_reason: str | None = None
+        self.explanation: str | None = None
+        self.complete = False
+        self.garbled: set[str] = set()
+        """The ids of tool calls whose input was not a JSON object."""
+        self._emit = emit
+        self._usage: dict[str, Any] = {}
+        self._blocks: dict[int, Block] = {}
+        self._pieces: dict[tuple[int, str], list[str]] = {}
+        self._unshown: list[str] = []
+        self._unshown_field = "text"
+        self._shown_at = time.monotonic()
+
+    @property
+    def content(self) -> list[Block]:
+        # The API refuses a blank text block when it is sent back.
+        return [block for block in self._blocks.values() if block["type"] != "text" or block["text"].strip()]
+
+    @property
+    def text(self) -> str:
+        return "".join(block["text"] for block in self._blocks.values() if block["type"] == "text")
+
+    @property
+    def tool_calls(self) -> list[Block]:
+        return [block for block in self._blocks.values() if block["type"] == "tool_use"]
+
+    @property
+    def tokens(self) -> dict[str, float] | None:
+        if "input_tokens" not in self._usage or "output_tokens" not in self._usage:
+            return None
+        axes = {"cacheRead": "cache_read_input_tokens", "cacheWrite": "cache_creation_input_tokens"}
+        cached = {axis: self._usage[key] for axis, key in axes.items() if key in self._usage}
+        total_input = self._usage["input_tokens"] + sum(cached.values())
+        return {"input": total_input, "output": self._usage["output_tokens"], **cached}
+
+    @property
+    def context_tokens(self) -> int | None:
+        """The size of the conversation with this turn in it."""
+        tokens = self.tokens
+        return None if tokens is None else int(tokens["input"] + tokens["output"])
+
+    def take(self, event: Json) -> None:
+        match event["type"]:
+            case "message_start":
+                self.model = event["message"].get("model")
+                self._count(event["message"].get("usage"))
+            case "content_block_start":
+                self._blocks[event["index"]] = event["content_block"]
+            case "content_block_delta":
+                self._extend(event["index"], event["delta"])
+            case "content_block_stop":
+                self.show_rest()
+                if event.get("incomplete"):
+                    self._drop(event["index"])
+            case "message_delta":
+                self.stop_reason = event["delta"].get("stop_reason") or self.stop_reason
+                self.explanation = (event["delta"].get("stop_details") or {}).get("explanation")
+                self._count(event.get("usage"))
+            case "message_stop":
+                self._assemble()
+                self.complete = True
+            case "error":
+                raise ApiError(event)
+
+    def show_rest(self) -> None:
+        if text := "".join(self._unshown):
+            self._emit(_SHOWN[self._unshown_field](text))
+        self._unshown.clear()
+        self._shown_at = time.monotonic()
+
+    def _count(self, usage: Json) -> None:
+        # Counts are running totals, and one that is left out keeps its earlier value.
+        self._usage |= {key: count for key, count in (usage or {}).items() if isinstance(count, int)}
+
+    def _extend(self, index: int, delta: Json) -> None:
+        field = _DELTA_FIELDS.get(delta["type"])
+        if field is None:
+            return
+        self._pieces.setdefault((index, field), []).append(delta[field])
+        if field in _SHOWN:
+            self._show(field, delta[field])
+
+    def _show(self, field: str, piece: str) -> None:
+        """Shows whole lines, a few times a second: the log stays small, and no secret is split before it is masked."""
+        if field != self._unshown_field:
+            self.show_rest()
+            self._unshown_field = field
+        lines, newline, rest = piece.rpartition("\n")
+        self._unshown.append(lines + newline)
+        if newline and time.monotonic() - self._shown_at >= _SHOW_EVERY_SECONDS:
+            self.show_rest()
+        self._unshown.append(rest)
+
+    def _drop(self, index: int) -> None:
+        del self._blocks[index]
+        self._pieces = {key: pieces for key, pieces in self._pieces.items() if key[0] != index}
+
+    def _assemble(self) -> None:
+        for (index, field), pieces in self._pieces.items():
+            block, joined = self._blocks[index], "".join(pieces)
+            if field != "partial_json":
+                block[field] = (block.get(field) or "") + joined
+            elif joined:
+                block["input"] = _parse_input(joined)
+        self._pieces.clear()
+        for use in self.tool_calls:
+            if not isinstance(use.setdefault("input", {}), dict):
+                self.garbled.add(use["id"])
+                use["input"] = {}
+
+
+def _parse_input(text: str) -> Json:
+    try:
+        return json.loads(text)
+    except ValueError:
+        return None

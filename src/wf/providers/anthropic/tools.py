@@ -1,0 +1,200 @@
+"""Bash, Read, Write, Edit, Glob and Grep, with the names and inputs that Claude Code gives them.
+
+The file tools are the SDK's. Its bash and grep are not fit: one uses pipes and kills what a command leaves in the
+background, and the other searches on the event loop or in a process without the attempt's environment.
+"""
+
+import asyncio
+import os
+import sys
+import tempfile
+from collections.abc import Awaitable, Callable, Mapping
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+from anthropic.lib.tools import ToolError, agent_toolset
+
+from wf.language.plan import Json
+from wf.providers.anthropic.process import run_process
+from wf.providers.anthropic.toolbox import Result, Tool
+
+_BASH_TIMEOUT_MS = 600_000
+_MAX_BASH_TIMEOUT_MS = 3_600_000
+_FILE_TIMEOUT_SECONDS = 60
+_MAX_EDIT_BYTES = 16 * 1024 * 1024
+_NOT_SEARCHED = (".git", "node_modules", ".venv")
+_JSON_TYPES = {str: "string", int: "integer", bool: "boolean"}
+
+
+class _Place(NamedTuple):
+    cwd: str
+    env: Mapping[str, str]
+
+    def resolve(self, path: str) -> str:
+        return os.path.realpath(os.path.join(self.cwd, os.path.expanduser(path)))
+
+
+async def _bash(place: _Place, command: str, timeout: int = _BASH_TIMEOUT_MS) -> Result:
+    seconds = min(timeout if timeout > 0 else _BASH_TIMEOUT_MS, _MAX_BASH_TIMEOUT_MS) / 1000
+    # A file, because the system limits an argument to 128 KiB and models write files through heredocs.
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8", prefix="wf-bash-") as script:
+        script.write(command + "\n")
+        script.flush()
+        output, exit_code, stopped = await run_process(["bash", script.name], place.cwd, place.env, seconds)
+    if stopped or exit_code:
+        ending = f"[killed: {stopped}]" if stopped else f"[exit code {exit_code}]"
+        output = f"{output.rstrip()}\n{ending}".lstrip("\n")
+    return Result(output, failed=bool(stopped or exit_code), exit_code=None if stopped else exit_code)
+
+
+async def _read(place: _Place, file_path: str, offset: int = 1, limit: int = 0) -> Result:
+    first = max(offset, 1)
+    lines = [first, first + limit - 1 if limit > 0 else 0] if first > 1 or limit > 0 else None
+    try:
+        content = await _sdk("read", file_path=place.resolve(file_path), view_range=lines)
+    except ToolError as error:
+        if "view_range" not in str(error):
+            raise
+        raise ToolError(f"{error} (Here a range is given as `offset` and `limit`.)") from error
+    return Result(content.removeprefix("\ufeff")) if isinstance(content, str) else Result("", attachments=content)
+
+
+async def _write(place: _Place, file_path: str, content: str) -> Result:
+    return Result(await _sdk("write", file_path=place.resolve(file_path), content=content))
+
+
+async def _edit(place: _Place, file_path: str, old_string: str, new_string: str, replace_all: bool = False) -> Result:
+    if not old_string:
+        raise ToolError("old_string is empty; use Write to create a file")
+    path = place.resolve(file_path)
+    if "\r" not in old_string + new_string and _has_crlf(path):
+        old_string, new_string = old_string.replace("\n", "\r\n"), new_string.replace("\n", "\r\n")
+    return Result(
+        await _sdk("edit", file_path=path, old_string=old_string, new_string=new_string, replace_all=replace_all)
+    )
+
+
+async def _glob(place: _Place, pattern: str, path: str = ".") -> Result:
+    if os.path.isabs(pattern):
+        path, pattern = os.sep, pattern.lstrip(os.sep)
+    return Result(await _sdk("glob", pattern=pattern, path=place.resolve(path)))
+
+
+async def _grep(place: _Place, pattern: str, path: str = ".", glob: str = "", ignore_case: bool = False) -> Result:
+    # On macOS grep has no -P, but its -E knows `\d` and the like.
+    argv = ["grep", "-rnHI", "-E" if sys.platform == "darwin" else "-P", "--devices=skip"]
+    argv += [f"--exclude-dir={name}" for name in _NOT_SEARCHED if name not in path.split(os.sep)]
+    argv += [f"--include={name}" for name in _file_names(glob)] + ["-i"] * ignore_case
+    argv += ["-e", pattern, "--", os.path.expanduser(path)]
+    output, exit_code, stopped = await run_process(argv, place.cwd, place.env, _FILE_TIMEOUT_SECONDS)
+    if stopped:
+        return Result(f"{output}\n[killed: {stopped}]", failed=True)
+    return Result(output or "no matches", failed=exit_code not in (0, 1))
+
+
+def _file_names(glob: str) -> list[str]:
+    name = glob.removeprefix("**/")
+    if "/" in name:
+        raise ToolError("glob matches file names only; give the folder as `path`")
+    start, brace, rest = name.partition("{")
+    choices, _, end = rest.partition("}")
+    return [start + choice + end for choice in choices.split(",")] if brace else [name] * bool(name)
+
+
+def _has_crlf(path: str) -> bool:
+    if not os.path.isfile(path):
+        return False
+    with open(path, "rb") as file:
+        return file.readline(_MAX_EDIT_BYTES).endswith(b"\r\n")
+
+
+async def _sdk(name: str, **arguments: Json) -> Any:
+    async with asyncio.timeout(_FILE_TIMEOUT_SECONDS):
+        return await _sdk_tool(name).call(arguments)
+
+
+@cache
+def _sdk_tool(name: str) -> Any:
+    # An agent has the user's rights, and a run's artifacts lie outside its checkout, so paths are not confined.
+    context = agent_toolset.AgentToolContext(workdir=os.sep)
+    if name == "edit":
+        context.max_file_bytes = _MAX_EDIT_BYTES
+    return getattr(agent_toolset, f"beta_{name}_tool")(context)
+
+
+class _Kind(NamedTuple):
+    name: str
+    function: Callable[..., Awaitable[Result]]
+    required: Mapping[str, type]
+    optional: Mapping[str, type]
+    description: str
+
+    @property
+    def input_schema(self) -> dict[str, Json]:
+        properties = {key: {"type": _JSON_TYPES[kind]} for key, kind in {**self.required, **self.optional}.items()}
+        return {"type": "object", "properties": properties, "required": list(self.required)}
+
+    async def run(self, place: _Place, given: dict[str, Json]) -> Result:
+        arguments = {}
+        for key, kind in {**self.required, **self.optional}.items():
+            if type(given.get(key)) is kind:
+                arguments[key] = given[key]
+            elif key in self.required or given.get(key) is not None:
+                return Result(f"{self.name} needs `{key}` of type {_JSON_TYPES[kind]}.", failed=True)
+        try:
+            return await self.function(place, **arguments)
+        except (ToolError, OSError, ValueError) as error:
+            return Result(str(error) or type(error).__name__, failed=True)
+
+
+_KINDS = (
+    _Kind(
+        "Bash",
+        _bash,
+        {"command": str},
+        {"timeout": int},
+        "Run a bash command and return its output. Each call is a new shell in the working directory, with no input. "
+        f"`timeout` is in milliseconds: {_BASH_TIMEOUT_MS} unless given, at most {_MAX_BASH_TIMEOUT_MS}. "
+        "Start a server with `&` and send its output to a file.",
+    ),
+    _Kind(
+        "Read",
+        _read,
+        {"file_path": str},
+        {"offset": int, "limit": int},
+        "Read a text file, image or PDF. For part of a long file give `offset` (the first line, from 1) and `limit`.",
+    ),
+    _Kind(
+        "Write",
+        _write,
+        {"file_path": str, "content": str},
+        {},
+        "Create or replace a file, and any folders that it needs.",
+    ),
+    _Kind(
+        "Edit",
+        _edit,
+        {"file_path": str, "old_string": str, "new_string": str},
+        {"replace_all": bool},
+        "Replace exact text in a file. `old_string` must occur exactly once, unless `replace_all` is true.",
+    ),
+    _Kind(
+        "Glob",
+        _glob,
+        {"pattern": str},
+        {"path": str},
+        "List the files under `path` that match a pattern such as `**/*.py`, newest first.",
+    ),
+    _Kind(
+        "Grep",
+        _grep,
+        {"pattern": str},
+        {"path": str, "glob": str, "ignore_case": bool},
+        "Search the files under `path` for a regular expression. `glob` limits the file names, as in `*.py`.",
+    ),
+)
+
+
+def built_in_tools(cwd: str, env: Mapping[str, str]) -> list[Tool]:
+    place = _Place(cwd, env)
+    return [Tool(kind.name, kind.description, kind.input_schema, partial(kind.run, place)) for kind in _KINDS]
