@@ -1,0 +1,1 @@
+"""The pages of docs/reference/, built from schemas and capability declarations."""
