@@ -1,0 +1,112 @@
+"""Starts one child process and waits for it, with no thread and no child watcher."""
+
+import asyncio
+import os
+import signal
+import subprocess
+import threading
+from collections.abc import Mapping, Sequence
+
+# A shell's `&`, `nohup` and command substitution leave these ignored. `subprocess` itself restores SIGPIPE and SIGXFSZ.
+_OFTEN_IGNORED = (
+    signal.SIGHUP,
+    signal.SIGINT,
+    signal.SIGQUIT,
+    signal.SIGTERM,
+    signal.SIGTSTP,
+    signal.SIGTTIN,
+    signal.SIGTTOU,
+)
+_STATUS_LOST = 255
+_LONGEST_POLL_SECONDS = 0.02
+
+
+class Process:
+    """A child in a session of its own.
+
+    Where the system allows, it stays a zombie until `reap`. That reserves its pid, so the session of that number is
+    certainly this child's for as long as its attempt is open.
+    """
+
+    def __init__(self, argv: Sequence[str], cwd: str, env: Mapping[str, str], stdout: int, stderr: int) -> None:
+        ignored = _catch_ignored_signals()
+        try:
+            self._popen = subprocess.Popen(
+                argv, cwd=cwd, env=env, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr, start_new_session=True
+            )
+        except ValueError as error:
+            raise OSError(f"cannot start {argv[0]}: {error} in its arguments or environment") from None
+        finally:
+            for number in ignored:
+                signal.signal(number, signal.SIG_IGN)
+        self.pid = self._popen.pid
+        self._status: int | None = None
+        self._lock = threading.Lock()
+
+    async def wait(self) -> int:
+        """The exit status, or 128 + n after signal n. Safe to cancel and to call again."""
+        if self._status is None:
+            await exit_notice(self.pid)
+        pause = 0.0005
+        while (status := self._poll()) is None:
+            await asyncio.sleep(pause)
+            pause = min(pause * 1.5, _LONGEST_POLL_SECONDS)
+        return status
+
+    def reap(self) -> None:
+        """Give up the pid, if the process has exited."""
+        if self._poll() is not None:
+            self._popen.poll()
+
+    def _poll(self) -> int | None:
+        with self._lock:
+            if self._status is None:
+                self._status = self._peek()
+            return self._status
+
+    def _peek(self) -> int | None:
+        if not hasattr(os, "waitid"):
+            code = self._popen.poll()
+            return code if code is None or code >= 0 else 128 - code
+        try:
+            result = os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        except ChildProcessError:
+            return _STATUS_LOST  # Other code in this process collected it. An unknown result is not a success.
+        if result is None:
+            return None
+        return result.si_status if result.si_code == os.CLD_EXITED else 128 + result.si_status
+
+
+async def exit_notice(pid: int) -> None:
+    """Sleep until the process exits. Returns at once on a system without pidfds, so callers must then poll."""
+    if not hasattr(os, "pidfd_open"):
+        return
+    try:
+        descriptor = os.pidfd_open(pid)
+    except OSError:
+        return
+    loop = asyncio.get_running_loop()
+    exited = loop.create_future()
+
+    def wake() -> None:
+        if not exited.done():
+            exited.set_result(None)
+
+    try:
+        loop.add_reader(descriptor, wake)
+        await exited
+    finally:
+        loop.remove_reader(descriptor)
+        os.close(descriptor)
+
+
+def _catch_ignored_signals() -> list[signal.Signals]:
+    """Catch each ignored signal instead, since exec resets a caught signal but keeps an ignored one ignored."""
+    if threading.current_thread() is not threading.main_thread():
+        return []
+    if signal.getsignal(signal.SIGCHLD) is signal.SIG_IGN:
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # For good: while it is ignored, exit statuses are discarded.
+    ignored = [number for number in _OFTEN_IGNORED if signal.getsignal(number) is signal.SIG_IGN]
+    for number in ignored:
+        signal.signal(number, lambda *_: None)
+    return ignored
