@@ -125,6 +125,33 @@ def find_root(path: str) -> str | None:
             return folder
 
 
+def git_folders(root: str) -> tuple[str, str]:
+    """A checkout's own git folder, and the one that all the repository's worktrees share."""
+    own = os.path.join(root, ".git")
+    if os.path.isfile(own):
+        own = os.path.join(root, read_line(own).removeprefix("gitdir: "))
+    elif not os.path.isdir(own):
+        own = root  # A bare repository.
+    return os.path.realpath(own), os.path.realpath(os.path.join(own, read_line(os.path.join(own, "commondir"))))
+
+
+def read_line(path: str) -> str:
+    """The content of one of git's one-line files. Empty if it cannot be read."""
+    try:
+        with open(path, "rb") as file:
+            return os.fsdecode(file.read().rstrip(b"\r\n"))
+    except OSError:
+        return ""
+
+
+def commit_of(cwd: str, name: str) -> str | None:
+    return ask_git(cwd, "rev-parse", "--quiet", "--verify", "--end-of-options", f"{name}^{{commit}}")
+
+
+def is_ancestor(cwd: str, older: str, newer: str) -> bool:
+    return ask_git(cwd, "merge-base", "--is-ancestor", older, newer) is not None
+
+
 def _cannot_start(cwd: str, error: OSError) -> WfError:
     if not os.path.isdir(cwd):
         return WfError("git_failed", f"cannot run git in {cwd}: the folder does not exist")

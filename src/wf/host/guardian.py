@@ -14,7 +14,6 @@ from wf.host.sweep import Claim, end_claims, unmarked
 
 # The ledger arrives as the shell's stdout, which spares it a descriptor with a number of its own.
 _SHELL = 'trap "" HUP INT TERM; read -r goodbye || exec "$@" <&1 >/dev/null'
-_PYTHON = "import sys; sys.path.append(sys.argv[1]); from wf.host.guardian import main; main()"
 # A slot never straddles a page, so a kill cannot tear its write.
 _SLOT_BYTES = 256
 _BLANK = b"\n".rjust(_SLOT_BYTES)
@@ -60,10 +59,16 @@ def read_ledger(content: bytes) -> list[Claim]:
     return list(claims.values())
 
 
-def start_guardian(ledger: Ledger) -> "subprocess.Popen[bytes]":
+def python_argv(module: str) -> list[str]:
+    """The command that calls a module's `main` in a new interpreter, whatever its folder and environment hold."""
     package_parent = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
+    source = f"import sys; sys.path.append(sys.argv[1]); from {module} import main; main()"
+    return [sys.executable, "-I", "-c", source, package_parent]
+
+
+def start_guardian(ledger: Ledger) -> "subprocess.Popen[bytes]":
     return subprocess.Popen(
-        ["/bin/sh", "-c", _SHELL, "guardian", sys.executable, "-I", "-c", _PYTHON, package_parent],
+        ["/bin/sh", "-c", _SHELL, "guardian", *python_argv(__name__)],
         bufsize=0,
         stdin=subprocess.PIPE,
         stdout=ledger.descriptor,

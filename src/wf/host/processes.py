@@ -81,6 +81,12 @@ class Ward:
         self._children[process] = self._ledger.add("session", self.mark, process.pid, started_by)
         return process
 
+    def adopt(self, pid: int) -> None:
+        """Take in a live session leader that something else started for this attempt."""
+        process_table.write_tag(pid, tag_of(self.mark))
+        started_by = self._claim.sessions[pid] = process_table.process_clock()
+        self._slots.append(self._ledger.add("session", self.mark, pid, started_by))
+
     async def end(self) -> None:
         """End every process of the attempt, and return once they are gone. If cancelled, the ending carries on."""
         if self not in self._open_wards:

@@ -1,0 +1,240 @@
+"""A run's own worktree: making it, reading its work, and removing it. Everything here blocks."""
+
+import hashlib
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import BinaryIO, NamedTuple
+
+from wf.errors import RefusedError, WfError
+from wf.host import worktree_files
+from wf.host.branches import (
+    HEADS,
+    branch_tips,
+    check_base,
+    check_can_branch,
+    contains_changes,
+    default_base_branch,
+    resolve_base,
+)
+from wf.host.files import write_atomically
+from wf.host.git import ask_git, commit_of, find_root, git, git_folders, is_ancestor, read_line
+from wf.host.git_locks import clear_ref_locks, copy_index, repository_lock, state_folder
+
+__all__ = [
+    "Workspace",
+    "check_base",
+    "check_can_branch",
+    "create_worktree",
+    "default_base_branch",
+    "has_landed",
+    "is_dirty",
+    "is_present",
+    "is_untouched",
+    "remove_worktree",
+    "require_present",
+    "write_diff",
+]
+
+_UNPUSHED_IN_SUBMODULE = "git rev-list -1 HEAD --not --remotes --tags"
+
+
+class Workspace(NamedTuple):
+    path: str
+    branch: str
+    base_sha: str
+    source_branch: str | None
+    repository: str
+    """The main checkout, which outlasts any worktree."""
+
+
+class _Note(NamedTuple):
+    """Written before anything else is made, so that a second call knows what is ours and what it was cut from."""
+
+    workspace: Workspace
+    whole: bool
+
+
+def create_worktree(
+    cwd: str,
+    path: str,
+    branch: str,
+    base: str | None,
+    *,
+    remote: str | None,
+    copy_files: Sequence[str],
+    submodules: bool,
+) -> Workspace:
+    """Cut a new branch from `base` (None for the HEAD of `cwd`) and check it out at `path`. Safe to repeat."""
+    check_can_branch(cwd)
+    worktree_files.check_copy_files(copy_files)
+    checkout = find_root(cwd) or cwd
+    path = os.path.realpath(os.path.join(cwd, path))
+    with repository_lock(checkout):
+        note = _read_note(checkout, path)
+        if note is None or note.workspace.branch != branch:
+            _check_free(checkout, path, branch)
+            start = resolve_base(checkout, base, remote)
+            workspace = Workspace(path, branch, start.commit, start.branch, _main_checkout(checkout))
+        elif note.whole and os.path.exists(path):
+            require_present(note.workspace)
+            return note.workspace
+        else:
+            workspace = note.workspace
+            clear_ref_locks(checkout, branch)
+        _write_note(_Note(workspace, whole=False))
+        try:
+            _check_out(workspace, submodules)
+            worktree_files.copy_into(checkout, path, copy_files)
+        except (WfError, OSError):
+            with suppress(WfError, OSError):
+                _discard(workspace)
+            raise
+        _write_note(_Note(workspace, whole=True))
+    return workspace
+
+
+def is_present(workspace: Workspace) -> bool:
+    return os.path.isfile(os.path.join(workspace.path, ".git"))
+
+
+def require_present(workspace: Workspace) -> None:
+    if not is_present(workspace):
+        kept = f"; its commits are still on the branch {workspace.branch}" if _moved_tips(workspace) else ""
+        raise WfError("worktree_missing", f"the worktree {workspace.path} is missing: it has been deleted{kept}")
+
+
+def is_dirty(workspace: Workspace) -> bool:
+    """Whether the worktree has uncommitted changes, untracked files included."""
+    if not is_present(workspace):
+        # Git cannot vouch for files in a folder that has lost its link to the repository.
+        return os.path.isdir(workspace.path) and bool(os.listdir(workspace.path))
+    return bool(git(workspace.path, "status", "--porcelain", "--untracked-files=normal", "--ignore-submodules=none"))
+
+
+def is_untouched(workspace: Workspace) -> bool:
+    """Whether it is clean and still at `base_sha`."""
+    return not _moved_tips(workspace) and not is_dirty(workspace)
+
+
+def has_landed(workspace: Workspace) -> bool:
+    """Whether there is work past `base_sha`, and all of it is in the source branch, here or on a remote."""
+    repository = workspace.repository
+    tips = [tip for tip in _moved_tips(workspace) if not is_ancestor(repository, tip, workspace.base_sha)]
+    if not tips or workspace.source_branch is None or is_dirty(workspace):
+        return False
+    targets = branch_tips(repository, workspace.source_branch)
+    return all(any(contains_changes(repository, target, tip) for target in targets) for tip in tips)
+
+
+def write_diff(workspace: Workspace, out: BinaryIO) -> None:
+    """Write a patch from `base_sha` to the worktree as it stands, or to its branch once wf has removed it."""
+    options = ("--patch", "--binary", "--find-renames", workspace.base_sha)
+    with tempfile.TemporaryDirectory(prefix="wf-diff-") as scratch, open(f"{scratch}/patch", "w+b") as patch:
+        if is_present(workspace) or _read_note(workspace.repository, workspace.path):
+            require_present(workspace)
+            env = {"GIT_INDEX_FILE": f"{scratch}/index"}
+            copy_index(workspace.path, env["GIT_INDEX_FILE"])
+            git(workspace.path, "add", "--all", "--intent-to-add", env=env)
+            git(workspace.path, "diff-index", *options, "--", env=env, stdout=patch)
+        elif tip := commit_of(workspace.repository, HEADS + workspace.branch):
+            git(workspace.repository, "diff-tree", *options, tip, "--", stdout=patch)
+        else:
+            require_present(workspace)
+        patch.seek(0)
+        shutil.copyfileobj(patch, out)
+
+
+def remove_worktree(workspace: Workspace, force: bool) -> None:
+    """Delete the worktree. Its branch stays unless it is still at `base_sha`, so no commit is lost even by force."""
+    if not os.path.isdir(workspace.repository) and not os.path.lexists(workspace.path):
+        return
+    with repository_lock(workspace.repository):
+        if not force and os.path.lexists(workspace.path) and (work := _work_at_risk(workspace)):
+            raise WfError("unlanded_work", f"the worktree {workspace.path} holds {work}; --force removes it anyway")
+        _discard(workspace)
+
+
+def _work_at_risk(workspace: Workspace) -> str | None:
+    if is_dirty(workspace):
+        return "uncommitted changes"
+    if not _moved_tips(workspace):
+        return None
+    if not has_landed(workspace):
+        return "commits that have not landed"
+    # A worktree has its own copy of each submodule's repository, which goes with it.
+    moved_submodule = is_present(workspace) and " 160000 " in git(
+        workspace.path, "diff-index", workspace.base_sha, "--"
+    )
+    if moved_submodule and git(
+        workspace.path, "submodule", "--quiet", "foreach", "--recursive", _UNPUSHED_IN_SUBMODULE
+    ):
+        return "the only copy of a submodule's commits"
+    return None
+
+
+def _moved_tips(workspace: Workspace) -> set[str]:
+    """The branch's commit, and HEAD's in case a node left the branch, unless they are still at the base."""
+    if not os.path.isdir(workspace.repository):
+        return set()
+    tips = [commit_of(workspace.repository, HEADS + workspace.branch)]
+    if is_present(workspace):
+        tips.append(commit_of(workspace.path, "HEAD"))
+    return {tip for tip in tips if tip and tip != workspace.base_sha}
+
+
+def _check_free(checkout: str, path: str, branch: str) -> None:
+    if branch.startswith("-") or ask_git(checkout, "check-ref-format", HEADS + branch) is None:
+        raise RefusedError("bad_branch", f"{branch!r} is not a valid name for a branch")
+    if commit_of(checkout, HEADS + branch):
+        raise RefusedError("branch_exists", f"the branch {branch} already exists")
+    if os.path.lexists(path) and (not os.path.isdir(path) or os.listdir(path)):
+        raise RefusedError("worktree_exists", f"cannot make a worktree at {path}: something is already there")
+
+
+def _check_out(workspace: Workspace, submodules: bool) -> None:
+    path, branch, base_sha, _, repository = workspace
+    worktree_files.delete_worktree(repository, path)
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    worktree_files.set_ignored(path, True)
+    if commit_of(repository, HEADS + branch) is None:
+        git(repository, "branch", "--no-track", branch, base_sha)
+    git(repository, "worktree", "add", "--quiet", path, branch)
+    if submodules and os.path.exists(os.path.join(path, ".gitmodules")):
+        git(path, "submodule", "--quiet", "update", "--init", "--recursive")
+
+
+def _discard(workspace: Workspace) -> None:
+    path, branch, base_sha, _, repository = workspace
+    worktree_files.delete_worktree(repository, path)
+    worktree_files.set_ignored(path, False)
+    if commit_of(repository, HEADS + branch) == base_sha:
+        ask_git(repository, "branch", "--delete", "--force", branch)  # Refused if it is checked out elsewhere.
+    with suppress(FileNotFoundError):
+        os.unlink(_note_path(repository, path))
+
+
+def _main_checkout(checkout: str) -> str:
+    own, shared = git_folders(checkout)
+    if own == shared:
+        return checkout
+    return os.path.dirname(shared) if os.path.basename(shared) == ".git" else shared
+
+
+def _note_path(repository: str, path: str) -> str:
+    return os.path.join(state_folder(repository), f"worktree-{hashlib.sha256(os.fsencode(path)).hexdigest()[:24]}")
+
+
+def _read_note(repository: str, path: str) -> _Note | None:
+    try:
+        fields, whole = json.loads(read_line(_note_path(repository, path)))
+    except ValueError:
+        return None
+    return _Note(Workspace(*fields), whole)
+
+
+def _write_note(note: _Note) -> None:
+    write_atomically(_note_path(note.workspace.repository, note.workspace.path), [json.dumps(note).encode()])
