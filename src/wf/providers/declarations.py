@@ -42,9 +42,14 @@ CODEX = Capabilities(
     models={"small": "gpt-6-luna", "medium": "gpt-6.1-sol", "large": "gpt-6-astra"},
 )
 
-# The protocol leaves tokens and cost to the agent, and has no tool lists and no system prompt.
+# The protocol leaves tokens and cost to the agent, and has no tool lists.
 ACP = Capabilities(
-    reports_stop_reason=True, reports_turns=False, reports_model=False, resumes=True, options=frozenset({"mcp"})
+    reports_stop_reason=True,
+    reports_turns=False,
+    reports_model=False,
+    resumes=True,
+    options=frozenset({"systemPrompt", "effort", "mcp"}),
+    efforts=("minimal", "low", "medium", "high", "xhigh", "max"),
 )
 
 
@@ -68,13 +73,19 @@ ACP_PRESETS: Mapping[str, Preset] = {
     "gemini": Preset(
         ("gemini", "--acp"),
         "npm install -g @google/gemini-cli",
-        ACP._replace(reports_tokens=True, reports_cost=False),
+        ACP._replace(reports_tokens=True, reports_cost=False, options=ACP.options - {"effort"}, efforts=()),
     ),
-    "copilot": Preset(("copilot", "--acp"), "npm install -g @github/copilot", ACP._replace(reports_cost=False)),
+    "copilot": Preset(
+        ("copilot", "--acp"),
+        "npm install -g @github/copilot",
+        ACP._replace(reports_tokens=True, reports_cost=False, options=ACP.options | TOOL_LISTS),
+    ),
     "pi": Preset(
         ("pi-acp",),
         "npm install -g @earendil-works/pi-coding-agent pi-acp",
-        ACP._replace(reports_tokens=False, reports_cost=False, options=frozenset()),
+        ACP._replace(
+            reports_tokens=True, reports_cost=True, reports_model=True, options=(ACP.options - {"mcp"}) | TOOL_LISTS
+        ),
         programs=("pi",),
     ),
 }

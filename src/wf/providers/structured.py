@@ -14,6 +14,7 @@ from wf.providers.protocol import AgentReply, AgentRequest, Emit, Meter, OutputC
 MAX_REASKS = 3
 _MAX_ERRORS_SHOWN = 10
 _MAX_REPLY_QUOTED = 20_000
+_OPENS_LIKE_JSON = re.compile(r'[{\[]\s*["{]')
 
 
 class Answer(NamedTuple):
@@ -82,13 +83,13 @@ def schema_instruction(schema: Mapping[str, Json]) -> str:
 def find_answer(text: str, schema: Mapping[str, Json]) -> Answer:
     """The JSON in a reply that may wrap it in prose or a code fence.
 
-    Only the last document of each kind is tried: an earlier one is a draft or an example, even if it fits.
+    Only the last document of each kind is tried, broken or not: an earlier one is a draft or an example.
     """
     if _is_json(text):
         return _judge(text, schema)
     last_of_kind: dict[str, str] = {}
     for span in _bracketed(text):
-        if _is_json(span):
+        if _OPENS_LIKE_JSON.match(span) or _is_json(span):
             last_of_kind[span[0]] = span
     documents = [last_of_kind[kind] for kind in "{[" if kind in last_of_kind]
     fenced = re.findall(r"^```\w*\r?\n([^`]*)```", text, re.MULTILINE)
@@ -115,6 +116,8 @@ def _bracketed(text: str) -> Iterator[str]:
             depth -= 1
             if not depth:
                 yield text[start : token.end()]
+    if depth:
+        yield text[start:]
 
 
 def _is_json(text: str) -> bool:

@@ -3,7 +3,7 @@
 import math
 import ssl
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from email.utils import parsedate_to_datetime
 
 import httpx2
@@ -87,11 +87,12 @@ def _classify(status: int | None, kind: str, details: Json) -> FailureClass:
 
 def _retry_after_ms(headers: Mapping[str, str]) -> int | None:
     value = headers.get("retry-after", "")
-    for read in (
+    readers: tuple[Callable[[], float], ...] = (
         lambda: float(headers.get("retry-after-ms", "")),
         lambda: float(value) * 1000,
         lambda: (parsedate_to_datetime(value).timestamp() - time.time()) * 1000,
-    ):
+    )
+    for read in readers:
         try:
             return max(0, math.ceil(read()))
         except (ValueError, OverflowError):

@@ -66,6 +66,7 @@ class Permissions:
 
 def _matches(command: str, pattern: str) -> bool:
     """`git:*` and `git *` both mean `git` with any arguments, or none."""
+    pattern = re.sub(r"[?[]", r"[\g<0>]", pattern)  # only `*` is a wildcard
     if pattern.endswith((":*", " *")):
-        return fnmatchcase(f"{command} ", f"{pattern[:-2].replace('[', '[[]')} *")
-    return fnmatchcase(command, pattern.replace("[", "[[]"))
+        return fnmatchcase(f"{command} ", f"{pattern[:-2]} *")
+    return fnmatchcase(command, pattern)

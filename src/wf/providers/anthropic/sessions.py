@@ -10,6 +10,7 @@ import uuid
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from wf.language.values import join_surrogates
 from wf.providers.protocol import SessionLostError
 
 Block: TypeAlias = dict[str, Any]
@@ -21,7 +22,7 @@ _TOKENS_PER_ATTACHMENT = 2_000
 
 def text_block(text: str) -> Block:
     # File names and arguments can hold lone surrogates, which no request can carry.
-    return {"type": "text", "text": text.encode(errors="replace").decode()}
+    return {"type": "text", "text": join_surrogates(text)}
 
 
 def rough_tokens(blocks: list[Block]) -> int:

@@ -4,12 +4,12 @@ The SDK's own accumulator is not used: it returns a stream that merely stopped a
 tool input, parses that input again on every delta, and hides the pings that show a silent model is alive.
 """
 
-import json
 import time
 from collections.abc import Callable
 from typing import Any
 
 from wf.language.plan import Json
+from wf.language.values import join_surrogates, parse_json
 from wf.providers import events
 from wf.providers.anthropic.failures import ApiError
 from wf.providers.anthropic.sessions import Block
@@ -93,7 +93,7 @@ class Turn:
                 raise ApiError(event)
 
     def show_rest(self) -> None:
-        if text := "".join(self._unshown):
+        if text := join_surrogates("".join(self._unshown)):
             self._emit(_SHOWN[self._unshown_field](text))
         self._unshown.clear()
         self._shown_at = time.monotonic()
@@ -127,7 +127,7 @@ class Turn:
 
     def _assemble(self) -> None:
         for (index, field), pieces in self._pieces.items():
-            block, joined = self._blocks[index], "".join(pieces)
+            block, joined = self._blocks[index], join_surrogates("".join(pieces))
             if field != "partial_json":
                 block[field] = (block.get(field) or "") + joined
             elif joined:
@@ -141,6 +141,6 @@ class Turn:
 
 def _parse_input(text: str) -> Json:
     try:
-        return json.loads(text)
+        return parse_json(text)
     except ValueError:
         return None

@@ -10,6 +10,7 @@ import sys
 import tempfile
 from collections.abc import Awaitable, Callable, Mapping
 from functools import cache, partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from anthropic.lib.tools import ToolError, agent_toolset
@@ -60,7 +61,12 @@ async def _read(place: _Place, file_path: str, offset: int = 1, limit: int = 0) 
 
 
 async def _write(place: _Place, file_path: str, content: str) -> Result:
-    return Result(await _sdk("write", file_path=place.resolve(file_path), content=content))
+    path = Path(place.resolve(file_path))
+    # What the SDK creates is private to its owner; what it replaces keeps its mode.
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch()
+    return Result(await _sdk("write", file_path=str(path), content=content))
 
 
 async def _edit(place: _Place, file_path: str, old_string: str, new_string: str, replace_all: bool = False) -> Result:

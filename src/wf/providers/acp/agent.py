@@ -1,0 +1,61 @@
+"""What is done for an ACP agent outside the protocol. The presets override it where the protocol falls short."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from wf.language.plan import Json
+from wf.providers.acp.turn import Turn
+from wf.providers.declarations import acp_command
+from wf.providers.protocol import AgentRequest, ProviderError
+
+
+class Agent:
+    def __init__(self, request: AgentRequest, scratch: Path) -> None:
+        self.request, self.scratch = request, scratch
+        self.command = list(acp_command(request.provider, request.settings))
+        self.env = dict(request.env)
+        self.choices = {"model": request.model, "thought_level": request.effort}
+        """What to select over the protocol, by category of option."""
+
+    def prepare(self) -> None:
+        """Adjusts the command, the environment and the choices."""
+
+    def before_prompt(self, session: str) -> None:
+        """Notes where the session stands."""
+
+    async def review(self, turn: Turn) -> None:
+        """Corrects the turn once the agent has left."""
+
+    @property
+    def home(self) -> Path:
+        return Path(self.env.get("HOME") or Path.home())
+
+    def tool_lists(self, names: Mapping[str, tuple[str, ...]]) -> tuple[list[str] | None, list[str]]:
+        """The allowed and denied tools in the agent's words. `names` has those that are not just the lower case."""
+
+        def translate(entries: tuple[str, ...]) -> list[str]:
+            bare = [entry.partition("(")[0] for entry in entries]
+            return [own for name in bare for own in names.get(name, (name if "_" in name else name.lower(),))]
+
+        allowed = self.request.allowed_tools
+        # Widening a denial to its whole tool is safe; widening a permission is not.
+        if rule := next((entry for entry in allowed or () if "(" in entry), None):
+            raise ProviderError("misconfigured", f"{self.request.provider} allows whole tools only, not `{rule}`")
+        return None if allowed is None else translate(allowed), translate(self.request.denied_tools)
+
+
+class SessionLog:
+    """What an agent adds to its own JSON Lines record of a session."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._start = path.stat().st_size if path.exists() else 0
+
+    def added(self) -> Iterator[Json]:
+        with suppress(FileNotFoundError), self.path.open("rb") as file:
+            file.seek(self._start)
+            for line in file:
+                with suppress(ValueError):
+                    yield json.loads(line)

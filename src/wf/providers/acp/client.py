@@ -1,0 +1,71 @@
+"""Runs one prompt on an ACP agent."""
+
+import logging
+import os
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import cast
+
+import acp
+from pydantic import ValidationError
+
+from wf.providers.acp.agent import Agent
+from wf.providers.acp.copilot import Copilot
+from wf.providers.acp.gemini import Gemini
+from wf.providers.acp.opencode import OpenCode
+from wf.providers.acp.pi import Pi
+from wf.providers.acp.session import open_session
+from wf.providers.acp.turn import Turn, failure_of
+from wf.providers.agent_process import AgentProcess, spawn
+from wf.providers.protocol import AgentReply, AgentRequest, Emit, Meter, ProviderError
+
+# The library logs a traceback for every update that it does not know.
+logging.getLogger("acp").addHandler(logging.NullHandler())
+
+_AGENTS: dict[str, type[Agent]] = {"opencode": OpenCode, "gemini": Gemini, "copilot": Copilot, "pi": Pi}
+
+
+async def call(request: AgentRequest, meter: Meter, emit: Emit) -> AgentReply:
+    turn = Turn(request, meter, emit)
+    os.makedirs(request.session_dir, exist_ok=True)
+    with TemporaryDirectory(dir=request.session_dir) as scratch:
+        agent = _AGENTS.get(request.provider, Agent)(request, Path(scratch))
+        agent.prepare()
+        async with spawn(request.provider, agent.command, request.cwd, agent.env) as process:
+            resumable = await _converse(process, agent, turn, emit)
+        await agent.review(turn)
+    if turn.failure is not None:
+        raise turn.failure
+    return AgentReply(turn.text, turn.session if resumable else None)
+
+
+async def _converse(process: AgentProcess, agent: Agent, turn: Turn, emit: Emit) -> bool:
+    """Whether the session can be continued later."""
+    request = agent.request
+    connection = acp.connect_to_agent(cast(acp.Client, turn), process, use_unstable_protocol=True)
+    try:
+        session, resumable = await open_session(connection, agent, emit)
+        agent.before_prompt(session)
+        turn.begin(session)
+        try:
+            turn.end(await connection.prompt(session_id=session, prompt=[_prompt(request)]))
+        except acp.RequestError as error:
+            turn.fail(error)
+        return resumable
+    except ConnectionError as error:
+        raise await process.death() from error
+    except acp.RequestError as error:
+        raise failure_of(request.provider, error, "misconfigured") from error
+    except ValidationError as error:
+        raise ProviderError("unknown", f"{request.provider} broke the Agent Client Protocol: {error}") from error
+    finally:
+        turn.flush()
+        await connection.close()
+
+
+def _prompt(request: AgentRequest) -> acp.schema.TextContentBlock:
+    # None of the presets takes a system prompt over the protocol, so it leads the message.
+    text = "\n\n".join(part for part in (request.system_prompt, request.system_context, request.prompt) if part)
+    if text.lstrip().startswith("/"):
+        text = f"Task:\n{text}"  # Agents run a leading slash as a command of their own.
+    return acp.schema.TextContentBlock(type="text", text=text)

@@ -1,0 +1,144 @@
+"""The client's side of one ACP prompt: what to record, what was spent, and how it ended."""
+
+from typing import Any
+
+import acp
+from acp import schema
+
+from wf.providers import events
+from wf.providers.baselines import Totals, difference, read_baseline, save_baseline
+from wf.providers.protocol import AgentRequest, Emit, FailureClass, Meter, OutputContractError, ProviderError
+from wf.providers.statuses import class_of_status
+
+_AUTH_REQUIRED = -32000
+_CUT_OFF = {
+    "max_tokens": "the reply was cut off at the token limit",
+    "max_turn_requests": "the agent ran out of turns",
+    "refusal": "the model refused the request",
+}
+
+
+class Turn:
+    """The ACP library calls `session_update` and `request_permission`."""
+
+    def __init__(self, request: AgentRequest, meter: Meter, emit: Emit) -> None:
+        self._request, self._emit = request, emit
+        self.meter = meter
+        self.session = ""
+        self.failure: Exception | None = None
+        self.used_tools = False
+        self._baseline = read_baseline(request)
+        self._heard = False
+        self._chunks: list[str] = []
+        self._message_id: str | None = None
+        self._unannounced: dict[str, events.Event] = {}
+
+    @property
+    def text(self) -> str:
+        """The agent's last message."""
+        return "".join(self._chunks)
+
+    @text.setter
+    def text(self, text: str) -> None:
+        self._chunks = [text]
+
+    def begin(self, session: str) -> None:
+        """Updates before this replay the session's history."""
+        self.session = session
+        self.meter.called = self.meter.tokens_unknown = True
+
+    def end(self, response: schema.PromptResponse) -> None:
+        self.meter.stop_reason = response.stop_reason
+        if response.usage is not None:
+            self.meter.tokens = _tokens(response.usage)
+        if response.stop_reason == "cancelled":
+            self.failure = ProviderError("transient", f"{self._request.provider} cancelled its own turn")
+            return
+        self.meter.tokens_unknown = False
+        if response.stop_reason in _CUT_OFF:
+            self.failure = OutputContractError(_CUT_OFF[response.stop_reason])
+
+    def fail(self, error: acp.RequestError) -> None:
+        self.failure = failure = failure_of(self._request.provider, error, "unknown")
+        self.meter.tokens_unknown = self._heard or failure.failure_class in ("transient", "unknown")
+
+    def flush(self) -> None:
+        for call_id in list(self._unannounced):
+            self._announce(call_id)
+
+    async def request_permission(
+        self, options: list[schema.PermissionOption], **_: Any
+    ) -> schema.RequestPermissionResponse:
+        self._emit(None)
+        # Never `allow_always`: an agent may write that into the user's own settings.
+        once = next((option for option in options if option.kind == "allow_once"), None)
+        outcome = {"outcome": "selected", "optionId": once.option_id} if once else {"outcome": "cancelled"}
+        return schema.RequestPermissionResponse.model_validate({"outcome": outcome})
+
+    async def session_update(self, session_id: str, update: Any, **_: Any) -> None:
+        self._emit(None)
+        if session_id != self.session:
+            return
+        match update.session_update:
+            case "user_message_chunk":
+                self._chunks = []
+            case "agent_message_chunk" if update.content.type == "text":
+                if update.message_id not in (None, self._message_id):
+                    self._chunks, self._message_id = [], update.message_id
+                self._heard = True
+                self._chunks.append(update.content.text)
+                self._emit(events.message_chunk(update.content.text))
+            case "agent_thought_chunk" if update.content.type == "text":
+                self._heard = True
+                self._emit(events.thought_chunk(update.content.text))
+            case "tool_call":
+                self._heard = self.used_tools = True
+                self._chunks = []
+                name = update.name or update.kind or "tool"
+                self._unannounced[update.tool_call_id] = events.tool_call(update.tool_call_id, name)
+                self._tool_changed(update)
+            case "tool_call_update":
+                self._tool_changed(update)
+            case "usage_update" if update.cost is not None and update.cost.currency == "USD":
+                self._priced({"cost": update.cost.amount})
+
+    def _tool_changed(self, update: schema.ToolCall | schema.ToolCallUpdate) -> None:
+        # Some agents announce a call before they know its input, so it is recorded at its first change.
+        if (call := self._unannounced.get(update.tool_call_id)) is not None:
+            call |= {key: value for key, value in (("title", update.title), ("rawInput", update.raw_input)) if value}
+            if isinstance(update, schema.ToolCallUpdate) or update.status not in (None, "pending"):
+                self._announce(update.tool_call_id)
+        if update.status in ("completed", "failed"):
+            texts = [getattr(getattr(part, "content", None), "text", "") for part in update.content or ()]
+            output = "\n".join(filter(None, texts)) or None
+            self._emit(events.tool_call_update(update.tool_call_id, update.status, output))
+
+    def _announce(self, call_id: str) -> None:
+        self._emit(self._unannounced.pop(call_id))
+
+    def _priced(self, totals: Totals) -> None:
+        save_baseline(self._request, self.session, totals)
+        if self._baseline is not None:
+            added = difference(totals, self._baseline)["cost"]
+            # A total that fell is one that the agent began again with this process.
+            self.meter.cost_usd = added if added >= 0 else totals["cost"]
+
+
+def failure_of(name: str, error: acp.RequestError, otherwise: FailureClass) -> ProviderError:
+    """ACP has a code for a missing login only. Some agents pass the model's HTTP status on as the code."""
+    evidence = f"{name}: {error}" + (f" {error.data}" if error.data else "")
+    if error.code == _AUTH_REQUIRED:
+        return ProviderError("auth", evidence)
+    is_status = isinstance(error.code, int) and 400 <= error.code < 600
+    return ProviderError(class_of_status(error.code) if is_status else otherwise, evidence)
+
+
+def _tokens(usage: schema.Usage) -> Totals:
+    cache = {"cacheRead": usage.cached_read_tokens, "cacheWrite": usage.cached_write_tokens}
+    reported = {axis: count for axis, count in cache.items() if count is not None}
+    tokens: Totals = {"input": usage.input_tokens, "output": usage.output_tokens}
+    # Agents differ on whether input includes the cache, and output the thoughts. The total tells.
+    for axis, apart in (("input", sum(reported.values())), ("output", usage.thought_tokens or 0)):
+        if usage.total_tokens >= tokens["input"] + tokens["output"] + apart:
+            tokens[axis] += apart
+    return tokens | reported

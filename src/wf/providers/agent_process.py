@@ -1,0 +1,107 @@
+"""An agent program that exchanges one JSON object a line over its standard streams."""
+
+import asyncio
+import json
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from typing import Any, cast
+
+from wf.providers.protocol import ProviderError
+
+MAX_MESSAGE_BYTES = 64 * 2**20
+_STDERR_KEPT = 2000
+_EXIT_SECONDS = 2
+_LAST_OUTPUT_SECONDS = 0.2
+
+
+class AgentProcess(asyncio.SubprocessProtocol):
+    """Also serves as a transport for the ACP library, whose own reader has no bound on a line."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._messages: asyncio.Queue[dict[str, Any] | None] = asyncio.Queue()
+        self._exited = asyncio.Event()
+        self._line = bytearray()
+        self._stderr = b""
+        self._overflowed = False
+
+    async def send(self, message: dict[str, Any]) -> None:
+        if not self._stdin.is_closing():
+            self._stdin.write(json.dumps(message).encode() + b"\n")
+
+    async def receive(self) -> dict[str, Any] | None:
+        """None once there will be no more."""
+        return await self._messages.get()
+
+    async def close(self) -> None:
+        self._stdin.close()
+
+    async def wait(self) -> None:
+        """Gives a program whose input is closed a moment to save its session and leave."""
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._exited.wait(), _EXIT_SECONDS)
+
+    async def death(self) -> ProviderError:
+        """Why the output ended early."""
+        if self._overflowed:
+            return ProviderError("unknown", f"{self._name} sent a message over {MAX_MESSAGE_BYTES // 2**20} MiB")
+        await self.wait()
+        code = self._transport.get_returncode()
+        if code is None:
+            how = "closed its output"
+        else:
+            how = f"was killed by signal {-code}" if code < 0 else f"exited with status {code}"
+        said = self._stderr.decode(errors="replace").strip()
+        return ProviderError("transient", f"{self._name} {how} before it finished" + (f": {said}" if said else ""))
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.SubprocessTransport, transport)
+        self._stdin = cast(asyncio.WriteTransport, self._transport.get_pipe_transport(0))
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        if fd == 2:
+            self._stderr = (self._stderr + data)[-_STDERR_KEPT:]
+        elif not self._overflowed:
+            *line_ends, rest = data.split(b"\n")
+            for end in line_ends:
+                self._deliver(self._line + end)
+                self._line.clear()
+            self._line += rest
+            if len(self._line) > MAX_MESSAGE_BYTES:
+                self._overflowed = True
+                self._messages.put_nowait(None)
+
+    def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
+        if fd == 1:
+            self._messages.put_nowait(None)
+
+    def process_exited(self) -> None:
+        self._exited.set()
+        # A child may hold the pipe open long after the agent has gone.
+        asyncio.get_running_loop().call_later(_LAST_OUTPUT_SECONDS, self._messages.put_nowait, None)
+
+    def _deliver(self, line: bytearray) -> None:
+        # Agents and their plugins print banners among the messages.
+        with suppress(ValueError, RecursionError):
+            if isinstance(message := json.loads(line), dict):
+                self._messages.put_nowait(message)
+
+
+@asynccontextmanager
+async def spawn(name: str, command: Sequence[str], cwd: str, env: Mapping[str, str]) -> AsyncIterator[AgentProcess]:
+    """The program is asked to leave when the block ends normally, and is killed at once otherwise."""
+    loop = asyncio.get_running_loop()
+    try:
+        transport, process = await loop.subprocess_exec(lambda: AgentProcess(name), *command, cwd=cwd, env=env)
+    except (OSError, ValueError) as error:
+        raise ProviderError("misconfigured", f"{name} cannot be started: {error}") from error
+    try:
+        yield process
+        await process.close()
+        await process.wait()
+    finally:
+        if transport.get_returncode() is None:
+            with suppress(ProcessLookupError):
+                transport.kill()
+            await process.wait()
+        transport.close()

@@ -1,0 +1,5 @@
+"""Claude Code, through its Agent SDK."""
+
+from wf.providers.claude.client import call
+
+__all__ = ["call"]

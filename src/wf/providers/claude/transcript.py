@@ -1,0 +1,172 @@
+"""Reads Claude Code's messages: what to record, and how the call ended."""
+
+import json
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+import claude_agent_sdk as sdk
+
+from wf.providers import events
+from wf.providers.claude.options import installed_plugins
+from wf.providers.claude.spend import Spend
+from wf.providers.protocol import (
+    AgentReply,
+    AgentRequest,
+    Emit,
+    FailureClass,
+    Meter,
+    OutputContractError,
+    ProviderError,
+)
+from wf.providers.statuses import class_of_status
+
+_ERROR_CLASSES: dict[str | None, FailureClass] = {
+    "authentication_failed": "auth",
+    "billing_error": "quota_exhausted",
+    "rate_limit": "rate_limited",
+    "invalid_request": "misconfigured",
+    "server_error": "transient",
+}
+_NEVER_SENT = ("authentication_failed", "billing_error", "invalid_request")
+_AGENT_TASKS = ("local_agent", "local_workflow")
+# Without a `retry-after`, Claude Code's first wait is about half a second.
+_SHORTEST_RETRY_AFTER_MS = 1000
+
+
+class Transcript:
+    """`failure` is the first thing that went wrong. Once it is set, Claude Code should be stopped."""
+
+    def __init__(self, request: AgentRequest, meter: Meter, emit: Emit) -> None:
+        self._request, self._emit = request, emit
+        self.spend = Spend(request, meter)
+        self.failure: Exception | None = None
+        self.result: sdk.ResultMessage | None = None
+        self.subagents: dict[str, bool] = {}
+        """Those at work, and whether each is in the background."""
+        self._structured: Any = None
+        self._api_error: str | None = None
+        self._quota: sdk.RateLimitInfo | None = None
+
+    def read(self, message: sdk.Message) -> None:
+        self._emit(None)
+        match message:
+            case sdk.StreamEvent(parent_tool_use_id=None):
+                self.spend.stream(message.event)
+            case sdk.AssistantMessage(error=str(error), parent_tool_use_id=None):
+                self._api_error = error
+                self.spend.cut_short()
+            case sdk.AssistantMessage(content=blocks) | sdk.UserMessage(content=list(blocks)):
+                speaking = isinstance(message, sdk.AssistantMessage) and message.parent_tool_use_id is None
+                for block in blocks:
+                    self._emit(_block_event(block, speaking))
+            case sdk.RateLimitEvent(rate_limit_info=info):
+                spent = info.status == "rejected" and info.overage_status in (None, "rejected")
+                self._quota = info if spent else None
+            case sdk.SystemMessage():
+                self._system(message.subtype, message.data)
+            case sdk.ResultMessage():
+                self._result(message)
+
+    def reply(self) -> AgentReply:
+        if self.failure is not None:
+            raise self.failure
+        if self.result is None:
+            raise ProviderError("transient", "Claude Code ended without a result")
+        if self._structured is not None:
+            return AgentReply(json.dumps(self._structured, ensure_ascii=False), self.result.session_id)
+        return AgentReply(self.result.result or "", self.result.session_id)
+
+    def _system(self, subtype: str, data: Mapping[str, Any]) -> None:
+        match subtype:
+            case "init" if self.result is None:
+                self._started(data)
+            case "status" if data.get("status") == "requesting":
+                self.spend.requesting()
+            case "status" if data.get("status") == "compacting":
+                self.spend.delegated()
+                self._emit(events.compaction("started"))
+            case "compact_boundary":
+                self._emit(events.compaction("completed", data.get("compact_metadata", {}).get("pre_tokens")))
+            case "api_retry":
+                self._retrying(data)
+            case "task_started" if data.get("task_type") in _AGENT_TASKS:
+                self.subagents[data["task_id"]] = bool(data.get("is_backgrounded"))
+                self.spend.delegated()
+            case "task_notification":
+                self.subagents.pop(data["task_id"], None)
+            case "task_updated" if data.get("patch", {}).get("status") in sdk.TERMINAL_TASK_STATUSES:
+                self.subagents.pop(data["task_id"], None)
+
+    def _started(self, data: Mapping[str, Any]) -> None:
+        for server in data.get("mcp_servers", ()):
+            self._emit(events.mcp_server_status(server["name"], server["status"]))
+            if server["name"] in self._request.mcp_servers and server["status"] in ("failed", "needs-auth"):
+                self._fail(ProviderError("misconfigured", f"MCP server '{server['name']}' did not start"))
+        for skill in self._request.options.get("skills", ()):
+            if not any(skill in (found, found.rpartition(":")[2]) for found in data.get("skills", ())):
+                self._emit(events.warning("skill_not_found", f"Claude Code lists no skill '{skill}'"))
+        loaded = {plugin.get(key) for plugin in data.get("plugins", ()) for key in ("name", "source")}
+        for plugin in installed_plugins(self._request):
+            if plugin not in loaded:
+                self._fail(ProviderError("misconfigured", f"plugin '{plugin}' is neither a folder nor installed"))
+
+    def _retrying(self, data: Mapping[str, Any]) -> None:
+        status, error = data.get("error_status"), data.get("error")
+        self.spend.request_ended(refused=status is not None)
+        turning_to_fallback = status == 529 and self._request.options.get("fallbackModel")
+        renewing_login = status == 401 and data["attempt"] == 1 and not self._request.env.get("ANTHROPIC_API_KEY")
+        if turning_to_fallback or renewing_login:
+            self.spend.requesting()
+            return
+        evidence = f"Claude Code got HTTP {status} ({error})" if status else "Claude Code lost its connection"
+        failure = self._api_failure(status, error if status else "server_error", evidence)
+        if data["attempt"] == 1 and data.get("retry_delay_ms", 0) >= _SHORTEST_RETRY_AFTER_MS:
+            failure.retry_after_ms = int(data["retry_delay_ms"])
+        self._fail(failure)
+
+    def _result(self, result: sdk.ResultMessage) -> None:
+        self.result = result
+        if result.structured_output is not None:
+            self._structured = result.structured_output
+        if result.is_error:
+            self.spend.request_ended(refused=result.api_error_status is not None or self._api_error in _NEVER_SENT)
+        self.spend.settle(result, still_delegated=bool(self.subagents))
+        if result.is_error or result.stop_reason in ("refusal", "max_tokens"):
+            self._fail(self._result_failure(result))
+
+    def _result_failure(self, result: sdk.ResultMessage) -> Exception:
+        evidence = "; ".join(result.errors or ()) or result.result or result.subtype
+        if result.subtype == "error_max_budget_usd":
+            return ProviderError("budget_exceeded", evidence)
+        if result.subtype in ("error_max_turns", "error_max_structured_output_retries"):
+            return OutputContractError(evidence)
+        if result.stop_reason in ("refusal", "max_tokens") or self._api_error == "max_output_tokens":
+            return OutputContractError(f"the model stopped short: {evidence}")
+        return self._api_failure(result.api_error_status, self._api_error, evidence)
+
+    def _api_failure(self, status: int | None, error: str | None, evidence: str) -> ProviderError:
+        if self._quota is not None and status == 429:
+            resets = self._quota.resets_at
+            reset_at = datetime.fromtimestamp(resets, UTC).isoformat(timespec="milliseconds") if resets else None
+            return ProviderError("quota_exhausted", evidence, reset_at=reset_at)
+        if status is None or error == "billing_error":
+            return ProviderError(_ERROR_CLASSES.get(error, "unknown"), evidence)
+        return ProviderError(class_of_status(status), evidence)
+
+    def _fail(self, failure: Exception) -> None:
+        self.failure = self.failure or failure
+
+
+def _block_event(block: sdk.ContentBlock, speaking: bool) -> events.Event | None:
+    match block:
+        case sdk.TextBlock() if speaking:
+            return events.message_chunk(block.text)
+        case sdk.ThinkingBlock() if speaking and block.thinking:
+            return events.thought_chunk(block.thinking)
+        case sdk.ToolUseBlock():
+            return events.tool_call(block.id, block.name, raw_input=block.input)
+        case sdk.ToolResultBlock(content=content):
+            text = "\n".join(part.get("text", "") for part in content) if isinstance(content, list) else content
+            return events.tool_call_update(block.tool_use_id, "failed" if block.is_error else "completed", text)
+    return None

@@ -1,0 +1,94 @@
+"""Turns a request into the parameters of a Codex thread and turn."""
+
+import os
+from collections.abc import Mapping
+
+from wf.language.plan import Json
+from wf.providers import events
+from wf.providers.protocol import AgentRequest, Emit, ProviderError
+
+_SCHEMA_MAPS = ("properties", "$defs", "definitions")
+_SCHEMA_LISTS = ("anyOf", "oneOf", "allOf", "prefixItems")
+
+
+def thread_options(request: AgentRequest, user_config: Mapping[str, Json], emit: Emit) -> dict[str, Json]:
+    mode, workspace = _sandbox(request, emit)
+    overrides = {f"sandbox_workspace_write.{key}": value for key, value in workspace.items()}
+    overrides["web_search"] = request.options.get("webSearchMode", request.settings.get("webSearchMode", "disabled"))
+    if request.mcp_servers:
+        overrides["mcp_servers"] = {name: _mcp(name, server, request) for name, server in request.mcp_servers.items()}
+    # Retries of a request are silent, so they are turned off wherever Codex permits: on the user's own providers.
+    # Retries of a stream are announced, and `Turn` stops them.
+    provider = user_config.get("model_provider")
+    if provider in (user_config.get("model_providers") or {}):
+        overrides[f"model_providers.{provider}.request_max_retries"] = 0
+    return {
+        "cwd": request.cwd,
+        "model": request.model,
+        "approvalPolicy": "never",
+        "sandbox": mode,
+        "config": overrides,
+        "baseInstructions": request.system_prompt,
+    }
+
+
+def turn_options(request: AgentRequest, thread: str) -> dict[str, Json]:
+    # A fork ignores new developer instructions, so the node's context travels with its prompt.
+    texts = (request.system_context, request.prompt)
+    return {
+        "threadId": thread,
+        "input": [{"type": "text", "text": text} for text in texts if text],
+        "effort": request.effort or request.settings.get("modelReasoningEffort"),
+        "outputSchema": None if request.schema is None else closed(request.schema),
+    }
+
+
+def closed(schema: Json) -> Json:
+    """The schema with `additionalProperties: false` on every object, as strict mode demands."""
+    if not isinstance(schema, Mapping):
+        return schema
+    result = dict(schema)
+    for key, value in schema.items():
+        if key in _SCHEMA_MAPS:
+            result[key] = {name: closed(part) for name, part in value.items()}
+        elif key in _SCHEMA_LISTS:
+            result[key] = [closed(part) for part in value]
+        elif key == "items":
+            result[key] = closed(value)
+    if "properties" in schema:
+        result["additionalProperties"] = False
+    return result
+
+
+def _sandbox(request: AgentRequest, emit: Emit) -> tuple[str, dict[str, Json]]:
+    """The mode, and the settings that apply if it is `workspace-write`."""
+    given = dict(request.options.get("sandbox", {}))
+    filesystem = dict(given.pop("filesystem", {}))
+    mode = request.settings.get("sandbox", "danger-full-access")
+    if given.pop("enabled", False) and mode != "read-only":
+        mode = "workspace-write"
+    mode = given.pop("mode", mode)
+    folders = [
+        *filesystem.pop("allowWrite", ()),
+        *request.settings.get("additionalDirectories", ()),
+        *(request.env[name] for name in ("ARTIFACTS_DIR", "STATE_DIR") if request.env.get(name)),
+    ]
+    workspace = {
+        "writable_roots": [os.path.join(request.cwd, os.path.expanduser(folder)) for folder in folders],
+        "network_access": given.pop("networkAccess", False),
+    }
+    if ignored := [*given, *(f"filesystem.{key}" for key in filesystem)]:
+        emit(events.warning("option_ignored", f"Codex's sandbox has no {', '.join(ignored)}"))
+    return mode, workspace
+
+
+def _mcp(name: str, server: Mapping[str, Json], request: AgentRequest) -> dict[str, Json]:
+    # A required server is waited for. Any other may miss the turn.
+    common = {"required": True, "default_tools_approval_mode": "approve"}
+    if "command" in server:
+        # Codex passes on only the variables that are named.
+        launch = {"command": server["command"], "args": server.get("args", []), "env": server.get("env", {})}
+        return common | launch | {"env_vars": list(request.env)}
+    if server.get("type") == "sse":
+        raise ProviderError("misconfigured", f"MCP server '{name}' uses SSE, which Codex does not speak")
+    return common | {"url": server["url"], "http_headers": server.get("headers", {})}

@@ -1,0 +1,174 @@
+"""Reads the notifications of one Codex turn: what to record, what was spent, and how it ended."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+
+from wf.language.plan import Json
+from wf.providers import events
+from wf.providers.baselines import Totals, difference, read_baseline, save_baseline, total
+from wf.providers.protocol import (
+    AgentReply,
+    AgentRequest,
+    Emit,
+    FailureClass,
+    Meter,
+    OutputContractError,
+    ProviderError,
+)
+from wf.providers.statuses import class_of_status
+
+_REFUSALS: dict[str, FailureClass] = {
+    "unauthorized": "auth",
+    "usageLimitExceeded": "quota_exhausted",
+    "sessionBudgetExceeded": "budget_exceeded",
+    "rateLimitExceeded": "rate_limited",
+    "serverOverloaded": "overloaded",
+    "flexUnavailable": "overloaded",
+    "internalServerError": "transient",
+    "modelNotFound": "misconfigured",
+    "badRequest": "misconfigured",
+}
+_TOKEN_AXES = {
+    "input": "inputTokens",
+    "output": "outputTokens",
+    "cacheRead": "cachedInputTokens",
+    "cacheWrite": "cacheWriteInputTokens",
+}
+_TOOL_ITEMS = ("commandExecution", "fileChange", "mcpToolCall", "webSearch", "collabAgentToolCall", "imageView")
+_TOOL_INPUTS = ("command", "arguments", "query", "prompt", "path")
+_WEBSOCKET_ATTEMPTS = 5
+
+
+class Turn:
+    def __init__(self, request: AgentRequest, meter: Meter, emit: Emit) -> None:
+        self._request, self._meter, self._emit = request, meter, emit
+        self.finished = False
+        self._thread = self._text = ""
+        self._has_final_answer = False
+        self._reconnects_left = 0
+        self._answering = False
+        self._subagents: set[str] = set()
+        self._baselines: dict[str, Totals] = {}
+        self._totals: dict[str, Totals] = {}
+        self._reset_at: str | None = None
+
+    def begin(self, thread: str, built_in: bool) -> None:
+        self._thread = thread
+        # OpenAI is tried over WebSockets first. Where those are blocked, Codex's retries are its way to HTTPS.
+        self._reconnects_left = _WEBSOCKET_ATTEMPTS if built_in else 0
+        if (baseline := read_baseline(self._request)) is not None:
+            self._baselines[thread] = baseline
+        # Codex counts a request only once its tools have run, and then makes the next: one is always uncounted.
+        self._meter.called = self._meter.tokens_unknown = True
+
+    def read(self, method: str, params: Mapping[str, Json]) -> None:
+        """Raises when the turn has failed."""
+        self._emit(None)
+        thread = params.get("threadId", "")
+        own = thread == self._thread
+        match method:
+            case "thread/tokenUsage/updated" if self._thread:
+                self._count(thread, params["tokenUsage"])
+            case "item/started":
+                self._item_started(params["item"], own)
+            case "item/completed":
+                self._item_completed(params["item"], own)
+            case "mcpServer/startupStatus/updated" if params["status"] != "starting":
+                status = "connected" if params["status"] == "ready" else params["status"]
+                self._emit(events.mcp_server_status(params["name"], status, params.get("error")))
+            case "account/rateLimits/updated":
+                self._reset_at = _reset_time(params["rateLimits"])
+            case "error" if own and params["willRetry"]:
+                self._retrying(params["error"])
+            case "turn/started" if self._thread and not own:
+                self._subagents.add(thread)
+            case "turn/completed" if own:
+                self._completed(params["turn"])
+            case "turn/completed" if params["turn"]["status"] == "completed":
+                self._subagents.discard(thread)
+
+    def reply(self) -> AgentReply:
+        if self._thread in self._totals:
+            save_baseline(self._request, self._thread, self._totals[self._thread])
+        return AgentReply(self._text, self._thread)
+
+    def _count(self, thread: str, usage: Mapping[str, Json]) -> None:
+        self._totals[thread] = _tokens(usage["total"])
+        # Without a kept baseline, a thread's first count is taken to add just its last request.
+        self._baselines.setdefault(thread, difference(self._totals[thread], _tokens(usage["last"])))
+        self._meter.tokens = total(*(difference(now, self._baselines[key]) for key, now in self._totals.items()))
+        if thread == self._thread:
+            self._answering = False
+
+    def _item_started(self, item: Mapping[str, Json], own: bool) -> None:
+        kind = item["type"]
+        if own and kind in ("agentMessage", "reasoning", *_TOOL_ITEMS):
+            self._answering, self._reconnects_left = True, 0
+        if kind in _TOOL_ITEMS:
+            name = f"mcp__{item['server']}__{item['tool']}" if kind == "mcpToolCall" else kind
+            given = {key: item[key] for key in _TOOL_INPUTS if item.get(key)}
+            title = item.get("command") or ", ".join(change["path"] for change in item.get("changes", ()))
+            self._emit(events.tool_call(item["id"], name, title or None, given or None))
+        elif kind == "contextCompaction":
+            self._emit(events.compaction("started"))
+
+    def _item_completed(self, item: Mapping[str, Json], own: bool) -> None:
+        kind = item["type"]
+        if kind == "agentMessage" and own:
+            self._emit(events.message_chunk(item["text"]))
+            final = item.get("phase") == "final_answer"
+            if final or not self._has_final_answer:
+                self._text, self._has_final_answer = item["text"], final
+        elif kind == "reasoning" and own and item.get("summary"):
+            self._emit(events.thought_chunk("\n".join(item["summary"])))
+        elif kind in _TOOL_ITEMS:
+            status = "completed" if item.get("status", "completed") == "completed" else "failed"
+            self._emit(events.tool_call_update(item["id"], status, _tool_output(item), item.get("exitCode")))
+        elif kind == "contextCompaction":
+            self._emit(events.compaction("completed"))
+
+    def _retrying(self, error: Mapping[str, Json]) -> None:
+        if self._reconnects_left and _status(error) is None:
+            self._reconnects_left -= 1
+        else:
+            raise self._failure(error, "transient")
+
+    def _completed(self, turn: Mapping[str, Json]) -> None:
+        if turn["status"] != "completed":
+            raise self._failure(turn.get("error") or {"message": f"the turn was {turn['status']}"}, "unknown")
+        self._meter.tokens_unknown = bool(self._subagents)
+        self.finished = True
+
+    def _failure(self, error: Mapping[str, Json], otherwise: FailureClass) -> Exception:
+        info, status = error.get("codexErrorInfo"), _status(error)
+        evidence = error.get("additionalDetails") or error["message"]
+        refusal = class_of_status(status) if status else _REFUSALS.get(str(info))
+        if refusal and not self._answering:
+            self._meter.tokens_unknown = bool(self._subagents)
+        if info == "contextWindowExceeded":
+            return OutputContractError(evidence)
+        # The variants that carry data are all faults of the connection.
+        failure_class = refusal or ("transient" if isinstance(info, dict) else otherwise)
+        reset_at = self._reset_at if failure_class == "quota_exhausted" else None
+        return ProviderError(failure_class, evidence, reset_at=reset_at)
+
+
+def _status(error: Mapping[str, Json]) -> int | None:
+    info = error.get("codexErrorInfo")
+    return next((detail.get("httpStatusCode") for detail in info.values()), None) if isinstance(info, dict) else None
+
+
+def _tokens(usage: Mapping[str, Json]) -> Totals:
+    return {axis: usage[key] for axis, key in _TOKEN_AXES.items() if usage.get(key) is not None}
+
+
+def _tool_output(item: Mapping[str, Json]) -> str | None:
+    parts = (item.get("result") or {}).get("content", ())
+    said = (item.get("error") or {}).get("message") or "\n".join(part.get("text", "") for part in parts)
+    return item.get("aggregatedOutput") or said or None
+
+
+def _reset_time(limits: Mapping[str, Json]) -> str | None:
+    windows = filter(None, (limits.get("primary"), limits.get("secondary")))
+    resets = [window["resetsAt"] for window in windows if window["usedPercent"] >= 100 and window.get("resetsAt")]
+    return datetime.fromtimestamp(max(resets), UTC).isoformat(timespec="milliseconds") if resets else None
