@@ -116,12 +116,12 @@ def contains_changes(repository: str, target: str, tip: str) -> bool:
         return False
     # A merge commit has no patch to compare, so it is never marked as equivalent.
     if not git(repository, "rev-list", "--cherry-pick", "--right-only", "-1", f"{target}...{tip}"):
-        return True
+        # A change that was made, reverted and made again matches the same commit twice.
+        return not any(_adds_cleanly(repository, last, tip) for last in _equivalents(repository, target, tip)[:1])
     # Later commits may have edited the same lines, so look too at the commit that matches the branch as one patch.
     fixed = {f"GIT_{role}_DATE": "@0 +0000" for role in ("AUTHOR", "COMMITTER")} | _identity("AUTHOR", "COMMITTER")
     squashed = git(repository, "commit-tree", "--no-gpg-sign", "-p", fork, "-m", "-", f"{tip}^{{tree}}", env=fixed)
-    marked = git(repository, "rev-list", "--cherry-mark", "--left-only", f"{target}...{squashed}").split()
-    candidates = [target, *(commit[1:] for commit in marked if commit.startswith("="))]
+    candidates = [target, *_equivalents(repository, target, squashed)]
     return any(_adds_nothing(repository, commit, tip) for commit in candidates)
 
 
@@ -132,6 +132,20 @@ def missing_identity(cwd: str) -> dict[str, str]:
 
 def _identity(*roles: str) -> dict[str, str]:
     return {f"GIT_{role}_{part}": value for role in roles for part, value in _FALLBACK_IDENTITY.items()}
+
+
+def _equivalents(repository: str, target: str, tip: str) -> list[str]:
+    """The commits of `target` whose patch is also one of `tip`'s, the last first."""
+    marked = git(repository, "rev-list", "--topo-order", "--cherry-mark", "--left-only", f"{target}...{tip}").split()
+    return [commit[1:] for commit in marked if commit.startswith("=")]
+
+
+def _adds_cleanly(repository: str, commit: str, tip: str) -> bool:
+    try:
+        tree, conflicts = trial_merge(repository, commit, tip)
+    except WfError:
+        return False  # An older git cannot tell.
+    return conflicts is None and tree != git(repository, "rev-parse", f"{commit}^{{tree}}")
 
 
 def _adds_nothing(repository: str, commit: str, tip: str) -> bool:

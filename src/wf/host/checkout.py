@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 from wf.errors import WfError
 from wf.host.files import write_atomically
-from wf.host.git import find_root, git, git_environment, git_paths, read_git
+from wf.host.git import find_root, git, git_environment, git_paths
 from wf.host.manifest import STATUS_ARGS, Contents, Entry, Status, incomplete, parse_status
+from wf.host.status_index import read_status
 from wf.records.clock import now
 
 _MOST_TREES_KEPT = 1024
@@ -162,7 +163,7 @@ class _Repository:
         return self._format
 
     def _status(self) -> Status:
-        return parse_status(read_git(self.root, self._status_args, self._env))
+        return parse_status(read_status(self.root, self._status_args, self._env))
 
 
 def _tree_of(root: str, commit: str) -> str:

@@ -4,8 +4,12 @@ import asyncio
 import os
 import signal
 import subprocess
+import sys
 import threading
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import cache
+from typing import Any
 
 # A shell's `&`, `nohup` and command substitution leave these ignored. `subprocess` itself restores SIGPIPE and SIGXFSZ.
 _OFTEN_IGNORED = (
@@ -17,6 +21,7 @@ _OFTEN_IGNORED = (
     signal.SIGTTIN,
     signal.SIGTTOU,
 )
+_DEFAULT_SIGNALS = (*_OFTEN_IGNORED, signal.SIGPIPE, signal.SIGXFSZ)
 _STATUS_LOST = 255
 _LONGEST_POLL_SECONDS = 0.02
 
@@ -29,17 +34,17 @@ class Process:
     """
 
     def __init__(self, argv: Sequence[str], cwd: str, env: Mapping[str, str], stdout: int, stderr: int) -> None:
-        ignored = _catch_ignored_signals()
+        self._popen: subprocess.Popen[bytes] | None = None
+        _keep_exit_statuses()
         try:
-            self._popen = subprocess.Popen(
-                argv, cwd=cwd, env=env, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr, start_new_session=True
-            )
+            if _can_spawn_directly(argv[0], cwd, env) and min(stdout, stderr) > 2:
+                self.pid = _spawn_directly(argv, env, stdout, stderr)
+            else:
+                self._popen = _popen(argv, cwd, env, stdout, stderr)
+                self.pid = self._popen.pid
         except ValueError as error:
             raise OSError(f"cannot start {argv[0]}: {error} in its arguments or environment") from None
-        finally:
-            for number in ignored:
-                signal.signal(number, signal.SIG_IGN)
-        self.pid = self._popen.pid
+        self._reaped = False
         self._status: int | None = None
         self._lock = threading.Lock()
 
@@ -54,9 +59,21 @@ class Process:
         return status
 
     def reap(self) -> None:
-        """Give up the pid, if the process has exited."""
-        if self._poll() is not None:
-            self._popen.poll()
+        """Give up the pid: now if the process has exited, otherwise when a later child is reaped."""
+        _unreaped.add(self)
+        for process in list(_unreaped):
+            if process._poll() is not None:
+                _unreaped.discard(process)
+                process._collect()
+
+    def _collect(self) -> None:
+        with self._lock:
+            if self._popen:
+                self._popen.poll()
+            elif not self._reaped:
+                with suppress(ChildProcessError):
+                    os.waitpid(self.pid, os.WNOHANG)
+            self._reaped = True
 
     def _poll(self) -> int | None:
         with self._lock:
@@ -65,7 +82,7 @@ class Process:
             return self._status
 
     def _peek(self) -> int | None:
-        if not hasattr(os, "waitid"):
+        if self._popen and not hasattr(os, "waitid"):
             code = self._popen.poll()
             return code if code is None or code >= 0 else 128 - code
         try:
@@ -75,6 +92,9 @@ class Process:
         if result is None:
             return None
         return result.si_status if result.si_code == os.CLD_EXITED else 128 + result.si_status
+
+
+_unreaped: set[Process] = set()
 
 
 async def exit_notice(pid: int) -> None:
@@ -100,13 +120,59 @@ async def exit_notice(pid: int) -> None:
         os.close(descriptor)
 
 
-def _catch_ignored_signals() -> list[signal.Signals]:
-    """Catch each ignored signal instead, since exec resets a caught signal but keeps an ignored one ignored."""
-    if threading.current_thread() is not threading.main_thread():
-        return []
-    if signal.getsignal(signal.SIGCHLD) is signal.SIG_IGN:
-        signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # For good: while it is ignored, exit statuses are discarded.
-    ignored = [number for number in _OFTEN_IGNORED if signal.getsignal(number) is signal.SIG_IGN]
+def _can_spawn_directly(program: str, cwd: str, env: Mapping[str, str]) -> bool:
+    """`posix_spawn` takes far less of our time than `subprocess`, but can use only our own folder and search path."""
+    if sys.platform != "linux" or ("/" not in program and env.get("PATH") != os.environ.get("PATH")):
+        return False
+    try:
+        return cwd == os.getcwd()
+    except OSError:
+        return False
+
+
+def _spawn_directly(argv: Sequence[str], env: Mapping[str, str], stdout: int, stderr: int) -> int:
+    actions: list[tuple[Any, ...]] = [
+        (os.POSIX_SPAWN_DUP2, stdout, 1),
+        (os.POSIX_SPAWN_DUP2, stderr, 2),
+        (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDWR, 0),
+        *((os.POSIX_SPAWN_CLOSE, descriptor) for descriptor in _inherited_descriptors()),
+    ]
+    return os.posix_spawnp(argv[0], list(argv), env, file_actions=actions, setsid=True, setsigdef=_DEFAULT_SIGNALS)
+
+
+@cache
+def _inherited_descriptors() -> list[int]:
+    """What our own parent left open, such as a pipe whose reader must not wait for a node's background process."""
+    found = []
+    with suppress(OSError):
+        for descriptor in map(int, os.listdir("/proc/self/fd")):
+            with suppress(OSError):
+                if descriptor > 2 and os.get_inheritable(descriptor):
+                    found.append(descriptor)
+    return found
+
+
+def _popen(
+    argv: Sequence[str], cwd: str, env: Mapping[str, str], stdout: int, stderr: int
+) -> "subprocess.Popen[bytes]":
+    # Exec resets a caught signal but keeps an ignored one ignored, so each is caught for the moment.
+    ignored = [number for number in _OFTEN_IGNORED if signal.getsignal(number) is signal.SIG_IGN and _in_main_thread()]
     for number in ignored:
         signal.signal(number, lambda *_: None)
-    return ignored
+    try:
+        return subprocess.Popen(
+            argv, cwd=cwd, env=env, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr, start_new_session=True
+        )
+    finally:
+        for number in ignored:
+            signal.signal(number, signal.SIG_IGN)
+
+
+def _keep_exit_statuses() -> None:
+    """While SIGCHLD is ignored, the system discards them."""
+    if signal.getsignal(signal.SIGCHLD) is signal.SIG_IGN and _in_main_thread():
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+
+
+def _in_main_thread() -> bool:
+    return threading.current_thread() is threading.main_thread()

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from wf.host.git import try_git
 
 STATUS_ARGS = (
-    *("--no-optional-locks", "status", "--porcelain=v2", "-z", "--untracked-files=all", "--no-renames"),
+    *("status", "--porcelain=v2", "-z", "--untracked-files=all", "--no-renames"),
     *("--ignore-submodules=none", "--branch", "--no-ahead-behind"),
 )
 # File times come from a coarse clock: a second write within the same tick would leave them unchanged.

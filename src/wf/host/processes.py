@@ -62,6 +62,7 @@ class Ward:
         self._ledger = ledger
         self._slots = [ledger.add("ward", mark, self._claim.since)]
         self._children: dict[Process, int] = {}
+        self._adopted: dict[int, int] = {}
         self._open_wards = open_wards
         open_wards.add(self)
 
@@ -85,7 +86,13 @@ class Ward:
         """Take in a live session leader that something else started for this attempt."""
         process_table.write_tag(pid, tag_of(self.mark))
         started_by = self._claim.sessions[pid] = process_table.process_clock()
-        self._slots.append(self._ledger.add("session", self.mark, pid, started_by))
+        self._adopted[pid] = self._ledger.add("session", self.mark, pid, started_by)
+
+    def disown(self, pid: int) -> None:
+        """An adopted process has exited. Nothing reserves its pid, so a later session of that number is not ours."""
+        if (slot := self._adopted.pop(pid, None)) is not None:
+            self._claim.sessions.pop(pid, None)
+            self._ledger.erase(slot)
 
     async def end(self) -> None:
         """End every process of the attempt, and return once they are gone. If cancelled, the ending carries on."""
@@ -103,6 +110,8 @@ class Ward:
         slots, self._slots = self._slots, []
         for slot in slots:
             self._ledger.erase(slot)
+        for pid in list(self._adopted):
+            self.disown(pid)
         self._forget(list(self._children))
 
     def _claim_output(self, descriptor: int) -> None:
