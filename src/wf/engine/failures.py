@@ -1,0 +1,52 @@
+"""The ways in which a node, or a whole run, stops short."""
+
+from __future__ import annotations
+
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+FailureKind: TypeAlias = Literal[
+    "fatal", "transient", "unknown", "rate_limited", "overloaded", "timeout", "exec_failed", "output_contract",
+    "max_iterations", "child_failed", "cancelled", "config",
+]  # fmt: skip
+
+
+class NodeError(Exception):
+    """Fails the attempt. Whether it is retried follows from `kind`, never from the message."""
+
+    def __init__(self, kind: FailureKind, message: str, provider_failure: dict[str, Any] | None = None) -> None:
+        super().__init__(message)
+        self.kind = kind
+        self.message = message
+        self.provider_failure = provider_failure
+
+    def lifecycle(self) -> dict[str, Any]:
+        lifecycle: dict[str, Any] = {"status": "failed", "error": self.message, "failureKind": self.kind}
+        if self.kind in ("fatal", "config"):
+            lifecycle["retryable"] = False
+        if self.provider_failure:
+            lifecycle["providerFailure"] = self.provider_failure
+        return lifecycle
+
+
+class Skip(NamedTuple):
+    reason: str
+    cause: dict[str, str]
+
+
+class Stop(NamedTuple):
+    """Why a run stops being driven before its graph is done.
+
+    `pause`: only pauses remain. `cancel`: for good. `signal`: failed, and resumable. `abandon`: left running, for
+    another process to take over. `broken`: nothing more can be written, because of `error`.
+    """
+
+    kind: Literal["pause", "cancel", "signal", "abandon", "broken"]
+    reason: str = ""
+    error: Exception | None = None
+
+    def node_error(self) -> NodeError:
+        if self.kind == "abandon":
+            return NodeError("transient", "The process that ran this attempt shut down.")
+        if self.kind == "signal":
+            return NodeError("cancelled", f"Stopped by {self.reason}.")
+        return NodeError("cancelled", f"The run was cancelled: {self.reason}")

@@ -1,0 +1,95 @@
+"""Creating a run: everything that it needs is fixed here, so that any process can drive it later."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from wf.host.folders import project_key, run_folders
+from wf.language.plan import Agent, Json, Plan
+from wf.records.clock import now
+from wf.records.events import SCHEMA_VERSION
+from wf.store.rows import RunRow
+from wf.store.store import Store
+
+
+class Launch(NamedTuple):
+    source: str
+    """The digest of the frozen source."""
+    file: str
+    cwd: str
+    project: str
+    inputs: Mapping[str, Json]
+    message: str = ""
+    provider: str | None = None
+    model: str | None = None
+    max_parallel: int | None = None
+    base_branch: str | None = None
+    worktree: bool = False
+    worktree_base: str | None = None
+    """None cuts the worktree from the HEAD of `cwd`."""
+    conversation: str | None = None
+    saved_sessions: Mapping[str, Sequence[str]] | None = None
+    """Provider and session, by node, as the conversation had them when the run began."""
+    ancestors: Sequence[str] = ()
+    """Run ids, nearest first."""
+    callers: Sequence[str] = ()
+    """The ancestors' workflow files."""
+    parent_pass: int = 0
+    """The parent's pass that last started or resumed this run."""
+
+    @classmethod
+    def load(cls, store: Store, run_id: str) -> Launch:
+        stored = store.runs.launch(run_id)
+        return cls(**{key: value for key, value in stored.items() if key in cls._fields})
+
+    def session_name(self, workflow: str, node_id: str) -> str:
+        return json.dumps([self.project, workflow, node_id, self.conversation])
+
+
+def terminal_graph(plan: Plan) -> dict[str, Any]:
+    graph: dict[str, Any] = {"node_ids": list(plan.graph.nodes)}
+    if plan.graph.returns is not None:
+        graph["returns"] = plan.graph.returns
+    return graph
+
+
+def create_run(
+    store: Store,
+    home: str,
+    run_id: str,
+    plan: Plan,
+    launch: Launch,
+    creator: Mapping[str, Any] | None,
+    parent_invocation: str | None = None,
+) -> RunRow:
+    """Add a pending run. `creator` stands as its owner until the first claim, so a run never driven shows as abandoned."""
+    project = project_key(launch.project)
+    root_id = launch.ancestors[-1] if launch.ancestors else run_id
+    document = {
+        "workflow_name": plan.name,
+        "outcome": None,
+        "user_message": launch.message,
+        "metadata": {"terminal_graph": terminal_graph(plan)},
+        "started_at": now(),
+        "completed_at": None,
+        "working_path": os.path.abspath(launch.cwd),
+        "output_root": run_folders(home, project, run_id, root_id).root,
+        "checkout_baseline": None,
+        "workspace": None,
+    }
+    parent_id = launch.ancestors[0] if launch.ancestors else None
+    owner = None if creator is None else dict(creator)
+    row = RunRow(run_id, project, root_id, parent_id, "pending", document, SCHEMA_VERSION, owner=owner)
+    if launch.conversation is not None:
+        launch = launch._replace(saved_sessions=_saved_sessions(store, plan, launch))
+    store.runs.create(row, launch._asdict(), parent_invocation)
+    return row
+
+
+def _saved_sessions(store: Store, plan: Plan, launch: Launch) -> dict[str, Sequence[str]]:
+    persisting = (n.id for n in plan.graph.nodes.values() if isinstance(n.action, Agent) and n.action.persist_session)
+    saved = {node_id: store.saved_session(launch.session_name(plan.name, node_id)) for node_id in persisting}
+    return {node_id: json.loads(session) for node_id, session in saved.items() if session}

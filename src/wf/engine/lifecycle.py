@@ -1,0 +1,119 @@
+"""The one life of every node: take a seat, record the start, do the work, check it, record the end, retry."""
+
+from __future__ import annotations
+
+import asyncio
+from contextlib import nullcontext
+
+from wf.engine import contracts
+from wf.engine.attempt import Attempt
+from wf.engine.failures import NodeError, Skip
+from wf.engine.outputs import Output
+from wf.engine.recovery import schedule_takeover_retry
+from wf.engine.retries import next_retry
+from wf.errors import WfError
+from wf.language.plan import Agent
+from wf.store.database import StoreError
+
+
+async def run_node(attempt: Attempt) -> None:
+    """Returns once the node has settled."""
+    run, node = attempt.run, attempt.node
+    policy = (node.retry or attempt.kind.default_retry) if attempt.kind.is_work else None
+    while error := await _try_once(attempt):
+        wait = next_retry(policy, error, attempt.entry.retries, isinstance(node.action, Agent))
+        if wait is None or run.history.budget_refusal:
+            return
+        attempt.log("node_retry_scheduled", wait.to_event(node.id))
+        await asyncio.sleep(wait.delay_ms / 1000)
+
+
+async def _try_once(attempt: Attempt) -> NodeError | None:
+    run = attempt.run
+    async with run.seat(attempt.node.read_only) if attempt.kind.is_work else nullcontext():
+        run.attempts[attempt] = None
+        try:
+            await _work(attempt)
+        except asyncio.CancelledError:
+            await attempt.end_processes()
+            _record_interruption(attempt)
+            raise
+        except Exception as caught:
+            if isinstance(caught, StoreError) or run.stop:
+                await attempt.end_processes()
+                raise
+            error = as_node_error(caught)
+            if error.kind != "exec_failed":
+                await attempt.end_processes()
+            attempt.fail(error)
+            return error
+        finally:
+            del run.attempts[attempt]
+            attempt.release_processes()
+    return None
+
+
+async def _work(attempt: Attempt) -> None:
+    node = attempt.node
+    if attempt.kind.prepare:
+        await attempt.kind.prepare(attempt)
+    # A node that is still paused is re-entered without a trace, so continuing a run costs it no rows.
+    if attempt.state != "suspended":
+        await attempt.start()
+    before = await contracts.snapshot_checkout(attempt) if node.read_only else None
+    result = await _perform(attempt)
+    if isinstance(result, Skip):
+        attempt.skip(result)
+        return
+    contracts.check_output(attempt, result)
+    trespass = await contracts.find_trespass(attempt, before) if before else None
+    if node.output_type and not trespass:
+        attempt.diagnostics["outputType"] = node.output_type
+        attempt.run.typed_artifacts.write(node.id, node.output_type, result.chunks(), attempt.scope.loop_path)
+    attempt.complete(result)
+    if trespass:
+        attempt.amend(trespass)
+
+
+async def _perform(attempt: Attempt) -> Output | Skip:
+    """The kind's own work, unless a report or a limit ends it first."""
+    try:
+        async with asyncio.timeout(None) as attempt.alarm:
+            result = await attempt.kind.perform(attempt)
+    except (TimeoutError, NodeError):
+        if attempt.verdict is None:
+            raise
+    finally:
+        attempt.alarm = None
+    if attempt.verdict is None:
+        return result
+    await attempt.end_processes()
+    if isinstance(attempt.verdict, NodeError):
+        raise attempt.verdict
+    return attempt.verdict
+
+
+def _record_interruption(attempt: Attempt) -> None:
+    """Only a node that calls a provider knows something that the log lacks. `recovery` closes the others."""
+    stop = attempt.run.stop
+    if stop and stop.kind != "broken" and attempt.state == "started" and attempt.kind.uses_checkout:
+        attempt.fail(stop.node_error())
+        if stop.kind == "abandon":
+            schedule_takeover_retry(attempt.run, attempt.entry)
+
+
+def as_node_error(error: Exception) -> NodeError:
+    if isinstance(error, NodeError):
+        return error
+    if isinstance(error, WfError):
+        return NodeError("config", error.message)
+    if isinstance(error, OSError):
+        return NodeError("fatal", f"The system refused: {error}")
+    return NodeError("unknown", f"Internal error, please report it: {error!r} at {_origin(error)}")
+
+
+def _origin(error: Exception) -> str:
+    import traceback
+
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{frame.filename}:{frame.lineno}"

@@ -1,0 +1,63 @@
+"""What a node kind provides, and where each one is registered."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from functools import cache
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from wf.language.plan import Node, Retry
+
+if TYPE_CHECKING:
+    from wf.engine.attempt import Attempt
+    from wf.engine.failures import Skip
+    from wf.engine.outputs import Output
+
+MODULES = {
+    "Agent": "agent",
+    "Exec": "execute",
+    "Loop": "loop",
+    "LoopGroup": "loop_group",
+    "Gate": "gate",
+    "Halt": "halt",
+    "TimeWait": "time_wait",
+    "Question": "question",
+    "Child": "child",
+    "Composed": "composed",
+    "Instance": "instance",
+}
+"""From the type of a node's action to the module that holds its `KIND`. A run imports only those that it uses."""
+
+
+class Kind(NamedTuple):
+    identify: Callable[[Node], dict[str, Any]]
+    """The `node` group of its records."""
+    perform: Callable[[Attempt], Awaitable[Output | Skip]]
+    """Its work. It raises `NodeError` to fail, and waits in `pauses.wait_for` to suspend.
+
+    It is called again after a pause or a crash, and finds what it had already done in `attempt.entry.progress`.
+    """
+    prepare: Callable[[Attempt], Awaitable[None]] | None = None
+    """Fills in whatever the start row has to carry."""
+    is_work: bool = False
+    """An attempt takes a seat, costs a unit of the budget, can be retried and can receive a report."""
+    uses_checkout: bool = False
+    default_retry: Retry | None = None
+    accounting: str = "node"
+    pause_point: str | None = None
+    """What a suspended row says; by default, the point of the pause inside."""
+
+
+def plain(kind: str) -> Callable[[Node], dict[str, Any]]:
+    return lambda node: {"id": node.id, "kind": kind}
+
+
+def kind_of(node: Node) -> Kind:
+    return _load(type(node.action).__name__)
+
+
+@cache
+def _load(action: str) -> Kind:
+    kind: Kind = import_module(f"wf.engine.nodes.{MODULES[action]}").KIND
+    return kind

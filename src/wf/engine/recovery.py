@@ -1,0 +1,87 @@
+"""Closing attempts that nobody will finish: after a crash, on cancel, or when their node starts over."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from wf.engine.attempt import GROUPS, timing_until_now
+from wf.engine.failures import NodeError
+from wf.engine.retries import Wait
+from wf.engine.run import Run
+from wf.engine.spending import unreported_spend
+from wf.host.processes import end_marked
+from wf.records.history import OPEN, TAKEOVER, Entry, inner_prefix
+from wf.records.measurements import unavailable
+from wf.records.serializer import execution_row
+from wf.store.rows import ENDED
+
+
+async def take_over(run: Run) -> None:
+    """End what the dead owner left running, and mark its attempts to be run again."""
+    orphans = _innermost_first(each for each in run.history.entries.values() if each.state == "started")
+    run.journal.add("run_taken_over", None, {"previous_owner": run.row.owner, "epoch": run.row.epoch})
+    if orphans:
+        await end_marked([each.data["attempt"]["id"] for each in orphans])
+    for entry in orphans:
+        error = NodeError("transient", "The process that ran this attempt died.")
+        _close(run, entry, error, tokens_lost=_was_calling_a_provider(entry))
+        schedule_takeover_retry(run, entry)
+
+
+def schedule_takeover_retry(run: Run, entry: Entry) -> None:
+    wait = Wait(TAKEOVER, entry.retries, entry.retries, 0).to_event(entry.data["node"]["id"])
+    run.journal.add("node_retry_scheduled", entry.path, {**wait, "loopPath": entry.data["invocation"]["loopPath"]})
+
+
+def close_started(run: Run, error: NodeError) -> None:
+    """Fail what was under way. Pauses stay as they are, to be found again by a resume."""
+    for entry in _innermost_first(each for each in run.history.entries.values() if each.state == "started"):
+        _close(run, entry, error, tokens_lost=_was_calling_a_provider(entry))
+
+
+async def close_for_good(run: Run, entries: Iterable[Entry], error: NodeError) -> None:
+    """Fail these nodes if they are open, pauses included, and cancel their child runs."""
+    for entry in _innermost_first(each for each in entries if each.is_unfinished):
+        calls_children = entry.data["node"]["kind"] == "workflow"
+        children = run.store.runs.started_by(entry.invocation_id) if calls_children else []
+        unfinished = [child_id for child_id, status, _ in children if status not in ENDED]
+        for child_id in unfinished:
+            await run.driver.cancel_child(run, child_id, error.message)
+        if entry.progress.pause is not None:
+            run.journal.change.pauses[entry.progress.pause["occurrence"]] = None
+        # A `cancel` node has done its job: it keeps its start row, and gets no other.
+        if (entry.state in OPEN or unfinished) and entry.data["node"]["kind"] != "halt":
+            _close(run, entry, error, tokens_lost=False)
+
+
+async def discard(run: Run, entry: Entry) -> None:
+    """Give up an unfinished invocation and everything inside it."""
+    inside = []
+    if entry.data["accounting"] != "node":
+        prefix = inner_prefix(entry.path, entry.data)
+        inside = [each for each in run.history.entries.values() if each.path.startswith(prefix)]
+    error = NodeError("cancelled", "Given up, because what it was started with has changed.")
+    await close_for_good(run, [entry, *inside], error)
+
+
+def _innermost_first(entries: Iterable[Entry]) -> list[Entry]:
+    """A container's row restates the spend of the rows inside it, so those come first."""
+    return sorted(entries, key=lambda entry: -entry.began_at)
+
+
+def _was_calling_a_provider(entry: Entry) -> bool:
+    kind = entry.data["node"]["kind"]
+    return kind == "agent" or (kind == "loop" and entry.progress.iteration not in (0, *entry.progress.turns))
+
+
+def _close(run: Run, entry: Entry, error: NodeError, tokens_lost: bool) -> None:
+    spend: Mapping[str, Any] = unreported_spend(run, entry)
+    if tokens_lost:
+        known = entry.data["spend"] if spend["costUsd"].get("reason") == "not_applicable" else spend
+        cost = {**known["costUsd"], "partial": True} if "value" in known["costUsd"] else known["costUsd"]
+        spend = {**known, "tokens": unavailable("incomplete"), "costUsd": cost}
+    record = {group: entry.data[group] for group in GROUPS}
+    timing = timing_until_now(record["timing"])
+    event_type, data = execution_row({**record, "spend": spend, "timing": timing, "lifecycle": error.lifecycle()})
+    run.journal.add(event_type, entry.path, data)

@@ -1,0 +1,137 @@
+"""One run while this process owns it."""
+
+from __future__ import annotations
+
+import asyncio
+import math
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from wf.engine.crew import Activity
+from wf.engine.failures import Stop
+from wf.engine.journal import Journal
+from wf.engine.launch import Launch
+from wf.engine.sampler import Sampler
+from wf.engine.slots import Seat, Slots
+from wf.engine.transcript import Transcript
+from wf.host.artifacts import TypedArtifacts
+from wf.host.checkout import Checkout
+from wf.host.folders import run_folders
+from wf.language.places import Places
+from wf.language.plan import Plan
+from wf.store.rows import RunRow
+
+if TYPE_CHECKING:
+    from wf.engine.attempt import Attempt
+    from wf.engine.driver import Driver
+    from wf.host.checkout_lock import CheckoutLock
+
+DEFAULT_MAX_PARALLEL = 16
+
+
+class Run:
+    def __init__(self, driver: Driver, row: RunRow, caller: Attempt | None) -> None:
+        """`caller` is the `workflow` node that this run works for, if that is in this process."""
+        self.driver, self.row, self.id = driver, row, row.id
+        self.store = driver.store
+        self.caller = caller
+        self.parent = caller.run if caller else None
+        self.launch = Launch.load(self.store, row.id)
+        self.places = Places(self.launch.cwd, self.launch.project, driver.home)
+        self.folders = run_folders(driver.home, row.project, row.id, row.root_id)
+        self.surroundings = driver.surroundings(self.places)
+        self.mask = self.surroundings.masker.mask
+        self.stop: Stop | None = None
+        self.stirred = asyncio.Event()
+        """Set when the driver should look at the run: it went idle, ended or must stop."""
+        self.activity = Activity(self.stirred.set, self._unpause)
+        self.attempts: dict[Attempt, None] = {}
+        """Those under way, outermost first."""
+        self.is_budgeted = False
+        self.checkout_lock: CheckoutLock | None = None
+        self.journal = self.open_journal()
+
+    def open_journal(self) -> Journal:
+        transcript = Transcript(self.folders.transcript, self.surroundings.masker)
+        observer, ancestors = self.driver.observer, self.launch.ancestors
+        journal = Journal(self.store, self.row, ancestors, transcript, observer, self._on_broken)
+        self.history = journal.history
+        return journal
+
+    def halt(self, stop: Stop) -> None:
+        """Stop driving. The first reason stands, unless the log can no longer be written."""
+        if self.stop is None or stop.kind == "broken":
+            self.stop = stop
+            self.stirred.set()
+
+    def notice(self, path: str | None, message: str) -> None:
+        self.journal.add("run_notice", path, {"message": self.mask(message)})
+
+    @cached_property
+    def plan(self) -> Plan:
+        """Compiled on first use, so that a run whose source is damaged can still be cancelled."""
+        return self.driver.plan(self.launch)
+
+    @property
+    def cwd(self) -> str:
+        workspace = self.journal.document["workspace"]
+        return str(workspace["path"]) if workspace else self.launch.cwd
+
+    @cached_property
+    def sampler(self) -> Sampler:
+        workspace = self.journal.document["workspace"]
+        return Sampler(Checkout(self.cwd, self.folders.artifacts, self.id, workspace and workspace["base_sha"]))
+
+    @cached_property
+    def typed_artifacts(self) -> TypedArtifacts:
+        return TypedArtifacts(self.folders.artifacts, self.id)
+
+    @cached_property
+    def variables(self) -> dict[str, str]:
+        """The engine's variables that hold for the whole run."""
+        empty = ("ADOPTED_RUN_DIR", "LOOP_USER_INPUT", "LOOP_PREV_OUTPUT", "REJECTION_REASON", "CONTEXT")
+        return {
+            **dict.fromkeys((*empty, "EXTERNAL_CONTEXT", "ISSUE_CONTEXT"), ""),
+            "WORKFLOW_ID": self.id,
+            "ARTIFACTS_DIR": self.folders.artifacts,
+            "STATE_DIR": self.folders.state,
+            "LOG_DIR": self.folders.logs,
+            "BASE_BRANCH": self.launch.base_branch or "",
+            "DOCS_DIR": self.plan.config.docs_dir,
+            "ARGUMENTS": self.launch.message,
+            "USER_MESSAGE": self.launch.message,
+        }
+
+    @cached_property
+    def env(self) -> dict[str, str]:
+        """What every process of the run starts from."""
+        return {**self.surroundings.env, **self.plan.config.env, "PWD": self.cwd, "WF_RUN_ID": self.id}
+
+    def seat(self, read_only: bool) -> Seat:
+        return Seat(self._checkout_turns, read_only, self._slots)
+
+    @cached_property
+    def _checkout_turns(self) -> Slots:
+        if self.parent and self.parent.cwd == self.cwd:
+            return self.parent._checkout_turns
+        return Slots(math.inf)
+
+    @cached_property
+    def _slots(self) -> list[Slots]:
+        limit = self.launch.max_parallel or self.plan.max_parallel
+        if self.parent is None:
+            return [Slots(limit or DEFAULT_MAX_PARALLEL)]
+        return [Slots(limit), *self.parent._slots] if limit else self.parent._slots
+
+    def update_metadata(self, **keys: Any) -> None:
+        """Set keys of the run's metadata; None removes one."""
+        merged = {**self.journal.document["metadata"], **keys}
+        self.journal.update_document(metadata={key: value for key, value in merged.items() if value is not None})
+
+    def _unpause(self) -> None:
+        if self.journal.status == "paused":
+            self.journal.set_status("running")
+            self.journal.add("workflow_unpaused", None, {})
+
+    def _on_broken(self, error: Exception) -> None:
+        self.halt(Stop("broken", error=error))

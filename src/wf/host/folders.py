@@ -1,0 +1,62 @@
+"""Where a run's files live under WF_HOME. Everything follows from the ids, so any machine can work it out."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+from typing import NamedTuple
+
+
+def project_key(project_path: str) -> str:
+    """A folder name for a project: readable, and unique to its path."""
+    name = re.sub(r"[^A-Za-z0-9_.-]+", "-", os.path.basename(project_path))[:40].strip("-.") or "project"
+    return f"{name}-{hashlib.sha256(os.fsencode(project_path)).hexdigest()[:10]}"
+
+
+def sources_folder(home: str) -> str:
+    return f"{home}/sources"
+
+
+class RunFolders(NamedTuple):
+    root: str
+    """The project's folder."""
+    artifacts: str
+    transcript: str
+    node_logs: str
+    """Shared with the run's children: a folder each would double what a small child run takes on disk."""
+
+    @property
+    def logs(self) -> str:
+        return f"{self.root}/logs"
+
+    @property
+    def state(self) -> str:
+        return f"{self.root}/state"
+
+    @property
+    def sessions(self) -> str:
+        return f"{self.root}/sessions"
+
+    @property
+    def worktrees(self) -> str:
+        return f"{self.root}/worktrees"
+
+    @property
+    def spills(self) -> str:
+        return f"{self.artifacts}/.wf/node-output-spills/persisted"
+
+    def streams(self, attempt_id: str, index: int) -> tuple[str, str]:
+        """The stdout and stderr files of an attempt's command number `index`, counted from 1."""
+        stem = f"{self.node_logs}/{attempt_id}.{index}"
+        return f"{stem}.out", f"{stem}.err"
+
+    def create(self) -> None:
+        for folder in (self.artifacts, self.node_logs, self.state):
+            if not os.path.isdir(folder):
+                os.makedirs(folder, exist_ok=True)
+
+
+def run_folders(home: str, project: str, run_id: str, root_id: str) -> RunFolders:
+    root = f"{home}/projects/{project}"
+    return RunFolders(root, f"{root}/artifacts/{run_id}", f"{root}/logs/{run_id}.jsonl", f"{root}/logs/{root_id}")

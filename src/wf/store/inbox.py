@@ -1,0 +1,85 @@
+"""How other processes reach a run: the pauses that it has open, and the messages sent to it."""
+
+from __future__ import annotations
+
+import time
+from typing import Any
+
+from wf.store.database import Database, Transaction
+from wf.store.ids import new_id
+from wf.store.rows import Message, decode, encode
+
+CANCEL = "cancel"
+UNANSWERED = "NOT EXISTS (SELECT 1 FROM inbox WHERE inbox.run_id = pauses.run_id AND inbox.subject = pauses.occurrence)"
+ROOT_IS_UNFINISHED = (
+    "EXISTS (SELECT 1 FROM runs WHERE runs.id = pauses.root_id AND runs.status IN ('pending', 'running', 'paused'))"
+)
+
+
+def resume_subject(epoch: int) -> str:
+    """A request to resume is meant for the next owner only."""
+    return f"resume:{epoch}"
+
+
+def insert_message(transaction: Transaction, root_id: str, message: Message, message_id: str) -> bool:
+    transaction.run(
+        "INSERT INTO inbox (run_id, subject, root_id, id, data) VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
+        (message.run_id, message.subject, root_id, message_id, encode(message.data)),
+    )
+    stored = transaction.run("SELECT id FROM inbox WHERE run_id = ? AND subject = ?", message[:2])
+    return bool(stored[0][0] == message_id)
+
+
+class Inbox:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def post(self, root_id: str, message: Message, replace: bool = False) -> bool:
+        """Store a message. False if its subject already has one, unless `replace` is set."""
+        message_id = new_id()
+
+        def work(transaction: Transaction) -> bool:
+            if replace:
+                transaction.run("DELETE FROM inbox WHERE run_id = ? AND subject = ?", message[:2])
+            return insert_message(transaction, root_id, message, message_id)
+
+        return self._database.transact(work, durable=not replace)
+
+    def waiting(self, root_id: str) -> list[Message]:
+        """The messages not yet acted on, for a top-level run and all runs under it."""
+        sql = "SELECT run_id, subject, data FROM inbox WHERE root_id = ? AND outcome IS NULL"
+        return [Message(row[0], row[1], decode(row[2])) for row in self._database.query(sql, (root_id,))]
+
+    def waiting_for(self, run_id: str) -> dict[str, dict[str, Any]]:
+        """One run's messages not yet acted on, by subject."""
+        sql = "SELECT subject, data FROM inbox WHERE run_id = ? AND outcome IS NULL"
+        return {subject: decode(data) for subject, data in self._database.query(sql, (run_id,))}
+
+    def outcome(self, message: Message) -> str | None:
+        """What became of a message; None while it waits."""
+        rows = self._database.query("SELECT outcome FROM inbox WHERE run_id = ? AND subject = ?", message[:2])
+        return rows[0][0] if rows else None
+
+    def pending(self, root_id: str | None = None) -> list[dict[str, Any]]:
+        """The pauses that can still be answered, oldest first: under one top-level run, or everywhere."""
+        under = "" if root_id is None else "root_id = ? AND "
+        sql = f"SELECT data FROM pauses WHERE {under}{UNANSWERED} AND {ROOT_IS_UNFINISHED} ORDER BY opened"
+        return [decode(row[0]) for row in self._database.query(sql, () if root_id is None else (root_id,))]
+
+    def open_occurrences(self, run_id: str) -> list[str]:
+        return [row[0] for row in self._database.query("SELECT occurrence FROM pauses WHERE run_id = ?", (run_id,))]
+
+    def next_due(self, root_id: str) -> float | None:
+        """The earliest deadline under a top-level run, in seconds since the epoch."""
+        rows = self._database.query("SELECT MIN(due) FROM pauses WHERE root_id = ?", (root_id,))
+        return None if rows[0][0] is None else float(rows[0][0])
+
+    def due(self, root_id: str) -> list[tuple[str, str]]:
+        """Run id and occurrence of each pause under a top-level run whose deadline has come."""
+        sql = "SELECT run_id, occurrence FROM pauses WHERE root_id = ? AND due <= ?"
+        return [(row[0], row[1]) for row in self._database.query(sql, (root_id, time.time()))]
+
+    def roots_to_wake(self) -> list[str]:
+        """The unfinished top-level runs with a deadline that has come, or an answer that nobody acted on."""
+        sql = f"SELECT DISTINCT root_id FROM pauses WHERE (due <= ? OR NOT {UNANSWERED}) AND {ROOT_IS_UNFINISHED}"
+        return [row[0] for row in self._database.query(sql, (time.time(),))]

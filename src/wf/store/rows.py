@@ -1,0 +1,73 @@
+"""The values that go in and out of the store."""
+
+from __future__ import annotations
+
+import json
+from typing import Any, NamedTuple
+
+from wf.records.events import Event
+
+ENDED = frozenset({"completed", "failed", "cancelled"})
+UNFINISHED = ("pending", "running", "paused")
+
+# ASCII output keeps NUL and lone surrogates, which neither database takes as text, as harmless escapes.
+encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+
+
+def decode(text: str | None) -> Any:
+    return None if text is None else json.loads(text)
+
+
+class RunRow(NamedTuple):
+    """A run as last committed. `document` holds the keys of its public row that change rarely."""
+
+    id: str
+    project: str
+    root_id: str
+    parent_id: str | None
+    status: str
+    document: dict[str, Any]
+    schema_version: int
+    epoch: int = 0
+    owner: dict[str, Any] | None = None
+    heartbeat_at: str | None = None
+    last_activity_at: str | None = None
+    active: list[dict[str, Any]] | None = None
+    totals: dict[str, Any] | None = None
+
+
+class Usage(NamedTuple):
+    """What counts against a budget."""
+
+    work_units: int = 0
+    tokens: float = 0
+    cost: float = 0
+
+
+class Message(NamedTuple):
+    """A request to a run's owner. A run takes one message per `subject`, so the first answer stands."""
+
+    run_id: str
+    subject: str
+    data: dict[str, Any]
+
+
+class Change:
+    """What one transaction writes to a run. An attribute left at None stays as it is."""
+
+    def __init__(self) -> None:
+        self.events: list[Event] = []
+        self.status: str | None = None
+        self.document: dict[str, Any] | None = None
+        self.launch: dict[str, Any] | None = None
+        self.totals: dict[str, Any] | None = None
+        self.active: list[dict[str, Any]] | None = None
+        self.budget: dict[str, Any] | None = None
+        self.usage: Usage | None = None
+        self.pauses: dict[str, dict[str, Any] | None] = {}
+        """By occurrence: a pending entry opens that pause, and None closes it."""
+        self.outcomes: dict[str, str] = {}
+        """By subject: what became of a message."""
+        self.for_parent: Message | None = None
+        self.release = False
+        self.durable = False
