@@ -1,0 +1,156 @@
+"""Merges `config.yaml` and `.env` from the user's and the project's folders."""
+
+import io
+import os
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from wf.errors import WorkflowError
+from wf.language.diagnostics import Findings, Reporter, render_errors
+from wf.language.documents import Where, decode, parse_document, read_bytes, report_duplicates, report_unreadable
+from wf.language.parsing.tree import UnreadableError
+from wf.language.places import Places, archon_home, find_roots
+from wf.language.plan import NOTHING, Json
+from wf.language.values import canonical
+
+
+class Preset(NamedTuple):
+    """What a tier or an alias stands for."""
+
+    provider: str
+    model: str
+    effort: str | None = None
+
+
+class Config(NamedTuple):
+    default_provider: str | None = None
+    assistants: Mapping[str, Mapping[str, Json]] = NOTHING
+    env: Mapping[str, str] = NOTHING
+    base_branch: str | None = None
+    remote: str | None = None
+    copy_files: tuple[str, ...] = ()
+    init_submodules: bool = True
+    worktree_path: str | None = None
+    worktree_setup: str | None = None
+    docs_dir: str = "docs/"
+    tiers: Mapping[str, Preset] = NOTHING
+    aliases: Mapping[str, Preset] = NOTHING
+    commands_folder: str | None = None
+    bundled_workflows: bool = True
+    bundled_commands: bool = True
+
+
+def load_config(places: Places) -> Config:
+    """Raises WorkflowError."""
+    findings = Findings(places.cwd)
+    settings = read_settings(places, findings)
+    if findings.error_count:
+        raise WorkflowError(render_errors(findings.in_order()), "invalid_config")
+    return config_from(settings)
+
+
+def read_settings(places: Places, findings: Findings) -> dict[str, Json]:
+    """Every config file, checked and merged, still under its YAML keys."""
+    merged: dict[str, Json] = {}
+    for root in reversed(find_roots(places)):
+        path = os.path.join(root.folder, "config.yaml")
+        if os.path.exists(path):
+            is_archons = root.folder.endswith(".archon") or root.folder == archon_home()
+            _merge(merged, _read_file(path, places, Reporter(findings, lenient=is_archons)))
+    return merged
+
+
+def config_from(settings: Mapping[str, Json]) -> Config:
+    worktree, defaults = settings.get("worktree", {}), settings.get("defaults", {})
+    return Config(
+        default_provider=settings.get("assistant"),
+        assistants=settings.get("assistants", NOTHING),
+        env={name: canonical(value) for name, value in settings.get("env", {}).items()},
+        base_branch=worktree.get("baseBranch"),
+        remote=worktree.get("remote"),
+        copy_files=tuple(worktree.get("copyFiles", ())),
+        init_submodules=worktree.get("initSubmodules", True),
+        worktree_path=worktree.get("path"),
+        worktree_setup=worktree.get("setup"),
+        docs_dir=settings.get("docs", {}).get("path", "docs/"),
+        tiers=_presets(settings.get("tiers", {})),
+        aliases=_presets(settings.get("aliases", {})),
+        commands_folder=settings.get("commands", {}).get("folder"),
+        bundled_workflows=defaults.get("loadDefaultWorkflows", True),
+        bundled_commands=defaults.get("loadDefaultCommands", True),
+    )
+
+
+def _presets(written: Mapping[str, Json]) -> dict[str, Preset]:
+    complete = ((name, keys) for name, keys in written.items() if "provider" in keys and "model" in keys)
+    return {name: Preset(keys["provider"], keys["model"], keys.get("effort")) for name, keys in complete}
+
+
+def _merge(merged: dict[str, Json], stronger: Mapping[str, Json]) -> None:
+    for key, value in stronger.items():
+        if key == "assistants":
+            assistants = merged.setdefault(key, {})
+            for name, settings in value.items():
+                assistants[name] = {**assistants.get(name, {}), **(settings or {})}
+        elif isinstance(value, dict):
+            merged[key] = {**merged.get(key, {}), **value}
+        elif key != "defaultAssistant" or "assistant" not in stronger:
+            merged["assistant" if key == "defaultAssistant" else key] = value
+
+
+def _read_file(path: str, places: Places, report: Reporter) -> dict[str, Json]:
+    try:
+        document = parse_document(path, read_bytes(path), places.home)
+    except UnreadableError as error:
+        report_unreadable(report, path, error)
+        return {}
+    report_duplicates(report, document)
+    raw, where = document.tree.value, Where(document)
+    if not isinstance(raw, dict):
+        if raw is not None:
+            report.error(where, "invalid_value", "a config file must be a mapping", "write `key: value` lines")
+        return {}
+
+    from wf.language.syntax.config_file import ConfigFile
+    from wf.language.syntax.kinds import keys_of
+    from wf.language.syntax.validation import validate
+
+    # Archon keeps its server's settings in the same file, and a section whose lines are commented out is null.
+    known = keys_of(ConfigFile)
+    raw = {key: value for key, value in raw.items() if value is not None and (key in known or not report.lenient)}
+    settings = validate(ConfigFile, raw, where, report, droppable=known)
+    _check_rules(settings, where, report)
+    return settings
+
+
+def _check_rules(settings: Mapping[str, Json], where: Where, report: Reporter) -> None:
+    folder = settings.get("worktree", {}).get("path", "")
+    if os.path.isabs(folder) or ".." in folder.split("/"):
+        message = "`worktree.path` must stay inside the repository"
+        report.error(where.at("worktree", "path"), "invalid_value", message, "write a relative path without `..`")
+    for name in settings.get("aliases", ()):
+        if not name.startswith("@"):
+            message = f"the alias `{name}` must start with `@`"
+            report.strict(where.key("aliases", name), "invalid_key", message, f"write '@{name}', with the quotes")
+    for name, assistant in settings.get("assistants", {}).items():
+        if not isinstance((assistant or {}).get("model", ""), str):
+            message = f"`assistants.{name}.model` needs text"
+            report.error(where.at("assistants", name, "model"), "invalid_value", message, "name one model, in quotes")
+
+
+def load_dotenv_files(places: Places) -> dict[str, str]:
+    """The variables of each `.env` in a `.wf` or `.archon` folder. The repository's own `.env` is not one of them."""
+    variables: dict[str, str] = {}
+    for root in reversed(find_roots(places)):
+        path = os.path.join(root.folder, ".env")
+        if os.path.isfile(path):
+            from dotenv import dotenv_values
+
+            try:
+                text = decode(read_bytes(path))
+            except UnreadableError as error:
+                # No source line here: it would print a secret.
+                raise WorkflowError(f"{path}: {error.message}; {error.fix}", "invalid_config") from None
+            values = dotenv_values(stream=io.StringIO(text), interpolate=False)
+            variables.update({name: value for name, value in values.items() if value is not None})
+    return variables

@@ -1,0 +1,120 @@
+"""`template: jinja`: a sandbox to render in, and what a template reads. Import it only when one is used."""
+
+from collections.abc import Mapping
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
+
+import jinja2
+from jinja2 import meta, nodes
+from jinja2.sandbox import ImmutableSandboxedEnvironment, SecurityError
+
+from wf.errors import WfError, WorkflowError
+from wf.language.values import canonical
+
+NAMES = ("inputs", "args", "nodes", "iteration", "run_id", "artifacts_dir")
+_LARGEST_REPEAT = 10_000_000
+_LARGEST_POWER_BITS = 10_000
+
+
+class _Sandbox(ImmutableSandboxedEnvironment):
+    intercepted_binops = frozenset({"*", "**"})
+
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        """Data comes first: `output.items` is the key `items` if there is one, not the method of a dict."""
+        if isinstance(obj, Mapping) and attribute in obj:
+            return obj[attribute]
+        return super().getattr(obj, attribute)
+
+    def getitem(self, obj: Any, argument: Any) -> Any:
+        if isinstance(obj, Mapping) and argument not in obj:
+            return self.undefined(obj=obj, name=argument)
+        return super().getitem(obj, argument)
+
+    def call_binop(self, context: Any, operator: str, left: Any, right: Any) -> Any:
+        if operator == "**":
+            too_large = isinstance(left, int) and left.bit_length() * abs(right) > _LARGEST_POWER_BITS
+        else:
+            pairs = ((left, right), (right, left))
+            too_large = any(isinstance(items, str | list) and len(items) * n > _LARGEST_REPEAT for items, n in pairs)
+        if too_large:
+            raise SecurityError(f"the result of `{operator}` is over the size limit")
+        return super().call_binop(context, operator, left, right)
+
+
+def _as_text(value: Any) -> Any:
+    """Values print as they do after a `$` reference: as JSON, not as Python."""
+    if isinstance(value, jinja2.Undefined):
+        return value
+    if callable(value):
+        raise jinja2.UndefinedError(f"the data has no key {getattr(value, '__name__', '')!r}")
+    return canonical(value) if value is None or isinstance(value, dict | list | tuple | bool | float) else value
+
+
+@cache
+def _sandbox() -> _Sandbox:
+    sandbox = _Sandbox(undefined=jinja2.StrictUndefined, finalize=_as_text, keep_trailing_newline=True)
+    del sandbox.globals["lipsum"]
+    return sandbox
+
+
+@lru_cache(maxsize=256)
+def _compiled(source: str) -> jinja2.Template:
+    return _sandbox().from_string(source)
+
+
+def render_jinja(source: str, names: Mapping[str, Any]) -> str:
+    """Raises WorkflowError."""
+    try:
+        return _compiled(source).render(names)
+    except WfError:
+        raise
+    except Exception as error:  # an expression in a template can raise anything
+        raise WorkflowError(f"the Jinja template failed: {error}", "template_failed") from None
+
+
+class TemplateSyntaxError(ValueError):
+    def __init__(self, message: str, line: int) -> None:
+        super().__init__(message)
+        self.line = line
+
+
+class Reads(NamedTuple):
+    """What a template reads. Each mapping leads to the line of the first use."""
+
+    unknown_names: dict[str, int]
+    nodes: dict[str, int]
+    inputs: dict[str, int]
+    computes_node_ids: bool
+
+
+def find_reads(source: str) -> Reads:
+    """Raises TemplateSyntaxError."""
+    try:
+        tree = _sandbox().parse(source)
+        free = meta.find_undeclared_variables(tree)
+    except jinja2.TemplateSyntaxError as error:
+        raise TemplateSyntaxError(error.message or "invalid syntax", error.lineno) from None
+    except RecursionError:
+        raise TemplateSyntaxError("the template is nested too deeply", 1) from None
+    if loader := tree.find((nodes.Include, nodes.Extends, nodes.Import, nodes.FromImport)):
+        raise TemplateSyntaxError("a template cannot load other files", loader.lineno)
+    uses = [name for name in tree.find_all(nodes.Name) if name.name in free]
+    unknown = {name.name: name.lineno for name in reversed(uses) if name.name not in NAMES}
+    node_ids = _literal_keys(tree, "nodes") if "nodes" in free else []
+    inputs = _literal_keys(tree, "inputs") if "inputs" in free else []
+    computes_node_ids = sum(name.name == "nodes" for name in uses) > len(node_ids)
+    return Reads(unknown, dict(reversed(node_ids)), dict(reversed(inputs)), computes_node_ids)
+
+
+def _literal_keys(tree: nodes.Template, name: str) -> list[tuple[str, int]]:
+    """Each `name.key` and `name["key"]`, leaving out method calls such as `inputs.get(...)`."""
+    called = {id(call.node) for call in tree.find_all(nodes.Call)}
+    found = []
+    for access in tree.find_all((nodes.Getattr, nodes.Getitem)):
+        assert isinstance(access, nodes.Getattr | nodes.Getitem)
+        if isinstance(access.node, nodes.Name) and access.node.name == name and id(access) not in called:
+            if isinstance(access, nodes.Getattr):
+                found.append((access.attr, access.lineno))
+            elif isinstance(access.arg, nodes.Const):
+                found.append((str(access.arg.value), access.lineno))
+    return found

@@ -1,0 +1,12 @@
+"""How large a workflow may be."""
+
+FILE_BYTES = 5 * 1024 * 1024
+YAML_DEPTH = 100
+YAML_VALUES = 1_000_000
+YAML_CHARACTERS = 64 * 1024 * 1024
+NODES = 50_000
+INCLUDE_DEPTH = 3
+JSON_DEPTH = 200
+
+TOO_MANY_VALUES = f"the file is over the limit of {YAML_VALUES:,} values, with aliases expanded"
+TOO_MANY_NODES = f"the workflow is over the limit of {NODES:,} nodes, with includes expanded"

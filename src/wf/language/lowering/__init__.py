@@ -1,0 +1,1 @@
+"""The second half of the compiler: drafts to a plan, with references resolved and includes flattened."""

@@ -1,0 +1,1 @@
+"""Text to structure: YAML with positions, references and conditions."""

@@ -1,0 +1,47 @@
+"""Refuses a file that is plainly past a limit, without the half minute that parsing megabytes of YAML would take.
+
+It blanks out comments and free text and counts what is left. The counts err low, and the parser has the last word on
+every file that passes.
+"""
+
+import re
+
+from wf.language import limits
+from wf.language.parsing.tree import UnreadableError
+
+_SHORTEST_NODE = len("{id: a,bash: a}")
+_FREE_TEXT = r"""(?mx)
+    (?<![^\s\[{,:]) (?:
+        "(?!\w{1,10}"\ *:) (?:[^"\\]++|\\[\s\S])*+ "?     # quoted, unless it is a short key
+      | '(?!\w{1,10}'\ *:) [^']*+ (?:''[^']*+)*+ '?
+      | \#.*
+      | [|>][-+0-9]{0,2} \ *+ (?:\#.*)? \n (?:\ *+\n)*+ (\ +) .* (?:\n (?:\1.*|\ *+$))*+
+    )
+"""
+# A plain value in block style, with the more deeply indented lines that continue it.
+_PLAIN_VALUE = r"""(?mx)
+    ^(\ *+)(?:(-\ ))?+ ([\w-]++:) \ ++ (?![\[{&!]) (?:\S.*)? (?:\n++ \1 (?(2)\ \ ) \ .*)*+
+"""
+_MODE_KEYS = "prompt|command|bash|script|loop|loop_group|approval|cancel|wait|include|workflow"
+
+
+def refuse_oversized(text: str) -> None:
+    if len(text) < limits.NODES * _SHORTEST_NODE:
+        return
+    if text.count("id") <= limits.NODES and sum(map(text.count, ",:-")) <= limits.YAML_VALUES:
+        return
+    outline = re.sub(_FREE_TEXT, "_", text)
+    outline = re.sub(_PLAIN_VALUE, _without_value, outline)
+    if min(_count_keys("id", outline), _count_keys(_MODE_KEYS, outline)) > limits.NODES:
+        raise UnreadableError("limit", limits.TOO_MANY_NODES, "use `fan_out`, or split it into child workflows")
+    if max(outline.count(","), outline.count(": "), outline.count("- ")) > limits.YAML_VALUES:
+        raise UnreadableError("limit", limits.TOO_MANY_VALUES, "move the data into a file of its own")
+
+
+def _without_value(match: re.Match[str]) -> str:
+    is_nested_block = match[0].partition("\n")[0].rstrip().endswith(":")
+    return match[0] if is_nested_block else f"{match[1]}{match[2] or ''}{match[3]} _"
+
+
+def _count_keys(names: str, outline: str) -> int:
+    return len(re.findall(rf"""(?<![\w-])(?:{names})["']?:""", outline))

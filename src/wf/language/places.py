@@ -1,0 +1,75 @@
+"""Where wf looks for files."""
+
+import os
+from typing import Literal, NamedTuple
+
+PROJECT_FOLDERS = (".wf", ".archon")
+
+
+class Places(NamedTuple):
+    """The working directory, the git root (else the working directory) and WF_HOME, all absolute."""
+
+    cwd: str
+    project: str
+    home: str
+
+
+class Root(NamedTuple):
+    """A folder that may hold `config.yaml`, `.env`, `workflows/`, `commands/` and `scripts/`."""
+
+    folder: str
+    scope: Literal["project", "home"]
+
+
+def find_places(cwd: str | None = None) -> Places:
+    cwd = os.path.realpath(cwd or os.getcwd())
+    project = next((folder for folder in ancestors(cwd) if os.path.exists(os.path.join(folder, ".git"))), cwd)
+    return Places(cwd, project, os.path.abspath(os.path.expanduser(os.environ.get("WF_HOME") or "~/.wf")))
+
+
+def ancestors(folder: str) -> list[str]:
+    """The folder and those above it, nearest first."""
+    found = [folder]
+    while (parent := os.path.dirname(found[-1])) != found[-1]:
+        found.append(parent)
+    return found
+
+
+def is_within(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder.rstrip(os.sep) + os.sep)
+
+
+def archon_home() -> str:
+    return os.path.abspath(os.path.expanduser(os.environ.get("ARCHON_HOME") or "~/.archon"))
+
+
+def find_roots(places: Places) -> list[Root]:
+    """The roots that exist, strongest first."""
+    homes = [places.home, archon_home()]
+    real_homes = {os.path.realpath(home) for home in homes}
+    folders = [folder for folder in ancestors(places.cwd) if is_within(folder, places.project)]
+    candidates = [os.path.join(folder, name) for folder in folders for name in PROJECT_FOLDERS]
+    roots = [Root(folder, "project") for folder in candidates if folder not in real_homes]
+    roots += [Root(home, "home") for home in dict.fromkeys(homes)]
+    return [root for root in roots if os.path.isdir(root.folder)]
+
+
+def enclosing_root(path: str) -> str | None:
+    """The nearest `.wf` or `.archon` folder above a file."""
+    return next((folder for folder in ancestors(path) if os.path.basename(folder) in PROJECT_FOLDERS), None)
+
+
+def default_dialect(path: str) -> Literal["wf", "archon"]:
+    under_archon = (enclosing_root(path) or "").endswith(".archon")
+    return "archon" if under_archon or is_within(path, os.path.join(archon_home(), "workflows")) else "wf"
+
+
+def bundled_folder() -> str:
+    """The workflows that ship with wf: inside the package in a wheel, beside `src/` in an editable install."""
+    package = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+    packaged = os.path.join(package, "bundled")
+    return packaged if os.path.isdir(packaged) else os.path.join(os.path.dirname(os.path.dirname(package)), "workflows")
+
+
+def display_path(path: str, cwd: str) -> str:
+    return os.path.relpath(path, cwd) if is_within(path, cwd) else path

@@ -1,0 +1,62 @@
+"""The shape of `config.yaml`."""
+
+from typing import Annotated, Any, Literal, Required
+
+from wf.language.syntax.fields import Effort, Environment, Keys, Thinking, Words, doc
+
+
+class Preset(Keys, total=False):
+    """What a tier or an alias stands for."""
+
+    provider: Required[Annotated[Words, doc("The agent back end.")]]
+    model: Required[Annotated[Words, doc("The model.")]]
+    effort: Annotated[Effort, doc("The reasoning effort, unless the node or workflow sets one.")]
+    thinking: Annotated[Thinking, doc("Accepted for Archon's sake; set `thinking` in the workflow instead.")]
+
+
+class WorktreeConfig(Keys, total=False):
+    """How worktrees are made."""
+
+    baseBranch: Annotated[Words, doc("The branch that `$BASE_BRANCH` names.")]
+    remote: Annotated[Words, doc("The git remote. By default `origin`, or the only one.")]
+    copyFiles: Annotated[list[Words], doc("Ignored paths to copy into each new worktree.")]
+    initSubmodules: Annotated[bool, doc("Checks out submodules in each new worktree.", default=True)]
+    path: Annotated[Words, doc("A folder inside the repository to keep worktrees in.")]
+    setup: Annotated[Words, doc("Bash that runs once in each new worktree, before the first node.")]
+
+
+class DocsConfig(Keys, total=False):
+    """Where the project keeps its documentation."""
+
+    path: Annotated[Words, doc("What `$DOCS_DIR` stands for.", default="docs/")]
+
+
+class CommandsConfig(Keys, total=False):
+    """Where else commands are kept."""
+
+    folder: Annotated[Words, doc("An extra folder of commands, relative to the project.")]
+
+
+class DefaultsConfig(Keys, total=False):
+    """Whether the files that ship with wf are found."""
+
+    loadDefaultWorkflows: Annotated[bool, doc("`false` hides the bundled workflows.", default=True)]
+    loadDefaultCommands: Annotated[bool, doc("`false` hides the bundled shared commands.", default=True)]
+
+
+class ConfigFile(Keys, total=False):
+    """Settings for every workflow of a user or a project. The project's win."""
+
+    assistant: Annotated[Words, doc("The default provider.")]
+    defaultAssistant: Annotated[Words, doc("Another spelling of `assistant`.")]
+    assistants: Annotated[
+        dict[str, dict[str, Any] | None],
+        doc("Settings by provider: `model`, `command` for an Agent Client Protocol program, and the provider's own."),
+    ]
+    tiers: Annotated[dict[Literal["small", "medium", "large"], Preset], doc("What each tier stands for.")]
+    aliases: Annotated[dict[str, Preset], doc("What each `@name` stands for.")]
+    env: Annotated[Environment, doc("Extra environment variables for agents and commands.")]
+    worktree: Annotated[WorktreeConfig, doc("How worktrees are made.")]
+    docs: Annotated[DocsConfig, doc("Where the project keeps its documentation.")]
+    commands: Annotated[CommandsConfig, doc("Where else commands are kept.")]
+    defaults: Annotated[DefaultsConfig, doc("Whether the files that ship with wf are found.")]
