@@ -11,7 +11,7 @@ from typing import NoReturn
 
 from wf.language.plan import VariableRef
 from wf.language.quoting.bash_outline import Backticks, Heredoc, Region, is_understood, outline
-from wf.language.quoting.bash_uses import integer_variables, parameter_operator, use_at
+from wf.language.quoting.bash_uses import parameter_operator, typed_variables, use_at
 from wf.language.quoting.program import shell_variable
 from wf.language.quoting.slots import (
     Edit,
@@ -55,7 +55,7 @@ class _Rewriter:
         self._written = written
         self._spans = spans
         self._table = table
-        self._integers = integer_variables(written)
+        self._variables = typed_variables(written)
 
     def as_written(self, placeholder: re.Match[str]) -> str:
         start, end, _ = self._spans[int(placeholder[1])]
@@ -109,7 +109,8 @@ class _Rewriter:
 
     def _uses(self, source: str, path: list[Region], position: int, found: re.Match[str]) -> set[str]:
         """The ways, other than as text, in which the regions of a path use a position."""
-        uses: set[str] = {use_at(region, position, source, self._integers) for region in path} - {"text"}
+        uses: set[str] = {use_at(region, position, source, self._variables) for region in path}
+        uses.discard("text")
         for use, problem in _REFUSALS.items():
             if use in uses:
                 self._refuse(found, problem)

@@ -15,7 +15,7 @@ from typing import Literal, NamedTuple, TypeAlias
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
-from wf.language.quoting.slots import apply_edits, is_escaped
+from wf.language.quoting.slots import Edit, apply_edits, is_escaped
 
 Kind: TypeAlias = Literal["code", "double", "single", "ansi", "comment", "parameter", "arithmetic"]
 
@@ -34,11 +34,12 @@ _REGIONS: dict[str, tuple[Kind, int, int]] = {
 
 _DOUBLE_QUOTED = r'"(?:[^"\\]|\\.)*+"'
 _OPENER = re.compile(
-    rf"""\\.|<<<|(?P<ticks>`(?:[^`\\]|\\.)*+`)
+    r"""\\.|<<<|(?P<ticks>`(?:[^`\\]|\\.)*+`)
     |<<(?P<dash>-?)[ \t]*(?P<word>(?:[^\s;&|()<>'"`\\]|\\.|'[^'\n]*'|"[^"\n]*")++)""",
     re.VERBOSE | re.DOTALL,
 )
 _REST_OF_LINE = re.compile(rf"""(?:[ \t]\#[^\n]*|[^\n'"\\]|\\.|'[^']*'|{_DOUBLE_QUOTED})*+\n""", re.DOTALL)
+_QUOTES_OR_HEREDOC = re.compile(r"""['"#]|\$\([^()\n]*<_""")  # In a skeleton, where `<<word` has become `<_____`.
 _QUOTING = re.compile(r"""\\(.)|\$?'([^']*)'|"([^"]*)\"""")
 
 
@@ -226,12 +227,13 @@ def _skeleton(source: str) -> str:
     text = re.sub(r"""(?<=\$\{x)x(?!x*\})""", "-", text)
     text = re.sub(r"(?<![^\s;&|(!])\[\[\s(?:[^\n]|(?<=[&|\\])\n)*?\s\]\]", _simplify_test, text)
     text = re.sub(r"[\[\]]", "_", text)
-    edits = []
+    text = re.sub(r"(?<=\s)=[=~]", " +", text)  # After these the parser reads a pattern, which can swallow a newline.
+    edits: list[Edit] = []
     for opener in re.finditer(r"\(\(", text):
         end = closing(text, opener.start() + 1)
         inside = text[opener.end() : end]
         is_nested = bool(edits) and opener.start() < edits[-1][1]
-        if not is_nested and text.startswith("))", end) and not re.search(r"""['"#]""", inside):
+        if not is_nested and text.startswith("))", end) and not _QUOTES_OR_HEREDOC.search(inside):
             edits.append((opener.end(), end, re.sub(r"[^;]", "1", inside)))
     return apply_edits(text, edits)
 

@@ -5,7 +5,7 @@ everything quoted or nested is blank, so that blanks and operators can be taken 
 """
 
 import re
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from wf.language.quoting.bash_outline import Region, closing, in_double_parentheses
 
@@ -20,15 +20,28 @@ _PARAMETER = re.compile(r"[#!]?(?:\w+|[@*#?$!-])")
 _TOKEN = re.compile(r"\w+\+?=\([^()]*\)|\d*(?:&>>?|[<>]+[&|]?)[ \t]*[^\s;&|()<>]*|[^\s;&|()<>]+|[;&|()\n]")
 
 
-def integer_variables(source: str) -> set[str]:
-    """Names that bash evaluates every assignment to."""
-    names = {"RANDOM", "SRANDOM", "SECONDS", "OPTIND", "HISTCMD"}
-    for found in re.finditer(r"\b(?:declare|typeset|local)(?:[ \t]+-\w+)*?[ \t]+-\w*i\w*([^\n;&|]*)", source):
-        names.update(re.findall(r"""[ \t]["']?([A-Za-z_]\w*)""", found[1]))
-    return names
+class Variables(NamedTuple):
+    """Bash evaluates all that is assigned to `integers`, and what `declare` or `local` assigns to `arrays`."""
+
+    integers: set[str]
+    arrays: set[str]
 
 
-def use_at(region: Region, position: int, source: str, integers: set[str]) -> Use:
+def typed_variables(source: str) -> Variables:
+    integers = {"RANDOM", "SRANDOM", "SECONDS", "OPTIND", "HISTCMD", *_declared_with("i", source)}
+    arrays = {"BASH_REMATCH", "MAPFILE", "PIPESTATUS", *_declared_with("[aA]", source)}
+    arrays.update(re.findall(r"\b(\w+)(?:\+?=\(|\[[^\]\n]*\]\+?=)", source))
+    for arguments in re.findall(r"\b(?:mapfile|readarray|read\b[^\n;&|<]*?[ \t]-\w*a)\b([^\n;&|<]*)", source):
+        arrays.update(re.findall(r"\w+", arguments))
+    return Variables(integers, arrays)
+
+
+def _declared_with(flag: str, source: str) -> list[str]:
+    declarations = re.findall(rf"\b(?:declare|typeset|local)(?:[ \t]+-\w+)*?[ \t]+-\w*{flag}\w*([^\n;&|]*)", source)
+    return re.findall(r"""[ \t]["']?([A-Za-z_]\w*)""", "".join(declarations))
+
+
+def use_at(region: Region, position: int, source: str, variables: Variables) -> Use:
     """What this one region does with the text at a position, which may lie in a region nested in it."""
     if region.kind == "arithmetic" or (region.kind == "code" and _is_arithmetic_expansion(region, source)):
         return "arithmetic"
@@ -43,7 +56,7 @@ def use_at(region: Region, position: int, source: str, integers: set[str]) -> Us
         return "text"
     if in_double_parentheses(flat, at):
         return "arithmetic"
-    return _use_in_command(flat, source[region.inside : region.close], at, integers)
+    return _use_in_command(flat, source[region.inside : region.close], at, variables)
 
 
 def parameter_operator(region: Region) -> int:
@@ -66,7 +79,7 @@ def _use_in_parameter(region: Region, at: int) -> Use:
     return "arithmetic" if re.match(r":[^-=+?]", region.flat[operator:]) else "text"
 
 
-def _use_in_command(flat: str, written: str, at: int, integers: set[str]) -> Use:
+def _use_in_command(flat: str, written: str, at: int, variables: Variables) -> Use:
     if re.search(r"\{[^\s{},]*$", flat[max(at - 80, 0) : at]) and _in_range(flat, at):
         return "range"
     if use := _use_in_test(flat, written, at):
@@ -80,7 +93,7 @@ def _use_in_command(flat: str, written: str, at: int, integers: set[str]) -> Use
         del names[0]
     if _in_assigned_subscript(flat, at, is_command=not names or names[0] in _DECLARERS or "[" in names[0]):
         return "arithmetic"
-    return _use_in_word(names, re.sub(r"""['"]""", "", written[start:at]), flat[start:at], integers)
+    return _use_in_word(names, re.sub(r"""['"]""", "", written[start:at]), flat[start:at], variables)
 
 
 def _in_range(flat: str, at: int) -> bool:
@@ -134,13 +147,13 @@ def _name_or_subscript(before: str) -> Use:
     return "number" if before.count("[") > before.count("]") else "name"
 
 
-def _use_in_word(earlier: list[str], before: str, flat_before: str, integers: set[str]) -> Use:
+def _use_in_word(earlier: list[str], before: str, flat_before: str, variables: Variables) -> Use:
     """`earlier` holds the command and its arguments so far, and `before` this word so far, both without quotes."""
     command = earlier[0] if earlier else None
     assignment = _ASSIGNMENT.match(before)
-    if command == "let" or (command in ("for", "select") and earlier[1:2] and earlier[1] in integers):
+    if command == "let" or (command in ("for", "select") and earlier[1:2] and earlier[1] in variables.integers):
         return "number"
-    if assignment and assignment[1] in integers and command in (None, "export", *_DECLARERS):
+    if assignment and assignment[1] in variables.integers and command in (None, "export", *_DECLARERS):
         return "number"
     if command in _DECLARERS:
         flags = "".join(word for word in earlier if word.startswith("-"))
@@ -148,7 +161,8 @@ def _use_in_word(earlier: list[str], before: str, flat_before: str, integers: se
             return _name_or_subscript(before)
         if "i" in flags:
             return "number"
-        return "array" if "a" in flags.lower() and "=(" not in flat_before else "text"
+        is_array = "a" in flags.lower() or (assignment[1] in variables.arrays and "[" not in assignment[0])
+        return "array" if is_array and "=(" not in flat_before else "text"
     is_name = (
         command == "unset"
         or (command == "read" and not re.fullmatch(r"-\w*[dinNptu]", earlier[-1]) and not before.startswith("-"))

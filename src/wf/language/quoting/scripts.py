@@ -59,12 +59,18 @@ class _Rewriter:
         self.replace(span, "_wf_value(", ")")
 
     def fill(self, literal: Node, span: Span, before: str = "", after: str = "") -> None:
+        self.mark(span)
+        self.wrap(literal, f"{before}_wf_fill(", f"){after}")
+
+    def mark(self, span: Span) -> None:
         self.replace(span, self._marker, "@")
+
+    def wrap(self, literal: Node, before: str, after: str) -> None:
         start, end = literal.byte_range
         if start not in self._wrapped:
             self._wrapped.add(start)
             gap = " " if self.written[start - 1 : start].isalpha() else ""
-            self.edits += [(start, start, f"{gap}{before}_wf_fill("), (end, end, f"){after}")]
+            self.edits += [(start, start, gap + before), (end, end, after)]
 
     def refuse(self, span: Span, problem: str, fix: str) -> NoReturn:
         raise UnjudgeablePositionError(span[0], f"{self.written[span[0] : span[1]]} {problem}: {fix}")
@@ -87,10 +93,20 @@ class _Python(_Rewriter):
         elif holder.type == "format_specifier" or self._interpolates(holder):
             self.replace(span, "{_wf_text(", ")}")
         else:
-            literal = _ancestor(holder.parent, "concatenated_string")
-            literal = literal if literal is not None and literal == holder.parent else holder
+            self._plain_string(holder, span)
+
+    def _plain_string(self, string: Node, span: Span) -> None:
+        literal = string.parent if string.parent and string.parent.type == "concatenated_string" else string
+        parts = [child for child in literal.children if child.type == "string"]
+        if not any(map(self._interpolates, parts)):
             if not self._precedes_future_import(literal):
                 self.fill(literal, span)
+            return
+        # What an f-string interpolates must not be searched for markers, so the parts are filled singly and added up.
+        self.mark(span)
+        for part in parts:
+            before, after = "(" if part == parts[0] else "+", ")" if part == parts[-1] else ""
+            self.wrap(part, *((before, after) if self._interpolates(part) else (f"{before}_wf_fill(", f"){after}")))
 
     def _interpolates(self, string: Node) -> bool:
         prefix = self.written[slice(*string.children[0].byte_range)].lower()
