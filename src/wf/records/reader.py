@@ -72,17 +72,16 @@ def _stored_data(event: Mapping[str, Any]) -> dict[str, Any]:
 def _cleaned(event: Mapping[str, Any], stored: dict[str, Any], essential: tuple[str, ...]) -> dict[str, Any]:
     """`stored` without unknown keys and bad values. A bad value of an essential key is an error."""
     validator = _validator("PersistedEventData")
-    data: dict[str, Any]
     try:
-        data = validator.validate_python(stored, strict=True)
+        valid = validator.validate_python(stored, strict=True)
     except ValueError as error:
         problems = _problems(error)
         # Without its declared paths, a reference to a misspelt field would pass unnoticed.
         for key in (*essential, "declared_output_paths"):
             if key in problems:
                 raise _error(event, problems[key]) from error
-        data = validator.validate_python({k: v for k, v in stored.items() if k not in problems}, strict=True)
-    data.update((key, stored[key]) for key in _KEPT_RAW if key in stored)
+        valid = validator.validate_python({k: v for k, v in stored.items() if k not in problems}, strict=True)
+    data: dict[str, Any] = valid | {key: stored[key] for key in _KEPT_RAW if key in stored}
     if "declared_fields" in data and "declared_output_paths" not in data:
         data["declared_output_paths"] = [[field] for field in data["declared_fields"]]
     return data
