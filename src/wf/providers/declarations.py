@@ -84,7 +84,10 @@ ACP_PRESETS: Mapping[str, Preset] = {
         ("pi-acp",),
         "npm install -g @earendil-works/pi-coding-agent pi-acp",
         ACP._replace(
-            reports_tokens=True, reports_cost=True, reports_model=True, options=(ACP.options - {"mcp"}) | TOOL_LISTS
+            reports_tokens=True,
+            reports_cost=True,
+            reports_model=True,
+            options=(ACP.options - {"mcp"}) | TOOL_LISTS | {"pi"},
         ),
         programs=("pi",),
     ),

@@ -1,4 +1,9 @@
-"""What an HTTP status from a model's service means, for back ends that pass it on."""
+"""What the status and headers from a model's service mean, for back ends that pass them on."""
+
+import math
+import time
+from collections.abc import Callable, Mapping
+from email.utils import parsedate_to_datetime
 
 from wf.providers.protocol import FailureClass
 
@@ -20,3 +25,18 @@ def class_of_status(status: int) -> FailureClass:
     if 400 <= status < 500:
         return "misconfigured"
     return "transient" if 500 <= status < 600 else "unknown"
+
+
+def retry_after_ms(headers: Mapping[str, str]) -> int | None:
+    value = headers.get("retry-after", "")
+    readers: tuple[Callable[[], float], ...] = (
+        lambda: float(headers.get("retry-after-ms", "")),
+        lambda: float(value) * 1000,
+        lambda: (parsedate_to_datetime(value).timestamp() - time.time()) * 1000,
+    )
+    for read in readers:
+        try:
+            return max(0, math.ceil(read()))
+        except (ValueError, OverflowError):
+            continue
+    return None

@@ -18,6 +18,8 @@ class Agent:
         self.env = dict(request.env)
         self.choices = {"model": request.model, "thought_level": request.effort}
         """What to select over the protocol, by category of option."""
+        self.preamble: tuple[str | None, ...] = (request.system_prompt, request.system_context)
+        """The protocol has no system prompt, so these lead the message."""
 
     def prepare(self) -> None:
         """Adjusts the command, the environment and the choices."""
@@ -25,8 +27,8 @@ class Agent:
     def before_prompt(self, session: str) -> None:
         """Notes where the session stands."""
 
-    async def review(self, turn: Turn) -> None:
-        """Corrects the turn once the agent has left."""
+    def review(self, turn: Turn) -> None:
+        """Corrects the turn once the agent has left, even if it was cancelled or killed."""
 
     @property
     def home(self) -> Path:
@@ -46,16 +48,10 @@ class Agent:
         return None if allowed is None else translate(allowed), translate(self.request.denied_tools)
 
 
-class SessionLog:
-    """What an agent adds to its own JSON Lines record of a session."""
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self._start = path.stat().st_size if path.exists() else 0
-
-    def added(self) -> Iterator[Json]:
-        with suppress(FileNotFoundError), self.path.open("rb") as file:
-            file.seek(self._start)
-            for line in file:
-                with suppress(ValueError):
-                    yield json.loads(line)
+def json_lines(path: Path, start: int = 0) -> Iterator[Json]:
+    """What an agent added to a record of its own. One that was killed may have left half a line."""
+    with suppress(FileNotFoundError), path.open("rb") as file:
+        file.seek(start)
+        for line in file:
+            with suppress(ValueError):
+                yield json.loads(line)

@@ -31,12 +31,26 @@ async def call(request: AgentRequest, meter: Meter, emit: Emit) -> AgentReply:
     with TemporaryDirectory(dir=request.session_dir) as scratch:
         agent = _AGENTS.get(request.provider, Agent)(request, Path(scratch))
         agent.prepare()
-        async with spawn(request.provider, agent.command, request.cwd, agent.env) as process:
-            resumable = await _converse(process, agent, turn, emit)
-        await agent.review(turn)
+        try:
+            async with spawn(request.provider, agent.command, request.cwd, agent.env) as process:
+                resumable = await _converse(process, agent, turn, emit)
+        finally:
+            if turn.session:
+                _review(agent, turn)
     if turn.failure is not None:
         raise turn.failure
     return AgentReply(turn.text, turn.session if resumable else None)
+
+
+def _review(agent: Agent, turn: Turn) -> None:
+    meter = turn.meter
+    try:
+        agent.review(turn)
+    except (OSError, LookupError, TypeError, AttributeError) as error:
+        # The records are the agent's own, and a new version may change them. Without them, success is not known.
+        evidence = f"wf cannot read {agent.request.provider}'s record of the session: {error!r}"
+        turn.failure, meter.tokens_unknown = turn.failure or ProviderError("unknown", evidence), True
+    meter.cost_partial = meter.cost_usd is not None and meter.tokens_unknown
 
 
 async def _converse(process: AgentProcess, agent: Agent, turn: Turn, emit: Emit) -> bool:
@@ -48,7 +62,7 @@ async def _converse(process: AgentProcess, agent: Agent, turn: Turn, emit: Emit)
         agent.before_prompt(session)
         turn.begin(session)
         try:
-            turn.end(await connection.prompt(session_id=session, prompt=[_prompt(request)]))
+            turn.end(await connection.prompt(session_id=session, prompt=[_prompt(agent)]))
         except acp.RequestError as error:
             turn.fail(error)
         return resumable
@@ -63,9 +77,8 @@ async def _converse(process: AgentProcess, agent: Agent, turn: Turn, emit: Emit)
         await connection.close()
 
 
-def _prompt(request: AgentRequest) -> acp.schema.TextContentBlock:
-    # None of the presets takes a system prompt over the protocol, so it leads the message.
-    text = "\n\n".join(part for part in (request.system_prompt, request.system_context, request.prompt) if part)
+def _prompt(agent: Agent) -> acp.schema.TextContentBlock:
+    text = "\n\n".join(part for part in (*agent.preamble, agent.request.prompt) if part)
     if text.lstrip().startswith("/"):
         text = f"Task:\n{text}"  # Agents run a leading slash as a command of their own.
     return acp.schema.TextContentBlock(type="text", text=text)

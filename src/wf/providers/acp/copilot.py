@@ -2,9 +2,11 @@
 
 from pathlib import Path
 
-from wf.providers.acp.agent import Agent, SessionLog
-from wf.providers.acp.turn import Turn
-from wf.providers.protocol import FailureClass, ProviderError
+from wf.language.plan import Json
+from wf.providers.acp.agent import Agent, json_lines
+from wf.providers.acp.turn import CUT_OFF, Turn
+from wf.providers.baselines import Totals, total
+from wf.providers.protocol import FailureClass, OutputContractError, ProviderError
 from wf.providers.statuses import class_of_status
 
 _TOOLS = {
@@ -21,6 +23,7 @@ _ERROR_TYPES: dict[str, FailureClass] = {
     "quota": "quota_exhausted",
     "rate_limit": "rate_limited",
 }
+_UNFINISHED = {"length": CUT_OFF["max_tokens"], "content_filter": CUT_OFF["refusal"]}
 
 
 class Copilot(Agent):
@@ -39,25 +42,39 @@ class Copilot(Agent):
 
     def before_prompt(self, session: str) -> None:
         home = Path(self.env.get("COPILOT_HOME") or self.home / ".copilot")
-        self._log = SessionLog(home / "session-state" / session / "events.jsonl")
+        self._log = home / "session-state" / session / "events.jsonl"
+        self._start = self._log.stat().st_size if self._log.exists() else 0
 
-    async def review(self, turn: Turn) -> None:
-        last = None
-        for event in self._log.added():
-            if event.get("type") in ("assistant.message", "session.error"):
+    def review(self, turn: Turn) -> None:
+        last, requests = None, []
+        for event in json_lines(self._log, self._start):
+            if event.get("type") == "session.usage_record":
+                requests.append(event["data"]["usage"])
+            elif event.get("type") in ("assistant.message", "session.error"):
                 last = event
-        if turn.failure is not None:
+        if requests and turn.meter.tokens is None:
+            turn.meter.tokens = total(*map(_tokens, requests))
+        if not turn.answered or turn.failure is not None:
             return
         if last is None:
-            turn.failure = ProviderError(
-                "unknown", f"{self._log.path} shows no reply. Copilot said: {turn.text[-500:]}"
-            )
-        elif last["type"] == "assistant.message":
-            turn.text = last["data"]["content"]
+            turn.failure = ProviderError("unknown", f"{self._log} shows no reply. Copilot said: {turn.text[-500:]}")
+        elif last["type"] == "session.error":
+            _fail(turn, last["data"])
+        elif requests and (reason := requests[-1].get("finishReason")) in _UNFINISHED:
+            turn.failure, turn.meter.stop_reason = OutputContractError(_UNFINISHED[reason]), reason
         else:
-            error = last["data"]
-            status = error.get("statusCode")
-            failure_class = _ERROR_TYPES.get(error.get("errorType")) or class_of_status(status or 0)
-            turn.failure = ProviderError(failure_class, f"copilot: {error.get('message')}")
-            turn.meter.stop_reason = None
-            turn.meter.tokens_unknown = failure_class == "unknown"
+            turn.text = last["data"]["content"]
+
+
+def _fail(turn: Turn, error: Json) -> None:
+    status = error.get("statusCode")
+    refusal = _ERROR_TYPES.get(error.get("errorType")) or (class_of_status(status) if status else None)
+    # A `query` error with no status is a request that got no whole reply.
+    otherwise: FailureClass = "transient" if error.get("errorType") == "query" else "unknown"
+    turn.failure = ProviderError(refusal or otherwise, f"copilot: {error.get('message')}")
+    turn.meter.stop_reason, turn.meter.tokens_unknown = None, refusal is None
+
+
+def _tokens(usage: Json) -> Totals:
+    axes = ("input", "output", "cacheRead", "cacheWrite")
+    return {axis: usage[f"{axis}Tokens"] for axis in axes if f"{axis}Tokens" in usage}

@@ -1,22 +1,34 @@
-"""OpenCode takes tool limits as configuration. Over ACP it gives only its last request's tokens, and no status."""
+"""OpenCode takes tool limits as configuration.
 
-import asyncio
+Over ACP it gives only its last request's tokens, no HTTP status, and `end_turn` for a reply that was cut off. Its
+database has all three. `opencode export` would too, but takes over a second to start.
+"""
+
 import json
+import sqlite3
 import time
-from contextlib import suppress
-from subprocess import DEVNULL
+from contextlib import closing
+from pathlib import Path
 
 from wf.language.plan import Json
 from wf.providers.acp.agent import Agent
-from wf.providers.acp.turn import Turn
+from wf.providers.acp.turn import CUT_OFF, Turn
 from wf.providers.baselines import Totals, total
-from wf.providers.protocol import ProviderError
-from wf.providers.statuses import class_of_status
+from wf.providers.protocol import OutputContractError, ProviderError
+from wf.providers.statuses import class_of_status, retry_after_ms
 
 # One permission covers every tool that changes a file.
 _TOOLS = {"Write": ("edit",), "write": ("edit",), "Agent": ("task",)}
 _CONFIG_VARIABLE = "OPENCODE_CONFIG_CONTENT"
 _LIMITED_AGENT = "wf"
+# Sub-agents work in child sessions. A fork's copies of earlier messages keep their first time.
+_MESSAGES = """
+    WITH RECURSIVE family(id) AS (
+        SELECT :session UNION SELECT session.id FROM session, family WHERE parent_id = family.id
+    )
+    SELECT session_id = :session, data FROM message
+    WHERE session_id IN family AND time_created >= :since ORDER BY time_created, id
+"""
 
 
 class OpenCode(Agent):
@@ -42,49 +54,40 @@ class OpenCode(Agent):
     def before_prompt(self, session: str) -> None:
         self._since_ms = int(time.time() * 1000)
 
-    async def review(self, turn: Turn) -> None:
-        if not turn.used_tools and turn.failure is None:
+    def review(self, turn: Turn) -> None:
+        meter, replies = turn.meter, self._replies(turn.session)
+        if not (own := [reply for is_own, reply in replies if is_own]):
+            meter.tokens_unknown = True
             return
-        meter = turn.meter
-        meter.tokens_unknown = True
-        if not (replies := await self._replies(turn.session)):
+        meter.tokens = total(*(_tokens(reply["tokens"]) for _, reply in replies))
+        meter.cost_usd = round(sum(reply["cost"] for _, reply in replies), 12)
+        if not turn.answered:
             return
-        error = replies[-1]["info"].get("error") or {}
-        status = error.get("data", {}).get("statusCode")
-        delegated = any(part.get("tool") == "task" for reply in replies for part in reply["parts"])
-        meter.tokens = total(*(_tokens(reply["info"]["tokens"]) for reply in replies))
-        meter.tokens_unknown = delegated or (bool(error) and not status)
-        meter.cost_partial = meter.cost_usd is not None and meter.tokens_unknown
-        if status and isinstance(turn.failure, ProviderError):
-            wait = str(error["data"].get("responseHeaders", {}).get("retry-after", ""))
-            retry_after_ms = int(wait) * 1000 if wait.isdecimal() else None
-            turn.failure = ProviderError(class_of_status(status), turn.failure.evidence, retry_after_ms)
+        error = own[-1].get("error", {}).get("data", {})
+        status = error.get("statusCode")
+        meter.tokens_unknown = any(not reply.get("finish") and not _refused(reply) for _, reply in replies)
+        if isinstance(turn.failure, ProviderError):
+            if status or error.get("isRetryable"):
+                failure_class = class_of_status(status) if _refused(own[-1]) else "transient"
+                wait = retry_after_ms(error.get("responseHeaders", {}))
+                turn.failure = ProviderError(failure_class, turn.failure.evidence, wait)
+        elif own[-1].get("finish") == "length":
+            turn.failure, meter.stop_reason = OutputContractError(CUT_OFF["max_tokens"]), "max_tokens"
 
-    async def _replies(self, session: str) -> list[Json]:
-        """The model's replies to this prompt, from `opencode export`; none if that fails."""
-        program = self.command[: self.command.index("acp")] if "acp" in self.command else self.command[:1]
-        with (self.scratch / "export.json").open("w+b") as file:
-            process = await asyncio.create_subprocess_exec(
-                *program,
-                "export",
-                session,
-                cwd=self.request.cwd,
-                env=self.env,
-                stdin=DEVNULL,
-                stdout=file,
-                stderr=DEVNULL,
-            )
-            try:
-                await process.wait()
-            finally:
-                with suppress(ProcessLookupError):
-                    process.kill()
-            file.seek(0)
-            try:
-                replies = [each for each in json.load(file)["messages"] if each["info"]["role"] == "assistant"]
-                return [reply for reply in replies if reply["info"]["time"]["created"] >= self._since_ms]
-            except (ValueError, KeyError):
-                return []
+    def _replies(self, session: str) -> list[tuple[bool, Json]]:
+        """The model's replies to this prompt, and whether each is the main agent's. None if they cannot be read."""
+        data = Path(self.env.get("XDG_DATA_HOME") or self.home / ".local/share", "opencode")
+        database = (data / (self.env.get("OPENCODE_DB") or "opencode.db")).absolute()
+        try:
+            with closing(sqlite3.connect(f"{database.as_uri()}?mode=ro", uri=True, timeout=1)) as connection:
+                rows = connection.execute(_MESSAGES, {"session": session, "since": self._since_ms})
+                return [(own, reply) for own, text in rows if (reply := json.loads(text))["role"] == "assistant"]
+        except (sqlite3.Error, ValueError):
+            return []
+
+
+def _refused(reply: Json) -> bool:
+    return bool(reply.get("error", {}).get("data", {}).get("statusCode", 0) >= 400)
 
 
 def _tokens(counts: Json) -> Totals:

@@ -1,66 +1,88 @@
 """Pi speaks ACP through `pi-acp`, which passes on neither options, usage nor failures.
 
-Options go in a script that stands in for `pi`. The rest is read from Pi's own session file.
+Options go in a script that stands in for `pi`. An extension notes where Pi's session file is and how a request failed.
 """
 
-import json
 import shlex
 from pathlib import Path
 
 from wf.language.plan import Json
-from wf.providers.acp.agent import Agent, SessionLog
-from wf.providers.acp.turn import Turn
+from wf.providers.acp.agent import Agent, json_lines
+from wf.providers.acp.turn import CUT_OFF, Turn
 from wf.providers.baselines import total
 from wf.providers.protocol import Meter, OutputContractError, ProviderError
+from wf.providers.statuses import class_of_status, retry_after_ms
 
 _TOOLS = {"Glob": ("find",)}
 _COMMAND_VARIABLE = "PI_ACP_PI_COMMAND"
+_EXTENSION = Path(__file__).with_name("pi_extension.mjs")
+# pi-acp would wait for ever on a Pi that died, so the script takes it along.
+_SCRIPT = '#!/bin/sh\n{command} "$@" || {{ status=$?; kill -KILL $PPID; exit $status; }}\n'
 
 
 class Pi(Agent):
     def prepare(self) -> None:
+        self._notes = self.scratch / "notes.jsonl"
+        program = self.env.get(_COMMAND_VARIABLE, "pi")
+        words = [program, *self._extension_flags(), *self._tool_flags(), *self._prompt_flags()]
+        script = self.scratch / "pi"
+        script.write_text(_SCRIPT.format(command=shlex.join(words)), encoding="utf-8")
+        script.chmod(0o700)
+        self.env |= {_COMMAND_VARIABLE: str(script), "WF_PI_NOTES": str(self._notes)}
+
+    def review(self, turn: Turn) -> None:
+        notes = list(json_lines(self._notes))
+        last = None
+        for entry in json_lines(Path(notes[0]["file"]), notes[0]["start"]) if notes else ():
+            message = entry.get("message") or entry
+            if message.get("usage"):
+                _count(turn.meter, message)
+            if message.get("role") == "assistant":
+                last = message
+        if not turn.answered or turn.failure is not None:
+            return
+        if last is None:
+            turn.failure = ProviderError("unknown", f"Pi recorded no reply. It said: {turn.text[-500:]}")
+            return
+        turn.text = "".join(part["text"] for part in last["content"] if part["type"] == "text")
+        turn.meter.stop_reason = reason = last["stopReason"]
+        if reason == "length":
+            turn.failure = OutputContractError(CUT_OFF["max_tokens"])
+        elif reason in ("error", "aborted"):
+            turn.failure = _failure(notes[-1].get("failure", {}), f"pi: {last.get('errorMessage') or reason}")
+
+    def _extension_flags(self) -> list[str]:
+        given = {**self.request.settings, **self.request.options.get("pi", {})}
+        flags = ["--extension", str(_EXTENSION)]
+        if given.get("enableExtensions") is False:
+            return [*flags, "--no-extensions"]
+        chosen = {name: value for name, value in given.get("extensionFlags", {}).items() if value is not False}
+        return flags + [f"--{name}" if value is True else f"--{name}={value}" for name, value in chosen.items()]
+
+    def _tool_flags(self) -> list[str]:
         allowed, denied = self.tool_lists(_TOOLS)
         flags = ["--exclude-tools", ",".join(denied)] if denied else []
         if allowed is not None:
             flags += ["--tools", ",".join(allowed)] if allowed else ["--no-tools"]
             # Pi keeps its MCP tools unless the list names one.
             flags += [] if any(name.startswith("mcp__") for name in allowed) else ["--no-mcp"]
-        if flags:
-            script = self.scratch / "pi"
-            words = shlex.join([self.env.get(_COMMAND_VARIABLE, "pi"), *flags])
-            script.write_text(f'#!/bin/sh\nexec {words} "$@"\n', encoding="utf-8")
-            script.chmod(0o700)
-            self.env[_COMMAND_VARIABLE] = str(script)
+        return flags
 
-    def before_prompt(self, session: str) -> None:
-        index = self.home / ".pi/pi-acp/session-map.json"
-        try:
-            self._log = SessionLog(Path(json.loads(index.read_bytes())["sessions"][session]["sessionFile"]))
-        except (OSError, ValueError, KeyError) as error:
-            # Every pi-acp process rewrites the index, so one that started alongside may have displaced the entry.
-            raise ProviderError("transient", f"{index} does not say where Pi keeps this session") from error
+    def _prompt_flags(self) -> list[str]:
+        self.preamble = ()
+        texts = {"system-prompt": self.request.system_prompt, "append-system-prompt": self.request.system_context}
+        flags = []
+        for name, text in texts.items():
+            if text:
+                (self.scratch / name).write_text(text, encoding="utf-8")
+                flags += [f"--{name}", str(self.scratch / name)]
+        return flags
 
-    async def review(self, turn: Turn) -> None:
-        last = None
-        for entry in self._log.added():
-            message = entry.get("message") or entry
-            if message.get("usage"):
-                _count(turn.meter, message)
-            if message.get("role") == "assistant":
-                last = message
-        if turn.failure is not None:
-            return
-        if last is None:
-            turn.failure = ProviderError("unknown", f"{self._log.path} shows no reply. Pi said: {turn.text[-500:]}")
-            return
-        turn.text = "".join(part["text"] for part in last["content"] if part["type"] == "text")
-        turn.meter.model = last.get("responseModel") or last.get("model")
-        turn.meter.stop_reason = reason = last["stopReason"]
-        if reason == "length":
-            turn.failure = OutputContractError("the reply was cut off at the token limit")
-        elif reason in ("error", "aborted"):
-            # Pi gives the cause in words only, and has already retried what it judged worth retrying.
-            turn.failure = ProviderError("unknown", f"pi: {last.get('errorMessage') or reason}")
+
+def _failure(noted: Json, evidence: str) -> ProviderError:
+    if noted.get("status", 0) >= 400:
+        return ProviderError(class_of_status(noted["status"]), evidence, retry_after_ms(noted["headers"]))
+    return ProviderError("transient" if noted.get("retryable") else "unknown", evidence)
 
 
 def _count(meter: Meter, message: Json) -> None:
@@ -68,6 +90,8 @@ def _count(meter: Meter, message: Json) -> None:
     cache = {"cacheRead": usage["cacheRead"], "cacheWrite": usage["cacheWrite"]}
     tokens = {"input": usage["input"] + sum(cache.values()), "output": usage["output"]} | cache
     meter.tokens = total(meter.tokens or {}, tokens)
-    meter.cost_usd = (meter.cost_usd or 0) + usage["cost"]["total"]
+    meter.cost_usd = round((meter.cost_usd or 0) + usage["cost"]["total"], 12)
+    if tokens["input"]:
+        meter.model = message.get("responseModel") or message.get("model") or meter.model
     if message.get("stopReason") in ("error", "aborted") and (message["content"] or tokens["input"]):
-        meter.tokens_unknown = meter.cost_partial = True
+        meter.tokens_unknown = True

@@ -11,7 +11,7 @@ from wf.providers.protocol import AgentRequest, Emit, FailureClass, Meter, Outpu
 from wf.providers.statuses import class_of_status
 
 _AUTH_REQUIRED = -32000
-_CUT_OFF = {
+CUT_OFF = {
     "max_tokens": "the reply was cut off at the token limit",
     "max_turn_requests": "the agent ran out of turns",
     "refusal": "the model refused the request",
@@ -26,9 +26,11 @@ class Turn:
         self.meter = meter
         self.session = ""
         self.failure: Exception | None = None
-        self.used_tools = False
+        self.answered = False
+        """Whether the agent responded to the prompt, with a result or an error."""
+        self.spoke_since_usage = False
         self._baseline = read_baseline(request)
-        self._heard = False
+        self._heard = self._started_over = False
         self._chunks: list[str] = []
         self._message_id: str | None = None
         self._unannounced: dict[str, events.Event] = {}
@@ -48,17 +50,19 @@ class Turn:
         self.meter.called = self.meter.tokens_unknown = True
 
     def end(self, response: schema.PromptResponse) -> None:
+        self.answered = True
         self.meter.stop_reason = response.stop_reason
         if response.usage is not None:
             self.meter.tokens = _tokens(response.usage)
         if response.stop_reason == "cancelled":
             self.failure = ProviderError("transient", f"{self._request.provider} cancelled its own turn")
             return
-        self.meter.tokens_unknown = False
-        if response.stop_reason in _CUT_OFF:
-            self.failure = OutputContractError(_CUT_OFF[response.stop_reason])
+        self.meter.tokens_unknown = self._started_over
+        if response.stop_reason in CUT_OFF:
+            self.failure = OutputContractError(CUT_OFF[response.stop_reason])
 
     def fail(self, error: acp.RequestError) -> None:
+        self.answered = True
         self.failure = failure = failure_of(self._request.provider, error, "unknown")
         self.meter.tokens_unknown = self._heard or failure.failure_class in ("transient", "unknown")
 
@@ -85,22 +89,27 @@ class Turn:
             case "agent_message_chunk" if update.content.type == "text":
                 if update.message_id not in (None, self._message_id):
                     self._chunks, self._message_id = [], update.message_id
-                self._heard = True
+                self._heard = self.spoke_since_usage = True
                 self._chunks.append(update.content.text)
                 self._emit(events.message_chunk(update.content.text))
+            case "agent_thought_chunk" if (update.field_meta or {}).get("retry"):
+                # Gemini CLI asks again after a broken stream, and leaves the broken one out of its count.
+                self._chunks, self._started_over = [], True
             case "agent_thought_chunk" if update.content.type == "text":
                 self._heard = True
                 self._emit(events.thought_chunk(update.content.text))
             case "tool_call":
-                self._heard = self.used_tools = True
+                self._heard = True
                 self._chunks = []
                 name = update.name or update.kind or "tool"
                 self._unannounced[update.tool_call_id] = events.tool_call(update.tool_call_id, name)
                 self._tool_changed(update)
             case "tool_call_update":
                 self._tool_changed(update)
-            case "usage_update" if update.cost is not None and update.cost.currency == "USD":
-                self._priced({"cost": update.cost.amount})
+            case "usage_update":
+                self.spoke_since_usage = False
+                if update.cost is not None and update.cost.currency == "USD":
+                    self._priced({"cost": update.cost.amount})
 
     def _tool_changed(self, update: schema.ToolCall | schema.ToolCallUpdate) -> None:
         # Some agents announce a call before they know its input, so it is recorded at its first change.

@@ -1,16 +1,14 @@
 """Classes a failed request by its status, error type and error code, never by its wording."""
 
-import math
 import ssl
-import time
-from collections.abc import Callable, Iterator, Mapping
-from email.utils import parsedate_to_datetime
+from collections.abc import Iterator, Mapping
 
 import httpx2
 from anthropic import APIStatusError
 
 from wf.language.plan import NOTHING, Json
 from wf.providers.protocol import FailureClass, ProviderError
+from wf.providers.statuses import retry_after_ms
 
 _BY_TYPE: Mapping[str, FailureClass] = {
     "authentication_error": "auth",
@@ -48,7 +46,7 @@ class ApiError(ProviderError):
         evidence = f"{where} {kind}: {str(error.get('message') or 'no detail given')[:1000]}"
         if request_id := headers.get("request-id"):
             evidence += f" (request {request_id})"
-        super().__init__(_classify(status, kind, error.get("details")), evidence, _retry_after_ms(headers))
+        super().__init__(_classify(status, kind, error.get("details")), evidence, retry_after_ms(headers))
         self.model_unavailable = self.failure_class == "overloaded" or kind == "not_found_error"
 
     @classmethod
@@ -83,18 +81,3 @@ def _classify(status: int | None, kind: str, details: Json) -> FailureClass:
     if status is None or kind == "overloaded_error":
         return _BY_TYPE.get(kind, "transient")
     return _BY_STATUS.get(status, "transient" if status >= 500 else "misconfigured")
-
-
-def _retry_after_ms(headers: Mapping[str, str]) -> int | None:
-    value = headers.get("retry-after", "")
-    readers: tuple[Callable[[], float], ...] = (
-        lambda: float(headers.get("retry-after-ms", "")),
-        lambda: float(value) * 1000,
-        lambda: (parsedate_to_datetime(value).timestamp() - time.time()) * 1000,
-    )
-    for read in readers:
-        try:
-            return max(0, math.ceil(read()))
-        except (ValueError, OverflowError):
-            continue
-    return None
