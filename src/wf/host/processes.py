@@ -28,6 +28,9 @@ class Guardian:
 
     def watch(self, mark: str) -> "Ward":
         """Open a ward for the attempt with this id."""
+        # Blanks separate the words of the ledger, and commas the marks of nested attempts.
+        if mark.split() != [mark] or "," in mark:
+            raise ValueError(f"an attempt's mark must be one word without a comma, not {mark!r}")
         with self._lock:
             self._ledger = self._ledger or Ledger()
             if self._process is None or self._process.poll() is not None:

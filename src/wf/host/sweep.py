@@ -50,7 +50,13 @@ class Census:
 
     def __init__(self, claims: Collection[Claim]) -> None:
         self.by_pid = {process.pid: process for process in process_table.all_processes()}
-        self.by_pid.pop(os.getpid(), None)
+        # Whatever a claim says, init, this process and its ancestors are not an attempt's, nor are their sessions.
+        # Session 0 holds the kernel's threads, and often init and all that a container's host started.
+        self.spared_sessions = {0, 1, os.getsid(0)}
+        for pid in (os.getpid(), 1, 0):
+            while spared := self.by_pid.pop(pid, None):
+                self.spared_sessions.add(spared.session)
+                pid = spared.parent
         self.by_parent: defaultdict[int, list[ProcessInfo]] = defaultdict(list)
         self.by_session: defaultdict[int, list[ProcessInfo]] = defaultdict(list)
         self.by_trace: defaultdict[str | int | FileId | None, list[ProcessInfo]] = defaultdict(list)
@@ -67,7 +73,7 @@ class Census:
 def _traces(pid: int, outputs: set[FileId]) -> list[str | int | FileId | None]:
     tag = process_table.read_tag(pid)
     if marks := process_table.read_variable(pid, MARKS_VARIABLE):
-        return [tag, *marks.split(",")]
+        return [tag, *filter(None, marks.split(","))]
     # Only an unmarked process is judged by its files: a marked one may be an earlier attempt's, sharing the log.
     return [tag, *process_table.inherited_outputs(pid, outputs)] if outputs else [tag]
 
@@ -107,7 +113,7 @@ class Sweep:
                 continue
             found[process.pid] = process
             queue += census.by_parent.get(process.pid, ())
-            if process.session == process.pid and process.session != os.getsid(0):
+            if process.session == process.pid and process.session not in census.spared_sessions:
                 self._sessions[process.pid] = process.started
                 queue += census.by_session[process.session]
         self._known = {(process.pid, process.started) for process in found.values()}
@@ -120,8 +126,9 @@ class Sweep:
         seeds = [process for process in traced if process.started >= since - _TICK_SLACK]
         for session, started_by in list(self._sessions.items()):
             leader = census.by_pid.get(session)
-            if leader and leader.started > started_by + _TICK_SLACK:
-                del self._sessions[session]  # The pid has been reused.
+            is_reused = leader is not None and leader.started > started_by + _TICK_SLACK
+            if is_reused or session in census.spared_sessions:
+                del self._sessions[session]
             else:
                 seeds += census.by_session.get(session, ())
         for pid, started in self._known:

@@ -64,7 +64,7 @@ async def start_window(
         link = await server.accept()
         ward.adopt(pid)
         status = asyncio.create_task(_follow(ward, server, link, json.dumps(job).encode() + b"\n", stderr))
-        status.add_done_callback(lambda task: task.cancelled() or ward.disown(pid))
+        status.add_done_callback(lambda task: None if task.cancelled() else ward.disown(pid))
     except BaseException:
         server.stop()
         raise
