@@ -14,7 +14,7 @@ from wf.host.git import find_root, git_folders, read_line
 
 def check_copy_files(names: Sequence[str]) -> None:
     for name in names:
-        if os.path.isabs(name) or os.path.normpath(name).split(os.sep)[0] in (".", "..", ".git"):
+        if "\0" in name or os.path.isabs(name) or os.path.normpath(name).split(os.sep)[0] in (".", "..", ".git"):
             raise RefusedError("bad_copy_file", f"worktree.copyFiles: {name!r} is not a path inside the checkout")
 
 

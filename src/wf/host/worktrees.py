@@ -155,7 +155,17 @@ def remove_worktree(workspace: Workspace, force: bool) -> None:
     with repository_lock(workspace.repository):
         if not force and os.path.lexists(workspace.path) and (work := _work_at_risk(workspace)):
             raise WfError("unlanded_work", f"the worktree {workspace.path} holds {work}; --force removes it anyway")
+        _keep_detached_commits(workspace)
         _discard(workspace)
+
+
+def _keep_detached_commits(workspace: Workspace) -> None:
+    """Commits that only the worktree's HEAD leads to get a branch of their own, named after the run's."""
+    head = commit_of(workspace.path, "HEAD") if is_present(workspace) else None
+    if head is None or head == workspace.base_sha:
+        return
+    if git(workspace.repository, "rev-list", "-1", head, "--not", "--branches", "--remotes", "--tags", "--"):
+        git(workspace.repository, "branch", "--no-track", f"{workspace.branch}-{head[:12]}", head)
 
 
 def _work_at_risk(workspace: Workspace) -> str | None:
