@@ -111,7 +111,8 @@ def _check_committable(workspace: Workspace) -> None:
     records = git_paths(path, "status", "--porcelain=v2", "-z", "--no-renames", "-uno", "--ignore-submodules=none")
     if unmerged := [record.split(" ", 10)[-1] for record in records if record.startswith("u ")]:
         raise WfError("merge_conflict", f"the worktree {path} has unresolved conflicts in {_listed(unmerged)}")
-    if inner := [fields[8] for fields in (record.split(" ", 8) for record in records) if fields[2][2:] != ".."]:
+    changed = [record.split(" ", 8) for record in records if record.startswith("1 ")]  # Settings can add headers.
+    if inner := [fields[8] for fields in changed if fields[2][2:] != ".."]:
         raise WfError("dirty_submodule", f"commit the changes inside the submodule {_listed(inner)} of {path} first")
     if commit_of(path, HEADS + branch) and not is_ancestor(path, HEADS + branch, "HEAD"):
         raise WfError("worktree_moved", f"the worktree {path} has left its branch {branch}; switch it back first")
