@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import asyncio
+import os
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from wf.engine.budget import admit_work
@@ -16,6 +18,7 @@ from wf.engine.scope import Scope
 from wf.engine.spending import unreported_spend
 from wf.language.plan import Node
 from wf.records.clock import epoch_seconds, now
+from wf.records.events import GROUPS
 from wf.records.history import Entry
 from wf.records.measurements import NO_SPEND
 from wf.records.serializer import execution_row
@@ -24,8 +27,6 @@ from wf.store.ids import new_id
 if TYPE_CHECKING:
     from wf.engine.nodes.kind import Kind
     from wf.host.processes import Ward
-
-GROUPS = ("node", "invocation", "attempt", "binding", "timing", "spend", "accounting")
 
 
 class Attempt:
@@ -38,6 +39,8 @@ class Attempt:
         self.starting_spend: Mapping[str, Any] = NO_SPEND
         self.spend: Mapping[str, Any] | None = None
         """Set by a kind that measures its own; otherwise it is summed from the log."""
+        self.prepared: Any = None
+        """What the kind's `prepare` leaves for its `perform`."""
         self.diagnostics: dict[str, Any] = {}
         self.session_id: str | None = None
         self.pause_point = "wait"
@@ -46,11 +49,12 @@ class Attempt:
         self.streams: tuple[str, ...] = ()
         """The files that its running command writes to."""
         self.commands_run = self.events_seen = 0
+        self.scratch_files: list[str] = []
         self.deadline: float | None = None
+        """When `timeout` runs out, in seconds since the epoch."""
         self.alarm: asyncio.Timeout | None = None
         self.verdict: Output | NodeError | None = None
         self._ward: Ward | None = None
-        self._began = time.monotonic()
         earlier = scope.entry(node.id)
         self.record: dict[str, Any] = {}
         self.state = "new"
@@ -89,11 +93,15 @@ class Attempt:
         if self.state == "suspended" and not self.kind.uses_checkout:
             self._write_start(None)
 
-    def suspend(self, point: str) -> None:
+    def note_pause(self, point: str) -> None:
+        """Say what this node, and the containers around it, will be suspended at if nothing else is left to do."""
         container: Attempt | None = self
         while container is not None:
             container.pause_point = point
             container = container.scope.container
+
+    def suspend(self, point: str) -> None:
+        self.note_pause(point)
         if self.state == "started":
             self._write({"status": "suspended", "point": self.kind.pause_point or point}, self.record["spend"])
 
@@ -135,6 +143,9 @@ class Attempt:
         if self._ward is not None:
             self._ward.release()
             self._ward = None
+        while self.scratch_files:
+            with suppress(OSError):
+                os.unlink(self.scratch_files.pop())
 
     def _mint(self, sample: dict[str, Any] | None) -> None:
         moment = now()
@@ -153,21 +164,21 @@ class Attempt:
             "node": self.kind.identify(self.node),
             "invocation": invocation,
             "attempt": attempt,
-            "binding": self.binding,
+            "binding": dict(self.binding),
             "timing": timing,
             "spend": self.starting_spend,
             "accounting": self.kind.accounting,
         }
         self.spend, self.session_id, self.verdict, self.shown = None, None, None, {}
         self.commands_run = self.events_seen = 0
-        self._began = time.monotonic()
 
     def _write_start(self, sample: dict[str, Any] | None) -> None:
+        self.run.unpause()
         if self.scope.container is not None:
             self.scope.container.wake()
         self.release_processes()
         self._mint(sample)
-        self.deadline = self._began + self.node.timeout_ms / 1000 if self.node.timeout_ms else None
+        self.deadline = time.time() + self.node.timeout_ms / 1000 if self.node.timeout_ms else None
         self._write({"status": "started"}, self.starting_spend)
 
     def _finish(self, lifecycle: dict[str, Any], **more: Any) -> None:

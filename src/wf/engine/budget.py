@@ -22,22 +22,26 @@ def publish_budget(run: Run) -> None:
     limits = {key: value for key, value in budget._asdict().items() if value is not None} if budget else {}
     if "max_duration_ms" in limits:
         limits["deadline"] = time.time() + limits["max_duration_ms"] / 1000 - run.history.driven_seconds
-    run.journal.change.budget = limits
+    run.journal.change.budget = limits and {**limits, "run_id": run.id}
     ancestors = run.launch.ancestors
     run.is_budgeted = bool(limits or (ancestors and run.store.runs.budgets(ancestors)))
 
 
 def admit_work(run: Run) -> None:
     """Charge one unit of work, or refuse it. The caller commits its start before it yields, which keeps units exact."""
-    if run.history.budget_refusal:
-        raise NodeError("fatal", run.history.budget_refusal)
+    fail_if_refused(run)
     for limits, used in _budgets(run):
         for key, amount in zip(("max_work_units", "max_tokens", "max_spend_usd"), used, strict=True):
             if key in limits and amount >= limits[key]:
-                refuse(run, f"{key} is {limits[key]:g}, and {amount:g} is used")
+                _refuse(run, limits, f"{key} is {limits[key]:g}, and {amount:g} is used")
         if time.time() >= limits.get("deadline", float("inf")):
-            refuse(run, f"max_duration of {limits['max_duration_ms'] / 1000:g} s has passed")
+            _refuse(run, limits, f"max_duration of {limits['max_duration_ms'] / 1000:g} s has passed")
     run.journal.charge(Usage(work_units=1))
+
+
+def fail_if_refused(run: Run) -> None:
+    if run.history.budget_refusal:
+        raise NodeError("fatal", run.history.budget_refusal["error"])
 
 
 def charge_call(run: Run, tokens: Mapping[str, float] | None, spend: Mapping[str, Any]) -> None:
@@ -50,20 +54,22 @@ def charge_call(run: Run, tokens: Mapping[str, float] | None, spend: Mapping[str
 def require_priced(run: Run, spend: Mapping[str, Any]) -> None:
     """A spending limit cannot hold once a finished call has no cost, so no further work is admitted."""
     unpriced = is_unpriced(spend) or "value" not in spend["costUsd"]
-    if unpriced and any("max_spend_usd" in limits for limits, _ in _budgets(run)):
-        note_refusal(run, f"{REFUSED}: max_spend_usd is set, and the provider did not report what a call cost.")
+    for limits, _ in _budgets(run) if unpriced else ():
+        if "max_spend_usd" in limits:
+            error = f"{REFUSED}: max_spend_usd is set, and the provider did not report what a call cost."
+            note_refusal(run, limits["run_id"], error)
 
 
-def refuse(run: Run, reason: str) -> NoReturn:
+def _refuse(run: Run, limits: Mapping[str, Any], reason: str) -> NoReturn:
     error = f"{REFUSED}: {reason}. Raise the budget in the workflow, then `wf resume RUN --reload`."
-    note_refusal(run, error)
+    note_refusal(run, limits["run_id"], error)
     raise NodeError("fatal", error)
 
 
-def note_refusal(run: Run, error: str) -> None:
+def note_refusal(run: Run, budget_of: str, error: str) -> None:
     """From here on the run can only fail, whatever `allow_failure` or a join would forgive."""
     if not run.history.budget_refusal:
-        run.journal.add("run_budget_refused", None, {"error": error})
+        run.journal.add("run_budget_refused", None, {"error": error, "budget_of": budget_of})
 
 
 def _budgets(run: Run) -> list[tuple[dict[str, Any], Usage]]:

@@ -16,10 +16,9 @@ T = TypeVar("T")
 
 
 class Activity:
-    def __init__(self, on_idle: Callable[[], None], on_busy: Callable[[], None]) -> None:
+    def __init__(self, on_idle: Callable[[], None]) -> None:
         self.tokens = 1
         self._on_idle = on_idle
-        self._on_busy = on_busy
         self._parked: dict[str, asyncio.Future[Any]] = {}
 
     def rest(self) -> None:
@@ -40,8 +39,6 @@ class Activity:
         future = self._parked.pop(key, None)
         if future is not None and not future.done():
             self.tokens += 1
-            if self.tokens == 1:
-                self._on_busy()
             future.set_result(value)
 
 

@@ -7,8 +7,13 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from wf.host.folders import project_key, run_folders
-from wf.language.plan import Agent, Json, Plan
+from wf.errors import WfError
+from wf.host.folders import project_key, run_folders, sources_folder
+from wf.language.compiler import Compiled, Overrides, compile_frozen
+from wf.language.models import resolve_model
+from wf.language.places import Places
+from wf.language.plan import Agent, Json, ModelBinding, Plan
+from wf.providers.catalog import capabilities
 from wf.records.clock import now
 from wf.records.events import SCHEMA_VERSION
 from wf.store.rows import RunRow
@@ -38,15 +43,40 @@ class Launch(NamedTuple):
     callers: Sequence[str] = ()
     """The ancestors' workflow files."""
     parent_pass: int = 0
-    """The parent's pass that last started or resumed this run."""
+    """The parent's pass that last drove this run."""
+    parent_source: str | None = None
+    """The parent's source when this run's was looked up. A difference means that the parent has been reloaded."""
 
     @classmethod
     def load(cls, store: Store, run_id: str) -> Launch:
         stored = store.runs.launch(run_id)
         return cls(**{key: value for key, value in stored.items() if key in cls._fields})
 
+    @property
+    def plan_key(self) -> tuple[str, str | None, str | None]:
+        return self.source, self.provider, self.model
+
     def session_name(self, workflow: str, node_id: str) -> str:
         return json.dumps([self.project, workflow, node_id, self.conversation])
+
+
+def frozen_plan(launch: Launch, home: str) -> Compiled:
+    places = Places(launch.cwd, launch.project, home)
+    folder = f"{sources_folder(home)}/{launch.source}"
+    return compile_frozen(folder, places, capabilities, Overrides(launch.provider, launch.model))
+
+
+def default_binding(plan: Plan, launch: Launch) -> ModelBinding | None:
+    """What an agent runs on unless it says otherwise. None if that depends on an input which the run lacks."""
+    try:
+        return resolve_model(plan.model, plan, capabilities, launch.inputs.__getitem__)
+    except (KeyError, WfError):
+        return None
+
+
+def worktree_base(plan: Plan, base_branch: str | None) -> str | None:
+    """What a worktree is cut from unless `--base` says; None stands for the current HEAD."""
+    return base_branch if plan.dialect == "archon" else None
 
 
 def terminal_graph(plan: Plan) -> dict[str, Any]:
@@ -65,7 +95,7 @@ def create_run(
     creator: Mapping[str, Any] | None,
     parent_invocation: str | None = None,
 ) -> RunRow:
-    """Add a pending run. `creator` stands as its owner until the first claim, so a run never driven shows as abandoned."""
+    """Add a pending run. `creator` stands as its owner until the first claim, so one never driven reads as dead."""
     project = project_key(launch.project)
     root_id = launch.ancestors[-1] if launch.ancestors else run_id
     document = {

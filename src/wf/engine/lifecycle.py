@@ -30,7 +30,7 @@ async def run_node(attempt: Attempt) -> None:
 
 async def _try_once(attempt: Attempt) -> NodeError | None:
     run = attempt.run
-    async with run.seat(attempt.node.read_only) if attempt.kind.is_work else nullcontext():
+    async with await run.seat(attempt.node.read_only) if attempt.kind.is_work else nullcontext():
         run.attempts[attempt] = None
         try:
             await _work(attempt)

@@ -15,6 +15,9 @@ if TYPE_CHECKING:
 class Observer:
     """Ignores everything; a front end overrides what it shows."""
 
+    asks_questions = False
+    """Whether a person is there to answer, so that a run with an open question should not sit out its timers."""
+
     def driving(self, row: RunRow, plan: Plan, checkout: str, provider: str | None) -> None:
         """A run, or a child run, is about to work through its graph."""
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import chain
 from typing import Any, NamedTuple
 
+from wf.engine.failures import NodeError
 from wf.errors import WfError
 from wf.host.folders import RunFolders
 from wf.language.plan import FieldPaths, Json
@@ -19,6 +20,7 @@ from wf.store.ids import new_id
 ABSENT: Any = object()
 """No structured value. JSON's null is a real one."""
 CHUNK_BYTES = 1 << 20
+OUTPUT_LIMIT = 256 << 20
 
 
 class Output(NamedTuple):
@@ -66,6 +68,10 @@ class Output(NamedTuple):
 
 
 EMPTY = Output("")
+
+
+def too_much_output() -> NodeError:
+    return NodeError("output_contract", "The output is over the limit of 256 MiB. Write it to $ARTIFACTS_DIR instead.")
 
 
 def json_output(value: Json, paths: FieldPaths | None = None) -> Output:
@@ -122,7 +128,7 @@ def _write_spill(spill: str, chunks: Iterable[bytes]) -> tuple[int, str]:
                 digest.update(chunk)
                 file.write(chunk)
             file.flush()
-        except OSError:
+        except BaseException:
             os.unlink(spill)
             raise
         return file.tell(), digest.hexdigest()

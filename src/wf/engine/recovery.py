@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from wf.engine.attempt import GROUPS, timing_until_now
+from wf.engine.attempt import timing_until_now
 from wf.engine.failures import NodeError
 from wf.engine.retries import Wait
 from wf.engine.run import Run
 from wf.engine.spending import unreported_spend
 from wf.host.processes import end_marked
+from wf.records.events import GROUPS
 from wf.records.history import OPEN, TAKEOVER, Entry, inner_prefix
 from wf.records.measurements import unavailable
 from wf.records.serializer import execution_row
@@ -40,14 +41,14 @@ def close_started(run: Run, error: NodeError) -> None:
         _close(run, entry, error, tokens_lost=_was_calling_a_provider(entry))
 
 
-async def close_for_good(run: Run, entries: Iterable[Entry], error: NodeError) -> None:
+async def close_for_good(run: Run, entries: Iterable[Entry], error: NodeError, reason: str) -> None:
     """Fail these nodes if they are open, pauses included, and cancel their child runs."""
     for entry in _innermost_first(each for each in entries if each.is_unfinished):
         calls_children = entry.data["node"]["kind"] == "workflow"
         children = run.store.runs.started_by(entry.invocation_id) if calls_children else []
         unfinished = [child_id for child_id, status, _ in children if status not in ENDED]
         for child_id in unfinished:
-            await run.driver.cancel_child(run, child_id, error.message)
+            await run.driver.cancel_child(child_id, reason)
         if entry.progress.pause is not None:
             run.journal.change.pauses[entry.progress.pause["occurrence"]] = None
         # A `cancel` node has done its job: it keeps its start row, and gets no other.
@@ -61,8 +62,8 @@ async def discard(run: Run, entry: Entry) -> None:
     if entry.data["accounting"] != "node":
         prefix = inner_prefix(entry.path, entry.data)
         inside = [each for each in run.history.entries.values() if each.path.startswith(prefix)]
-    error = NodeError("cancelled", "Given up, because what it was started with has changed.")
-    await close_for_good(run, [entry, *inside], error)
+    reason = "what it was started with has changed"
+    await close_for_good(run, [entry, *inside], NodeError("cancelled", f"Given up, because {reason}."), reason)
 
 
 def _innermost_first(entries: Iterable[Entry]) -> list[Entry]:

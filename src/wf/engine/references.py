@@ -53,7 +53,7 @@ def unresolved(ref: Ref, problem: str) -> NodeError:
 
 class Reader:
     def __init__(
-        self, scope: Scope, frames: tuple[Frame, ...] = (), variables: Mapping[str, str] = NOTHING, strict: bool = False
+        self, scope: Scope, frames: tuple[Frame, ...] = (), variables: Mapping[str, Any] = NOTHING, strict: bool = False
     ) -> None:
         """`strict` refuses to read a node that did not complete as empty text."""
         self.scope, self.frames, self.strict = scope, frames, strict
@@ -104,10 +104,10 @@ class Reader:
             return self.scope.inputs
         return {**self.scope.inputs, **{name: self.input(name) for frame in self.frames for name in frame}}
 
-    def _variable(self, ref: VariableRef) -> str:
+    def _variable(self, ref: VariableRef) -> Value:
         run = self.scope.run
         if ref.name == "TYPED_ARTIFACTS_FILE":
-            return run.typed_artifacts.snapshot_file(run.folders.node_logs)
+            return run.typed_artifacts_file()
         if ref.name == "BASE_BRANCH" and not run.launch.base_branch:
             raise unresolved(ref, "no base branch is known. Pass --base, or set worktree.baseBranch in the config")
         return self.variables[ref.name] if ref.name in self.variables else run.variables[ref.name]

@@ -7,6 +7,7 @@ import math
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from wf.engine.checkout_claim import CheckoutClaim
 from wf.engine.crew import Activity
 from wf.engine.failures import Stop
 from wf.engine.journal import Journal
@@ -14,9 +15,9 @@ from wf.engine.launch import Launch
 from wf.engine.sampler import Sampler
 from wf.engine.slots import Seat, Slots
 from wf.engine.transcript import Transcript
-from wf.host.artifacts import TypedArtifacts
 from wf.host.checkout import Checkout
 from wf.host.folders import run_folders
+from wf.host.typed_artifacts import TypedArtifacts
 from wf.language.places import Places
 from wf.language.plan import Plan
 from wf.store.rows import RunRow
@@ -24,7 +25,6 @@ from wf.store.rows import RunRow
 if TYPE_CHECKING:
     from wf.engine.attempt import Attempt
     from wf.engine.driver import Driver
-    from wf.host.checkout_lock import CheckoutLock
 
 DEFAULT_MAX_PARALLEL = 16
 
@@ -44,19 +44,18 @@ class Run:
         self.stop: Stop | None = None
         self.stirred = asyncio.Event()
         """Set when the driver should look at the run: it went idle, ended or must stop."""
-        self.activity = Activity(self.stirred.set, self._unpause)
+        self.activity = Activity(self.stirred.set)
         self.attempts: dict[Attempt, None] = {}
         """Those under way, outermost first."""
         self.is_budgeted = False
-        self.checkout_lock: CheckoutLock | None = None
-        self.journal = self.open_journal()
-
-    def open_journal(self) -> Journal:
+        self.scratch_files: set[str] = set()
+        """Deleted when this process stops driving the run."""
+        self.checkout_claim = CheckoutClaim(self)
+        self.published: list[dict[str, Any]] = []
+        """The attempts as `wf status` last had them."""
         transcript = Transcript(self.folders.transcript, self.surroundings.masker)
-        observer, ancestors = self.driver.observer, self.launch.ancestors
-        journal = Journal(self.store, self.row, ancestors, transcript, observer, self._on_broken)
-        self.history = journal.history
-        return journal
+        self.journal = Journal(self.store, row, self.launch.ancestors, transcript, driver.observer, self._on_broken)
+        self.history = self.journal.history
 
     def halt(self, stop: Stop) -> None:
         """Stop driving. The first reason stands, unless the log can no longer be written."""
@@ -86,6 +85,11 @@ class Run:
     def typed_artifacts(self) -> TypedArtifacts:
         return TypedArtifacts(self.folders.artifacts, self.id)
 
+    def typed_artifacts_file(self) -> str:
+        file = self.typed_artifacts.snapshot_file(self.folders.node_logs)
+        self.scratch_files.add(file)
+        return file
+
     @cached_property
     def variables(self) -> dict[str, str]:
         """The engine's variables that hold for the whole run."""
@@ -107,7 +111,9 @@ class Run:
         """What every process of the run starts from."""
         return {**self.surroundings.env, **self.plan.config.env, "PWD": self.cwd, "WF_RUN_ID": self.id}
 
-    def seat(self, read_only: bool) -> Seat:
+    async def seat(self, read_only: bool) -> Seat:
+        # The lock comes first: a run that waited for it in a seat could starve the run that holds it.
+        await self.checkout_claim.hold()
         return Seat(self._checkout_turns, read_only, self._slots)
 
     @cached_property
@@ -128,8 +134,10 @@ class Run:
         merged = {**self.journal.document["metadata"], **keys}
         self.journal.update_document(metadata={key: value for key, value in merged.items() if value is not None})
 
-    def _unpause(self) -> None:
+    def unpause(self) -> None:
         if self.journal.status == "paused":
+            if self.parent:
+                self.parent.unpause()
             self.journal.set_status("running")
             self.journal.add("workflow_unpaused", None, {})
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from wf.engine.outputs import EMPTY, Output, output_of_row
@@ -25,13 +26,13 @@ class Scope:
         container: Attempt | None = None,
         prefix: str = "",
         floor: int = 0,
-        variables: Mapping[str, str] = NOTHING,
+        variables: Mapping[str, Any] = NOTHING,
         iteration: int | None = None,
     ) -> None:
         self.run, self.graph, self.inputs, self.container = run, graph, inputs, container
         self.prefix, self.floor, self.iteration = prefix, floor, iteration
         self.parent: Scope | None = container.scope if container else None
-        self.variables: Mapping[str, str] = {**self.parent.variables, **variables} if self.parent else variables
+        self.variables: Mapping[str, Any] = {**self.parent.variables, **variables} if self.parent else variables
         self.loop_path: Sequence[Mapping[str, Any]] = self.parent.loop_path if self.parent else []
         if container and iteration is not None:
             self.loop_path = [*self.loop_path, {"groupId": container.node.id, "iteration": iteration}]
@@ -39,6 +40,10 @@ class Scope:
         self.settled: dict[str, Entry] = {}
         self.failed: list[str] = []
         """The nodes whose failure fails the scope."""
+
+    @cached_property
+    def layer_numbers(self) -> dict[str, int]:
+        return {node_id: number for number, layer in enumerate(self.graph.layers) for node_id in layer}
 
     def path(self, node_id: str) -> str:
         return self.prefix + node_id

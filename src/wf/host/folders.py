@@ -10,8 +10,13 @@ from typing import NamedTuple
 
 def project_key(project_path: str) -> str:
     """A folder name for a project: readable, and unique to its path."""
-    name = re.sub(r"[^A-Za-z0-9_.-]+", "-", os.path.basename(project_path))[:40].strip("-.") or "project"
-    return f"{name}-{hashlib.sha256(os.fsencode(project_path)).hexdigest()[:10]}"
+    digest = hashlib.sha256(os.fsencode(project_path)).hexdigest()
+    return f"{folder_name(os.path.basename(project_path))}-{digest[:10]}"
+
+
+def folder_name(name: str) -> str:
+    """As much of a name as is safe in a path and in a git branch."""
+    return re.sub(r"[^A-Za-z0-9_-]+", "-", name)[:40].strip("-") or "unnamed"
 
 
 def sources_folder(home: str) -> str:

@@ -59,6 +59,8 @@ class Progress:
         """The last two answers of a `loop` node's agent."""
         self.verdict: tuple[int, bool, int] | None = None
         """Iteration, whether it met completion, and the position of that finding."""
+        self.check_exits: dict[int, int] = {}
+        """By iteration: how `until_bash` exited."""
         self.pause: Data | None = None
         self.answers: dict[int, tuple[Data, int]] = {}
         """By round: the answer and its position."""
@@ -130,7 +132,7 @@ class History:
         self.pass_start = 0
         self.pass_is_directed = False
         """Whether this pass was asked to redo something, with `--from` or `--reload`."""
-        self.budget_refusal: str | None = None
+        self.budget_refusal: Data | None = None
         self.workspace_ready = False
         self.driven_seconds = 0.0
         """How long earlier owners had the run, which leaves out the time that it stood failed or paused."""
@@ -184,7 +186,7 @@ class History:
         elif kind == "workspace_ready":
             self.workspace_ready = True
         elif kind == "run_budget_refused":
-            self.budget_refusal = data["error"]
+            self.budget_refusal = data
         elif kind == "workflow_resumed" and not data.get("takeover"):
             self.passes += 1
             self.pass_start = self.position
@@ -235,7 +237,7 @@ class History:
         elif kind == "node_retry_scheduled":
             entry.retry_due = entry.state == "failed"
             entry.retries += data["retry_class"] != TAKEOVER
-        elif kind == "fan_out_instances":
+        elif kind in ("fan_out_instances", "fan_out_children"):
             entry.progress.instances = data["instances"]
         elif kind in ("approval_requested", "wait_started"):
             entry.progress.pause = data
@@ -259,6 +261,8 @@ class History:
             entry.retries = 0
         elif kind == "loop_iteration_completed":
             progress.verdict = (iteration, data["completionDetected"], self.position)
+            if "checkExitCode" in data:
+                progress.check_exits[iteration] = data["checkExitCode"]
 
 
 def is_unpriced(spend: Data) -> bool:

@@ -10,6 +10,9 @@ from wf.store.ids import new_id
 from wf.store.rows import Message, decode, encode
 
 CANCEL = "cancel"
+REPORT = "report:"
+CHILD_ENDED = "child_ended:"
+ACCEPTED, IGNORED = "accepted", "ignored"
 UNANSWERED = "NOT EXISTS (SELECT 1 FROM inbox WHERE inbox.run_id = pauses.run_id AND inbox.subject = pauses.occurrence)"
 ROOT_IS_UNFINISHED = (
     "EXISTS (SELECT 1 FROM runs WHERE runs.id = pauses.root_id AND runs.status IN ('pending', 'running', 'paused'))"
@@ -44,6 +47,11 @@ class Inbox:
             return insert_message(transaction, root_id, message, message_id)
 
         return self._database.transact(work, durable=not replace)
+
+    def dismiss(self, message: Message) -> None:
+        """Give up on a message that no run will ever act on."""
+        sql = "UPDATE inbox SET outcome = ? WHERE run_id = ? AND subject = ? AND outcome IS NULL"
+        self._database.transact(lambda transaction: transaction.run(sql, (IGNORED, *message[:2])))
 
     def waiting(self, root_id: str) -> list[Message]:
         """The messages not yet acted on, for a top-level run and all runs under it."""

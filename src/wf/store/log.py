@@ -160,7 +160,9 @@ def _insert_events(transaction: Transaction, events: Sequence[Event], last_order
     for order, event in enumerate(events, last_order - len(events) + 1):
         event["event_order"] = order
         kind, path, moment = event["event_type"], event["step_name"], event["created_at"]
-        rows.append((event["workflow_run_id"], order, event["id"], SCHEMA_VERSION, kind, path, moment, encode(event["data"])))
+        rows.append(
+            (event["workflow_run_id"], order, event["id"], SCHEMA_VERSION, kind, path, moment, encode(event["data"]))
+        )
     transaction.run_many(f"INSERT INTO events (run_id, {EVENT_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
 
 

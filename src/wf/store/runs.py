@@ -113,8 +113,31 @@ def _top_level(project: str | None, statuses: Sequence[str]) -> tuple[str, tuple
 
 
 def _run_row(row: Row) -> RunRow:
-    run_id, project, root_id, parent_id, status, document, version, epoch, owner, heartbeat, activity, active, totals = row
+    (
+        run_id,
+        project,
+        root_id,
+        parent_id,
+        status,
+        document,
+        version,
+        epoch,
+        owner,
+        heartbeat,
+        activity,
+        active,
+        totals,
+    ) = row
     identity = (run_id, project, root_id, parent_id or None)
     return RunRow(
-        *identity, status, decode(document), version, epoch, decode(owner), heartbeat, activity, decode(active), decode(totals)
+        *identity,
+        status,
+        decode(document),
+        version,
+        epoch,
+        decode(owner),
+        heartbeat,
+        activity,
+        decode(active),
+        decode(totals),
     )

@@ -1,0 +1,190 @@
+"""Runs one piece of bash or one script for a node, and reads back what it wrote."""
+
+from __future__ import annotations
+
+import asyncio
+import codecs
+import os
+import time
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from wf.engine.attempt import Attempt
+from wf.engine.environment import as_output, node_environment, value_file
+from wf.engine.failures import NodeError
+from wf.engine.outputs import ABSENT, CHUNK_BYTES, OUTPUT_LIMIT, Output, stored, too_much_output
+from wf.engine.references import Reader, Value, unresolved
+from wf.engine.upkeep import show_attempts
+from wf.host.folders import sources_folder
+from wf.host.runtimes import program_argv
+from wf.host.secrets import Masker
+from wf.language.plan import Code, Exec, OutputRef, ScriptFile, Slot
+from wf.language.quoting.program import Filled, is_shell_number, program
+from wf.records.transcript import exec_output_line
+
+if TYPE_CHECKING:
+    from wf.host.processes import Process
+    from wf.host.tmux import Window
+
+TAIL_CHARACTERS = 2000
+LARGEST_ARGUMENT = 30_000
+"""In characters, which take up to four of the 128 KiB that the system allows."""
+
+
+class Finished(NamedTuple):
+    exit_code: int | None
+    """None if it timed out."""
+    stdout: str
+    size: int
+    """How much it had written by then. What a background process adds later is not the node's output."""
+    stdout_tail: str
+    stderr_tail: str
+
+    @property
+    def last_words(self) -> str:
+        tail = (self.stderr_tail.strip() and self.stderr_tail) or self.stdout_tail
+        return f"\n{tail.rstrip()}" if tail.strip() else ""
+
+
+async def run_command(
+    attempt: Attempt, command: Code | ScriptFile, reader: Reader, timeout_ms: float | None, action: Exec | None = None
+) -> Finished:
+    """`action` is None for a loop's `until_bash`."""
+    run = attempt.run
+    argv = _argv(attempt, command, reader, action)
+    env = node_environment(attempt, reader)
+    if action and action.runtime != "sh":
+        env["PYTHONDONTWRITEBYTECODE"] = "1"
+    attempt.commands_run += 1
+    stdout, stderr = attempt.streams = run.folders.streams(attempt.id, attempt.commands_run)
+    try:
+        if action:
+            attempt.deadline = timeout_ms and time.time() + timeout_ms / 1000
+        await _commit_the_start(attempt, show=bool(action and action.is_list))
+        process = await _start(attempt, argv, env, in_tmux=bool(action and action.in_tmux))
+        exit_code = await _wait(attempt, process, timeout_ms)
+    finally:
+        attempt.streams = ()
+    masker = run.surroundings.masker
+    size = _size_of(stdout)
+    finished = Finished(exit_code, stdout, size, tail_of(stdout, masker) if size else "", tail_of(stderr, masker))
+    kind = "<until_bash>" if action is None else "<bash>" if action.runtime == "sh" else "<script>"
+    run.journal.add_line(exec_output_line(run.id, attempt.node.id, kind, exit_code, *finished[3:]))
+    return finished
+
+
+async def _commit_the_start(attempt: Attempt, show: bool) -> None:
+    # One turn of the loop lets the nodes that became ready together share the transaction.
+    await asyncio.sleep(0)
+    if show and show_attempts(attempt.run):
+        attempt.run.journal.flush()
+    attempt.run.journal.flush_if_pending()
+    if attempt.run.stop:
+        raise asyncio.CancelledError
+
+
+async def _start(attempt: Attempt, argv: list[str], env: dict[str, str], in_tmux: bool) -> Process | Window:
+    run = attempt.run
+    stdout, stderr = attempt.streams
+    process: Process | Window
+    try:
+        if in_tmux:
+            from wf.host.tmux import start_window
+
+            place = (attempt.path, run.id, run.folders.node_logs)
+            process = await start_window(attempt.ward, argv, run.cwd, env, stdout, stderr, *place)
+            attempt.shown["tmux"] = process.address
+            attempt.log("node_window_opened", process.address)
+        else:
+            process = attempt.ward.spawn(argv, run.cwd, env, stdout, stderr)
+    except OSError as error:
+        raise NodeError("exec_failed", f"Could not start {argv[0]}: {error}") from error
+    attempt.shown["pid"] = process.pid
+    if in_tmux and show_attempts(run):
+        run.journal.flush()
+    return process
+
+
+async def _wait(attempt: Attempt, process: Process | Window, timeout_ms: float | None) -> int | None:
+    if timeout_ms is None:
+        return await process.wait()
+    try:
+        async with asyncio.timeout(timeout_ms / 1000):
+            return await process.wait()
+    except TimeoutError:
+        await attempt.end_processes()
+        return None
+
+
+def _argv(attempt: Attempt, command: Code | ScriptFile, reader: Reader, action: Exec | None) -> list[str]:
+    run = attempt.run
+    deps = action.deps if action else ()
+    if isinstance(command, ScriptFile):
+        file = f"{sources_folder(run.driver.home)}/{run.launch.source}/{command.path}"
+        return program_argv("python" if file.endswith(".py") else "typescript", deps, run.env, file=file)
+    source = program(command, [_fill(attempt, command, slot, reader.value(slot.ref)) for slot in command.slots])
+    if len(source) <= LARGEST_ARGUMENT:
+        return program_argv(command.language, deps, run.env, source=source)
+    suffix = {"bash": "sh", "python": "py", "typescript": "ts"}[command.language]
+    return program_argv(command.language, deps, run.env, file=value_file(attempt, Output(source), suffix))
+
+
+def _fill(attempt: Attempt, code: Code, slot: Slot, value: Value) -> Filled:
+    output = as_output(value)
+    if code.language == "bash" and any(b"\0" in chunk for chunk in output.chunks()):
+        raise unresolved(slot.ref, "it holds a NUL byte, which bash cannot take. Encode it, or pass a file's path")
+    if slot.numeric and not is_shell_number(output.text):
+        raise unresolved(slot.ref, f"bash does arithmetic with it, and {output.text[:40]!r} is not a whole number")
+    structured = value.structured if isinstance(value, Output) else value
+    kind: Literal["string", "json", "text"] = "string" if isinstance(structured, str) else "json"
+    if structured is ABSENT:
+        kind = "text" if isinstance(slot.ref, OutputRef) else "string"
+    return Filled(value_file(attempt, output), kind)
+
+
+def _size_of(file: str) -> int:
+    try:
+        return os.path.getsize(file)
+    except FileNotFoundError as error:
+        raise NodeError("fatal", f"The node's log was deleted while it ran, so its output is lost: {file}") from error
+
+
+def tail_of(file: str, masker: Masker) -> str:
+    """The end of a log, masked before it is cut so that no secret is cut in half."""
+    size = _size_of(file)
+    if not size:
+        return ""
+    with open(file, "rb") as log:
+        log.seek(max(size - 4 * (TAIL_CHARACTERS + masker.longest), 0))
+        text = log.read(size - log.tell()).decode(errors="replace")
+    return masker.mask(text)[-TAIL_CHARACTERS:]
+
+
+async def output_of(attempt: Attempt, commands: Sequence[Finished]) -> Output:
+    """What the commands printed, each without its last newline, joined by newlines."""
+    size = sum(each.size for each in commands)
+    if size > OUTPUT_LIMIT:
+        raise too_much_output()
+
+    async def read(errors: str) -> Output:
+        where = (lambda: _text_of(commands, errors), attempt.run.folders, attempt.path)
+        return await asyncio.to_thread(stored, *where) if size > CHUNK_BYTES else stored(*where)
+
+    try:
+        return await read("strict")
+    except UnicodeDecodeError:
+        attempt.run.notice(attempt.path, "The output is not all UTF-8. Such bytes are replaced; the log keeps them.")
+        return await read("replace")
+
+
+def _text_of(commands: Sequence[Finished], errors: str) -> Iterator[bytes]:
+    printed = [each for each in commands if each.size]
+    for number, command in enumerate(printed, 1):
+        decoder = codecs.getincrementaldecoder("utf-8")(errors)
+        with open(command.stdout, "rb") as file:
+            for start in range(0, command.size, CHUNK_BYTES):
+                is_last = start + CHUNK_BYTES >= command.size
+                chunk = file.read(min(CHUNK_BYTES, command.size - start))
+                yield decoder.decode(chunk.removesuffix(b"\n") if is_last else chunk, is_last).encode()
+        if number < len(printed):
+            yield b"\n"

@@ -1,0 +1,73 @@
+"""The environment of a node's processes, and the files that carry values too large for it."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+
+from wf.engine.attempt import Attempt
+from wf.engine.failures import NodeError
+from wf.engine.outputs import Output
+from wf.engine.references import Reader, Value, as_text
+from wf.language.inputs import input_variable
+
+LARGEST_VARIABLE = 64 * 1024
+_compact = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+
+
+def node_environment(attempt: Attempt, reader: Reader) -> dict[str, str]:
+    run, record = attempt.run, attempt.record
+    env = dict(run.env)
+    for name, value in _values(attempt, reader):
+        if isinstance(value, str) and len(value) < LARGEST_VARIABLE // 4 and "\0" not in value:
+            env[name] = value
+        else:
+            _set_with_care(attempt, env, name, value)
+    execution = {
+        "runId": run.id,
+        "path": attempt.path,
+        "invocation": record["invocation"],
+        "attempt": record["attempt"],
+    }
+    env["ARCHON_NODE_EXECUTION"] = _compact(execution)
+    env["TYPED_ARTIFACTS_FILE"] = run.typed_artifacts_file()
+    env["WF_NODE_PATH"] = attempt.path
+    env["WF_INVOCATION_ID"] = record["invocation"]["id"]
+    env.update(attempt.ward.env)
+    return env
+
+
+def _values(attempt: Attempt, reader: Reader) -> Iterator[tuple[str, Value]]:
+    """Weakest first."""
+    for name, template in attempt.node.env.items():
+        yield name, attempt.reader.text(template)
+    for name, value in reader.inputs().items():
+        yield input_variable(name), value
+    yield from attempt.run.variables.items()
+    yield from (pair for pair in reader.variables.items() if pair[0].isupper())
+
+
+def _set_with_care(attempt: Attempt, env: dict[str, str], name: str, value: Value) -> None:
+    output = as_output(value)
+    if (output.size or len(output.text.encode(errors="replace"))) > LARGEST_VARIABLE:
+        env.pop(name, None)
+        env[f"{name}_FILE"] = value_file(attempt, output)
+        return
+    env[name] = output.whole_text()
+    if "\0" in env[name]:
+        raise NodeError("config", f"The value of {name} holds a NUL byte, which no environment variable can.")
+
+
+def as_output(value: Value) -> Output:
+    return value if isinstance(value, Output) else Output(as_text(value))
+
+
+def value_file(attempt: Attempt, output: Output, suffix: str = "value") -> str:
+    """A file that holds exactly this text, for as long as the attempt lasts."""
+    if output.size is not None:
+        return output.whole_file()
+    path = f"{attempt.run.folders.node_logs}/{attempt.id}.{len(attempt.scratch_files)}.{suffix}"
+    attempt.scratch_files.append(path)
+    with open(path, "wb") as file:
+        file.writelines(output.chunks())
+    return path

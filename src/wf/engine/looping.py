@@ -1,0 +1,130 @@
+"""What `loop` and `loop_group` share: iterate, test for completion, and ask a person if the loop is interactive."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any, NamedTuple
+
+from wf.engine.attempt import Attempt
+from wf.engine.budget import fail_if_refused
+from wf.engine.commands import run_command
+from wf.engine.failures import NodeError
+from wf.engine.outputs import ABSENT, Output
+from wf.engine.pauses import REJECT, approval_style, cancel_run, text_of, wait_for
+from wf.engine.references import Reader
+from wf.language.plan import LoopControl
+
+PROMISE = re.compile(r"<promise>((?:(?!<promise>).)*?)</promise>", re.IGNORECASE | re.DOTALL)
+CANNOT_RUN = (126, 127)
+SHOWN_AT_THE_GATE = 500
+
+
+class Iteration(NamedTuple):
+    output: Output
+    """As produced, signals included."""
+    reader: Reader
+    """What `until_bash` and the gate's message see."""
+    settled_at: int = 0
+    """The position of its last result. A completion test from before then is out of date."""
+    earns_another: bool = False
+    """A person answered in it, which allows one more iteration past the bound."""
+    session: str | None = None
+
+
+async def repeat(attempt: Attempt, control: LoopControl, work: Callable[[int, str], Awaitable[Iteration]]) -> Output:
+    """`work` takes the iteration's number and a person's feedback. It must not redo what the log already holds."""
+    progress = attempt.entry.progress
+    attempt.diagnostics["maxIterations"] = control.max_iterations
+    number = max(progress.iteration, 1)
+    while True:
+        attempt.diagnostics["iteration"] = number
+        about = {"nodeId": attempt.node.id, "iteration": number}
+        if progress.iteration != number:
+            fail_if_refused(attempt.run)
+            attempt.log("loop_iteration_started", {**about, "maxIterations": control.max_iterations})
+        began = time.monotonic()
+        feedback = text_of(progress.answers[number - 1][0]) if number - 1 in progress.answers else ""
+        done = await work(number, feedback)
+        if progress.verdict is None or progress.verdict[0] != number or progress.verdict[2] < done.settled_at:
+            finding = await _test_completion(attempt, control, done, number)
+            session = {"session_id": done.session} if done.session else {}
+            attempt.log("loop_iteration_completed", {**about, **finding, **session, "duration": elapsed_ms(began)})
+        assert progress.verdict is not None
+        met, may_go_on = progress.verdict[1], done.earns_another or number < control.max_iterations
+        is_gated = control.gate_message is not None and not (met and control.signal_completes)
+        if is_gated and await _ask(attempt, control, done, number, met):
+            met, may_go_on = False, True
+        if met:
+            return without_signals(done.output, control.until)
+        if not may_go_on:
+            raise NodeError("max_iterations", _exhausted(control, done.output))
+        number += 1
+
+
+def elapsed_ms(since: float) -> int:
+    return round((time.monotonic() - since) * 1000)
+
+
+async def _test_completion(attempt: Attempt, control: LoopControl, done: Iteration, number: int) -> dict[str, Any]:
+    structured = done.output.structured
+    if control.until_field and isinstance(structured, dict) and structured.get(control.until_field) is True:
+        return {"completionDetected": True}
+    if control.until and gives_signal(done.output.whole_text(), control.until):
+        return {"completionDetected": True}
+    if control.until_bash is None:
+        return {"completionDetected": False}
+    run = attempt.run
+    if run.driver.stand_in and (assumed := run.driver.stand_in.check(attempt, done.reader)) is not None:
+        return {"completionDetected": assumed}
+    async with await run.seat(attempt.node.read_only):
+        await attempt.start()
+        check = await run_command(attempt, control.until_bash, done.reader, control.check_timeout_ms)
+    if check.exit_code is None:
+        raise NodeError("timeout", f"until_bash timed out after {(control.check_timeout_ms or 0) / 1000:g} s.")
+    if check.exit_code in CANNOT_RUN:
+        problem = f"until_bash could not run its command (exit code {check.exit_code})"
+        if attempt.entry.progress.check_exits.get(number - 1) in CANNOT_RUN:
+            raise NodeError("config", f"{problem}, twice in a row.{check.last_words}")
+        run.notice(attempt.path, f"{problem}. If that happens again, the node fails.{check.last_words}")
+    return {"completionDetected": check.exit_code == 0, "checkExitCode": check.exit_code}
+
+
+async def _ask(attempt: Attempt, control: LoopControl, done: Iteration, number: int, met: bool) -> str:
+    """A person's feedback on an iteration, if they gave any."""
+
+    def describe() -> Mapping[str, Any]:
+        assert control.gate_message is not None
+        standing = f"Iteration {number} {'met' if met else 'did not meet'} the loop's completion condition."
+        shown = without_signals(done.output, control.until).text[:SHOWN_AT_THE_GATE]
+        message = "\n\n".join(filter(None, (standing, shown, done.reader.text(control.gate_message))))
+        question = {"kind": "interactive_loop", "form": "approval", "message": message}
+        return {**question, "iteration": number, "completionSignaled": met}
+
+    answer = await wait_for(attempt, approval_style("interactive_loop"), describe, number)
+    if answer["decision"] == REJECT:
+        await cancel_run(attempt, text_of(answer) or f"'{attempt.path}' was rejected.")
+    return text_of(answer)
+
+
+def gives_signal(text: str, signal: str) -> bool:
+    promised = (match[1].strip().casefold() for match in PROMISE.finditer(text))
+    return signal.strip().casefold() in promised or text.rstrip().rpartition("\n")[2].strip() == signal.strip()
+
+
+def without_signals(output: Output, signal: str | None) -> Output:
+    if output.structured is not ABSENT or (output.size is not None and signal is None):
+        return output
+    text = PROMISE.sub("", output.whole_text())
+    if signal:
+        text = re.sub(rf"<([A-Za-z][\w-]*)>\s*{re.escape(signal.strip())}\s*</\1>", "", text, flags=re.IGNORECASE)
+    return Output(text.strip())
+
+
+def _exhausted(control: LoopControl, last: Output) -> str:
+    message = f"The loop reached max_iterations ({control.max_iterations}) without completing."
+    if control.until and control.until in last.text:
+        signal = control.until
+        message += f" Its last output mentions {signal}, but not as <promise>{signal}</promise> or as its last line."
+    return message

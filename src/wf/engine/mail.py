@@ -1,0 +1,96 @@
+"""Brings the inbox to the nodes that wait for it: answers, signals, deadlines, reports and cancels."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from wf.engine.contracts import conforming
+from wf.engine.failures import NodeError, Stop
+from wf.engine.outputs import ABSENT, EMPTY, Output, json_output
+from wf.store.inbox import ACCEPTED, CANCEL, CHILD_ENDED, IGNORED, REPORT
+from wf.store.rows import Message
+
+if TYPE_CHECKING:
+    from wf.engine.attempt import Attempt
+    from wf.engine.driver import Driver
+    from wf.engine.run import Run
+
+
+def deliver(driver: Driver, root_id: str) -> list[tuple[Run, Message]]:
+    """Act on every message that can be acted on. Returns the others, each with the nearest run being driven."""
+    inbox = driver.store.inbox
+    for run_id, occurrence in inbox.due(root_id):
+        # A deadline competes with a signal for the same subject, so whichever came first stands.
+        inbox.post(root_id, Message(run_id, occurrence, {"expired": True}))
+    undelivered = []
+    for message in inbox.waiting(root_id):
+        run, child_id = _nearest_driven(driver, message.run_id)
+        if run is None or run.stop:
+            continue
+        if child_id is not None and run.activity.is_parked(child_id):
+            run.activity.wake(child_id)
+        elif child_id is not None or not _act_on(run, message):
+            undelivered.append((run, message))
+    return undelivered
+
+
+def wakes(run: Run) -> bool:
+    """Whether the inbox has anything for a run in which only pauses remain."""
+    run.journal.flush_if_pending()
+    undelivered = deliver(run.driver, run.row.root_id)
+    if run.activity.tokens or run.stop:
+        return True
+    for nearest, message in undelivered:
+        # Every pause that the run still has is being waited for by now, so nothing will ever want this.
+        if nearest is run:
+            run.store.inbox.dismiss(message)
+    return False
+
+
+def _nearest_driven(driver: Driver, run_id: str | None) -> tuple[Run | None, str | None]:
+    """That run or the nearest above it that is being driven; if above, also its child on the way down."""
+    below = None
+    while run_id is not None and run_id not in driver.runs:
+        below, run_id = run_id, driver.store.runs.get(run_id).parent_id
+    return driver.runs.get(run_id or ""), below
+
+
+def _act_on(run: Run, message: Message) -> bool:
+    subject = message.subject
+    if subject == CANCEL:
+        run.halt(Stop("cancel", message.data["reason"]))
+    elif subject.startswith(REPORT):
+        _take_report(run, subject, message.data)
+    elif subject.startswith(CHILD_ENDED):
+        run.activity.wake(message.data["run_id"])
+        run.journal.change.outcomes[subject] = ACCEPTED
+        run.journal.flush()
+    elif run.activity.is_parked(subject):
+        run.activity.wake(subject, message.data)
+    else:
+        return False
+    return True
+
+
+def _take_report(run: Run, subject: str, report: dict[str, Any]) -> None:
+    working = (each for each in run.attempts if each.kind.is_work and each.state == "started")
+    attempt = next((each for each in working if each.id == report["attempt_id"]), None)
+    taken = attempt is not None and attempt.interrupt(_verdict(attempt, report))
+    data = {key: value for key, value in report.items() if key != "path"}
+    run.journal.add("node_report_received" if taken else "node_report_ignored", report["path"], data)
+    run.journal.change.outcomes[subject] = ACCEPTED if taken else IGNORED
+    run.journal.flush()
+
+
+def _verdict(attempt: Attempt, report: dict[str, Any]) -> Output | NodeError:
+    data = report.get("data", ABSENT)
+    if report["status"] == "failed":
+        return NodeError(
+            "exec_failed", "Reported as failed" + ("." if data is ABSENT else f": {json_output(data).text}")
+        )
+    if attempt.node.schema is None:
+        return EMPTY if data is ABSENT else json_output(data)
+    try:
+        return conforming(None if data is ABSENT else data, attempt.node.schema)
+    except NodeError as error:
+        return error

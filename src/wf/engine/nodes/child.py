@@ -1,0 +1,78 @@
+"""`workflow`: a child run, or with `fan_out` one child run per item."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from wf.engine.attempt import Attempt
+from wf.engine.children import Children
+from wf.engine.failures import NodeError
+from wf.engine.fan_out import FailedItem, items_of, joined
+from wf.engine.graph import run_items
+from wf.engine.nodes.kind import Kind
+from wf.engine.outputs import Output, capped, stored
+from wf.engine.references import as_json
+from wf.errors import RefusedError
+from wf.language.plan import Child, FanOut, Json, Node
+from wf.language.values import canonical
+
+
+def identify(node: Node) -> dict[str, Any]:
+    assert isinstance(node.action, Child)
+    return {"id": node.id, "kind": "workflow", **({"fanOut": True} if node.action.fan_out else {})}
+
+
+async def perform(attempt: Attempt) -> Output:
+    run, action = attempt.run, attempt.node.action
+    assert isinstance(action, Child)
+    if run.driver.stand_in:
+        return run.driver.stand_in.child(attempt)
+    children = Children(attempt, action)
+    inputs = {name: as_json(attempt.reader.bound(binding)) for name, binding in action.inputs.items()}
+    if action.fan_out:
+        return await _fan_out(attempt, action.fan_out, children, inputs)
+    attempt.diagnostics["childRunId"] = child_id = children.id_of(0)
+    result = await children.run_to_its_end(0, attempt.reader.text(action.message) if action.message else "", inputs)
+    if isinstance(result, FailedItem):
+        verb = "was cancelled" if result.status == "cancelled" else "failed"
+        raise NodeError("child_failed", f"The child run {child_id[:8]} of '{action.target}' {verb}: {result.error}")
+    # A spill belongs to the run that made it, so this run takes a copy.
+    own = stored(result.chunks, run.folders, attempt.path) if result.size else result
+    return capped(own._replace(structured=result.structured, paths=result.paths), run.folders, attempt.path)
+
+
+async def _fan_out(attempt: Attempt, fan_out: FanOut, children: Children, inputs: dict[str, Json]) -> Output:
+    attempt.diagnostics["fanOut"] = True
+    items = _items_as_first_seen(attempt, fan_out)
+    results: list[Output | FailedItem | None] = [None] * len(items)
+    refused: list[RefusedError] = []
+
+    async def run_item(index: int) -> None:
+        given = {**inputs, fan_out.item_name: items[index]} if fan_out.item_name else inputs
+        try:
+            results[index] = await children.run_to_its_end(index, canonical(items[index]), given)
+        except RefusedError as error:
+            results[index] = FailedItem(error.message)
+            refused.append(error)
+
+    await run_items(attempt.run, len(items), fan_out.max_parallel, run_item)
+    if items and len(refused) == len(items):
+        raise refused[0]
+    return joined(attempt, fan_out, results)
+
+
+def _items_as_first_seen(attempt: Attempt, fan_out: FanOut) -> list[Json]:
+    """Children are keyed by index, so a list that changed midway would pair results with the wrong items."""
+    progress = attempt.entry.progress
+    items = items_of(attempt, fan_out)
+    if progress.instances is None:
+        attempt.log("fan_out_children", {"instances": [{"item": item} for item in items]})
+        return items
+    first_seen = [instance["item"] for instance in progress.instances]
+    if first_seen != items:
+        advice = f"`wf resume RUN --from {attempt.site}` starts over with the new ones"
+        attempt.run.notice(attempt.path, f"The items have changed; this fan-out goes on with the old ones. {advice}.")
+    return first_seen
+
+
+KIND = Kind(identify, perform)

@@ -1,0 +1,56 @@
+"""`bash` and `script`: one command, or a list that stops at its first failure."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from wf.engine.attempt import Attempt
+from wf.engine.commands import Finished, output_of, run_command
+from wf.engine.contracts import conforming
+from wf.engine.failures import NodeError, Skip
+from wf.engine.nodes.kind import Kind
+from wf.engine.outputs import Output, capped
+from wf.language.plan import Code, Exec, Node
+from wf.language.values import parse_json
+
+
+def identify(node: Node) -> dict[str, Any]:
+    assert isinstance(node.action, Exec)
+    return {"id": node.id, "kind": "exec", "runtime": node.action.runtime}
+
+
+async def perform(attempt: Attempt) -> Output | Skip:
+    run, node, action = attempt.run, attempt.node, attempt.node.action
+    assert isinstance(action, Exec)
+    if run.driver.stand_in and (stub := run.driver.stand_in.command(attempt)) is not None:
+        return stub
+    finished: list[Finished] = []
+    for index, command in enumerate(action.commands, 1):
+        subject = "The command"
+        if action.is_list and isinstance(command, Code):
+            attempt.shown.update(command=run.mask(command.written), index=index, total=len(action.commands))
+            subject = f"Command {index} of {len(action.commands)}"
+        last = await run_command(attempt, command, attempt.reader, node.timeout_ms, action)
+        if last.exit_code is None and action.skip_on_timeout:
+            return Skip("timeout", {"kind": "timeout"})
+        if last.exit_code is None:
+            seconds = (node.timeout_ms or 0) / 1000
+            raise NodeError("timeout", f"{subject} timed out after {seconds:g} s.{last.last_words}")
+        if last.exit_code:
+            attempt.log("node_exited", {"exit_code": last.exit_code})
+            raise NodeError("exec_failed", f"{subject} exited with code {last.exit_code}.{last.last_words}")
+        if last.stderr_tail.strip():
+            run.driver.observer.stderr(run.id, attempt.path, last.stderr_tail)
+        finished.append(last)
+    output = await output_of(attempt, finished)
+    if node.schema is None:
+        return output
+    try:
+        value = parse_json(output.whole_text())
+    except ValueError as error:
+        problem = f"output_format needs stdout to be one JSON document ({error}); it begins {output.text[:80]!r}."
+        raise NodeError("output_contract", problem) from error
+    return capped(conforming(value, node.schema), run.folders, attempt.path)
+
+
+KIND = Kind(identify, perform, is_work=True, uses_checkout=True)

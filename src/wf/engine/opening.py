@@ -1,0 +1,99 @@
+"""From a claim to the first node: start, resume or take over the run, and get its checkout ready."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Mapping
+from typing import Any
+
+from wf.engine.budget import publish_budget
+from wf.engine.crew import uninterrupted
+from wf.engine.failures import Stop
+from wf.engine.graph import run_graph
+from wf.engine.launch import default_binding, terminal_graph
+from wf.engine.recovery import take_over
+from wf.engine.run import Run
+from wf.engine.scope import Scope
+from wf.store.inbox import ACCEPTED, CANCEL, resume_subject
+from wf.store.rows import ENDED
+
+
+async def open_and_work(run: Run) -> Scope | None:
+    """The run's top scope once all of it has settled. None if the run had ended, and nobody asked for more."""
+    messages = run.store.inbox.waiting_for(run.id)
+    request = messages.get(resume_subject(run.row.epoch - 1))
+    was_interrupted = run.journal.status == "running"
+    if run.journal.status in ENDED and request is None:
+        return None
+    if was_interrupted:
+        await uninterrupted(take_over(run))
+    if CANCEL in messages:
+        run.halt(Stop("cancel", messages[CANCEL]["reason"]))
+        raise asyncio.CancelledError
+    if request is not None:
+        _begin_pass(run, request)
+    elif was_interrupted:
+        run.journal.add("workflow_resumed", None, {"workflowName": run.plan.name, "takeover": True})
+    if run.parent and run.launch.parent_pass != run.parent.history.passes:
+        _amend_launch(run, {"parent_pass": run.parent.history.passes})
+    run.folders.create()
+    if not run.history.started:
+        _begin(run)
+    publish_budget(run)
+    await _ready_checkout(run)
+    scope = Scope(run, run.plan.graph, run.launch.inputs)
+    await run_graph(scope)
+    return scope
+
+
+def _begin(run: Run) -> None:
+    plan, launch = run.plan, run.launch
+    binding = default_binding(plan, launch)
+    started = {
+        "workflowName": plan.name,
+        "provider": binding and binding.provider,
+        "model": binding and binding.model,
+        "isolationMode": "worktree" if launch.worktree else "in-place",
+        "baseBranch": launch.base_branch,
+        "userMessage": launch.message,
+        "origin": "workflow" if launch.ancestors else "cli",
+        "defaultAssistant": plan.config.default_provider,
+        "dialect": plan.dialect,
+        "inputs": launch.inputs,
+    }
+    run.journal.set_status("running")
+    run.journal.add("workflow_started", None, {key: value for key, value in started.items() if value is not None})
+    if plan.warnings:
+        run.journal.add("workflow_parse_warnings", None, {"workflowName": plan.name, "warnings": plan.warnings})
+    if plan.deprecation:
+        run.journal.add("workflow_deprecation_notice", None, {"workflowName": plan.name, "message": plan.deprecation})
+
+
+def _begin_pass(run: Run, request: Mapping[str, Any]) -> None:
+    _amend_launch(run, request.get("launch", {}))
+    resumed = {key: request[key] for key in ("outdated", "restarted") if request.get(key)}
+    if error := run.journal.document["metadata"].get("error"):
+        resumed["error"] = error
+    graph = terminal_graph(run.plan)
+    run.update_metadata(error=None, stop_reason=None, result_node=None, terminal_graph=graph)
+    run.journal.update_document(completed_at=None, outcome=None)
+    run.journal.set_status("running")
+    run.journal.change.outcomes[resume_subject(run.row.epoch - 1)] = ACCEPTED
+    run.journal.add("workflow_resumed", None, {"workflowName": run.plan.name, **resumed})
+
+
+def _amend_launch(run: Run, changes: Mapping[str, Any]) -> None:
+    run.launch = run.launch._replace(**changes)
+    run.journal.change.launch = {**run.store.runs.launch(run.id), **run.launch._asdict()}
+
+
+async def _ready_checkout(run: Run) -> None:
+    if run.launch.worktree:
+        from wf.engine.workspace import ready_workspace
+
+        await ready_workspace(run)
+    binding = default_binding(run.plan, run.launch)
+    run.driver.observer.driving(run.row, run.plan, run.cwd, binding and binding.provider)
+    if run.journal.document["checkout_baseline"] is None:
+        await run.checkout_claim.hold()
+        run.journal.update_document(checkout_baseline=await run.sampler.sample())

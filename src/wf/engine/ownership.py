@@ -1,0 +1,27 @@
+"""Who drives a run. A first start, a resume and a takeover all make the same claim."""
+
+from __future__ import annotations
+
+from wf.host.identity import Owner, is_alive, this_process
+from wf.store.rows import RunRow
+from wf.store.store import Store
+
+
+def has_live_owner(row: RunRow) -> bool:
+    if row.owner is None:
+        return False
+    return is_alive(Owner(*(row.owner[field] for field in Owner._fields)), row.heartbeat_at)
+
+
+def is_owned(row: RunRow) -> bool:
+    """Whether a claim has to wait. Whoever created a run stands as its owner, but leaves the first claim to anyone."""
+    return row.epoch > 0 and has_live_owner(row)
+
+
+def claim(store: Store, row: RunRow) -> RunRow | None:
+    """The run under its new epoch, with `owner` still naming the last one. None if another process was quicker."""
+    epoch = store.log.claim(row, this_process()._asdict())
+    if epoch is None:
+        return None
+    # An owner that was given up for dead may have committed since `row` was read, though it no longer can.
+    return (store.runs.get(row.id) if row.epoch else row)._replace(epoch=epoch, owner=row.owner)

@@ -1,0 +1,84 @@
+"""Which conversation an agent node continues. It follows from the plan's layers and the log, so it survives resume."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from wf.engine.attempt import Attempt
+from wf.engine.failures import NodeError
+from wf.engine.scope import Scope
+from wf.engine.turns import Caller
+from wf.language.plan import Agent, LoopGroup
+from wf.records.history import Entry
+
+
+class Continued(NamedTuple):
+    session: str
+    why: Literal["named", "saved", "threaded"]
+
+
+def session_to_continue(attempt: Attempt, action: Agent, caller: Caller) -> Continued | None:
+    provider = caller.model.provider
+    if attempt.run.driver.stand_in or action.context == "fresh":
+        return None
+    if action.resume_from is not None:
+        return Continued(_named(attempt, action.resume_from, caller), "named")
+    if _persists(attempt, action) and (saved := (attempt.run.launch.saved_sessions or {}).get(attempt.node.id)):
+        if saved[0] == provider and caller.can.forks:
+            return Continued(saved[1], "saved")
+        attempt.run.notice(attempt.path, f"The saved session cannot be forked on {provider}, so this one starts fresh.")
+        return None
+    if not caller.can.resumes or (attempt.node.opens_block and action.context != "shared"):
+        return None
+    cursor = next((each for each in _thread_before(attempt.scope, attempt.node.id) if _session_of(each)), None)
+    return Continued(_session_of(cursor), "threaded") if cursor and cursor.data["provider"] == provider else None
+
+
+def save_session(attempt: Attempt, action: Agent, provider: str, session: str | None) -> None:
+    run = attempt.run
+    if session and _persists(attempt, action):
+        run.store.save_session(run.launch.session_name(run.plan.name, attempt.node.id), json.dumps([provider, session]))
+
+
+def _persists(attempt: Attempt, action: Agent) -> bool:
+    at_the_top = attempt.scope.container is None and attempt.run.launch.conversation is not None
+    return action.persist_session and action.context != "fresh" and at_the_top
+
+
+def _session_of(entry: Entry | None) -> str:
+    return str(entry.data.get("session_id", "")) if entry and entry.state == "completed" else ""
+
+
+def _named(attempt: Attempt, source_id: str, caller: Caller) -> str:
+    scope = attempt.scope
+    if scope.iteration and source_id not in scope.graph.nodes:
+        # A body node forks an outer session once, and from then on continues its own branch.
+        own = (scope.earlier_entry(attempt.node.id, number) for number in range(scope.iteration - 1, 0, -1))
+        if session := next(filter(None, map(_session_of, own)), None):
+            return session
+    source = scope.lookup(source_id)
+    if source is None or not _session_of(source):
+        raise NodeError("config", f"`context.resume` names '{source_id}', which did not complete with a session.")
+    if source.data["provider"] != caller.model.provider or not caller.can.forks:
+        raise NodeError("config", f"The provider {caller.model.provider} cannot fork the session of '{source_id}'.")
+    return _session_of(source)
+
+
+def _thread_before(scope: Scope, node_id: str) -> Iterator[Entry | None]:
+    """The nodes that ran alone before this one, latest first, back to the nearest parallel layer."""
+    layers = scope.graph.layers
+    own_layer = scope.layer_numbers[node_id]
+    for number in range(own_layer, -1, -1):
+        if len(layers[number]) > 1:
+            return
+        if number < own_layer:
+            yield scope.settled.get(layers[number][0])
+    group = scope.container and scope.container.node.action
+    if scope.iteration and isinstance(group, LoopGroup) and not group.control.fresh_context:
+        for iteration in range(scope.iteration - 1, 0, -1):
+            for layer in reversed(layers):
+                if len(layer) > 1:
+                    return
+                yield scope.earlier_entry(layer[0], iteration)

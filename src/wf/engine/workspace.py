@@ -1,0 +1,64 @@
+"""Gives a run a worktree of its own, once, and finds it again on resume."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+
+from wf.engine.commands import tail_of
+from wf.engine.crew import uninterrupted
+from wf.engine.run import Run
+from wf.errors import WfError
+from wf.host.folders import folder_name
+from wf.host.processes import end_marked
+from wf.host.worktrees import Workspace, create_worktree, require_present
+from wf.store.ids import derived_id
+
+
+async def ready_workspace(run: Run) -> None:
+    if run.journal.document["workspace"] is None:
+        await uninterrupted(_create(run))
+    require_present(Workspace(**run.journal.document["workspace"]))
+    if not run.history.workspace_ready:
+        if setup := run.plan.worktree_setup or run.plan.config.worktree_setup:
+            await _set_up(run, setup)
+        run.journal.add("workspace_ready", None, {})
+
+
+async def _create(run: Run) -> None:
+    config, launch = run.plan.config, run.launch
+    name = f"{folder_name(run.plan.name)}-{run.id[:8]}"
+    folder = os.path.join(launch.project, config.worktree_path) if config.worktree_path else run.folders.worktrees
+    run.journal.flush()
+    workspace = await asyncio.to_thread(
+        create_worktree,
+        launch.cwd,
+        os.path.join(folder, name),
+        f"wf/{name}",
+        launch.worktree_base,
+        remote=config.remote,
+        copy_files=config.copy_files,
+        submodules=config.init_submodules,
+    )
+    run.journal.update_document(workspace=workspace._asdict(), working_path=workspace.path)
+    run.journal.add("workspace_created", None, workspace._asdict())
+
+
+async def _set_up(run: Run, script: str) -> None:
+    mark = derived_id(run.id, "worktree.setup")
+    if run.row.epoch > 1:
+        await end_marked([mark])
+    log = run.folders.streams(mark, run.row.epoch)[0]
+    run.journal.flush()
+    ward = run.driver.guardian.watch(mark)
+    try:
+        env = {**run.env, "ARTIFACTS_DIR": run.folders.artifacts, "STATE_DIR": run.folders.state, **ward.env}
+        exit_code = await ward.spawn(["bash", "-c", script], run.cwd, env, log, log).wait()
+    except BaseException:
+        await uninterrupted(ward.end())
+        raise
+    finally:
+        ward.release()
+    if exit_code:
+        message = f"worktree.setup exited with code {exit_code}.\n{tail_of(log, run.surroundings.masker)}"
+        raise WfError("setup_failed", message.rstrip())
