@@ -1,1 +1,65 @@
-"""The `wf` command."""
+"""The `wf` command: a thin front over `wf.runs`. Each command imports what it needs when it runs."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+import click
+
+from wf.cli.app import app
+from wf.cli.printing import print_json, say
+from wf.errors import WfError
+
+INTERRUPTED = 130
+BROKEN_PIPE = 141
+
+
+def main() -> None:
+    sys.exit(run_command(sys.argv[1:]))
+
+
+def run_command(arguments: list[str]) -> int:
+    """The exit code. No failure gets past here as a traceback, unless WF_DEBUG is set."""
+    options = arguments[: arguments.index("--")] if "--" in arguments else arguments
+    try:
+        exit_code = app.main(arguments, prog_name="wf", standalone_mode=False)
+        sys.stdout.flush()
+    except click.UsageError as error:
+        if "--json" in options:
+            print_json({"ok": False, "error": "bad_usage", "message": error.format_message()})
+        error.show()
+        return error.exit_code
+    except (click.Abort, KeyboardInterrupt):
+        return INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return BROKEN_PIPE
+    except Exception as error:
+        if os.environ.get("WF_DEBUG"):
+            raise
+        return _fail(_explained(error), as_json="--json" in options)
+    return exit_code if isinstance(exit_code, int) else 0
+
+
+def _explained(error: Exception) -> WfError:
+    if isinstance(error, WfError):
+        return error
+    if isinstance(error, OSError):
+        return WfError("system_error", f"The system refused: {error}")
+    return WfError(
+        "internal_error", f"Internal error: {error!r}. Set WF_DEBUG=1 for the details, and please report it."
+    )
+
+
+def _fail(error: WfError, as_json: bool) -> int:
+    diagnostics = getattr(error, "diagnostics", None) if error.code == "invalid_workflow" else None
+    say(error.message if diagnostics else f"wf: {error.message}")
+    if as_json:
+        document: dict[str, object] = {"ok": False, "error": error.code, "message": error.message}
+        if reference := getattr(error, "reference", None):
+            document["runId"] = reference
+        if diagnostics:
+            document["diagnostics"] = [each.to_json() for each in diagnostics]
+        print_json(document)
+    return error.exit_code

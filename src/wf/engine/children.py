@@ -79,9 +79,8 @@ class Children:
         run, action = self._run, self._action
         if self._compiled is None:
             parent_folder = f"{sources_folder(run.driver.home)}/{run.launch.source}"
-            self._compiled = compile_child(
-                action.target, action.origin, run.places, capabilities, parent_folder, run.cwd
-            )
+            where = (run.places, capabilities, parent_folder, run.cwd)
+            self._compiled = compile_child(action.target, action.origin, *where, run.launch.overrides)
         return self._compiled
 
     @cached_property
@@ -90,7 +89,7 @@ class Children:
         driver, compiled = self._run.driver, self._target()
         plan = compiled.require()
         compiled.source.freeze(sources_folder(driver.home))
-        driver.plans[compiled.source.digest, None, None] = plan
+        driver.plans[compiled.source.digest, self._run.launch.overrides] = plan
         return compiled.source.digest
 
     def _create(self, child_id: str, message: str, inputs: Mapping[str, Json]) -> RunRow:
@@ -108,6 +107,8 @@ class Children:
             project=run.launch.project,
             inputs=check_inputs(plan, inputs, from_text=True),
             message=message,
+            provider=run.launch.provider,
+            model=run.launch.model,
             base_branch=run.launch.base_branch,
             worktree=action.own_worktree,
             worktree_base=base,

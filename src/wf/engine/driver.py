@@ -21,6 +21,7 @@ from wf.engine.upkeep import TICK_SECONDS, keep_up
 from wf.errors import WfError
 from wf.host.processes import Guardian
 from wf.host.secrets import Masker
+from wf.language.compiler import Overrides
 from wf.language.config import load_dotenv_files
 from wf.language.places import Places
 from wf.language.plan import Plan
@@ -53,8 +54,8 @@ class Driver:
         self.runs: dict[str, Run] = {}
         """Those being driven, outermost first."""
         self.checkout_locks: dict[str, CheckoutLock] = {}
-        self.plans: dict[tuple[str, str | None, str | None], Plan] = {}
-        """By source, and the provider and model that override it. Whoever has just compiled one may add it."""
+        self.plans: dict[tuple[str, Overrides], Plan] = {}
+        """By source. Whoever has just compiled one may add it."""
         self._surroundings: Surroundings | None = None
 
     def surroundings(self, places: Places) -> Surroundings:
@@ -63,9 +64,10 @@ class Driver:
         return self._surroundings
 
     def plan(self, launch: Launch) -> Plan:
-        if launch.plan_key not in self.plans:
-            self.plans[launch.plan_key] = frozen_plan(launch, self.home).require()
-        return self.plans[launch.plan_key]
+        key = (launch.source, launch.overrides)
+        if key not in self.plans:
+            self.plans[key] = frozen_plan(launch, self.home).require()
+        return self.plans[key]
 
     def halt(self, stop: Stop) -> None:
         for run in self.runs.values():
@@ -125,7 +127,7 @@ class Driver:
     async def cancel_child(self, child_id: str, reason: str) -> None:
         """Returns once that run has ended, whoever had it."""
         row = self.store.runs.get(child_id)
-        self.store.inbox.post(row.root_id, Message(child_id, CANCEL, {"reason": reason}))
+        self.store.inbox.post(row.root_id, Message(child_id, CANCEL, {"reason": reason}), replace=True)
         while (row := self.store.runs.get(child_id)).status not in ENDED:
             if not is_owned(row) and (claimed := claim(self.store, row)):
                 await self.drive(claimed)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
 
 from wf.engine.attempt import Attempt
 from wf.engine.failures import NodeError
@@ -18,7 +17,12 @@ _compact = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 def node_environment(attempt: Attempt, reader: Reader) -> dict[str, str]:
     run, record = attempt.run, attempt.record
     env = dict(run.env)
-    for name, value in _values(attempt, reader):
+    authored = {name: attempt.reader.text(template) for name, template in attempt.node.env.items()}
+    given = {**authored, **{input_variable(name): value for name, value in reader.inputs().items()}}
+    if given:
+        run.surroundings.masker.learn({name: value for name, value in given.items() if isinstance(value, str)})
+    in_scope = {name: value for name, value in reader.variables.items() if name.isupper()}
+    for name, value in {**given, **run.variables, **in_scope}.items():
         if isinstance(value, str) and len(value) < LARGEST_VARIABLE // 4 and "\0" not in value:
             env[name] = value
         else:
@@ -35,16 +39,6 @@ def node_environment(attempt: Attempt, reader: Reader) -> dict[str, str]:
     env["WF_INVOCATION_ID"] = record["invocation"]["id"]
     env.update(attempt.ward.env)
     return env
-
-
-def _values(attempt: Attempt, reader: Reader) -> Iterator[tuple[str, Value]]:
-    """Weakest first."""
-    for name, template in attempt.node.env.items():
-        yield name, attempt.reader.text(template)
-    for name, value in reader.inputs().items():
-        yield input_variable(name), value
-    yield from attempt.run.variables.items()
-    yield from (pair for pair in reader.variables.items() if pair[0].isupper())
 
 
 def _set_with_care(attempt: Attempt, env: dict[str, str], name: str, value: Value) -> None:

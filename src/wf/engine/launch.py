@@ -53,8 +53,8 @@ class Launch(NamedTuple):
         return cls(**{key: value for key, value in stored.items() if key in cls._fields})
 
     @property
-    def plan_key(self) -> tuple[str, str | None, str | None]:
-        return self.source, self.provider, self.model
+    def overrides(self) -> Overrides:
+        return Overrides(self.provider, self.model)
 
     def session_name(self, workflow: str, node_id: str) -> str:
         return json.dumps([self.project, workflow, node_id, self.conversation])
@@ -63,7 +63,7 @@ class Launch(NamedTuple):
 def frozen_plan(launch: Launch, home: str) -> Compiled:
     places = Places(launch.cwd, launch.project, home)
     folder = f"{sources_folder(home)}/{launch.source}"
-    return compile_frozen(folder, places, capabilities, Overrides(launch.provider, launch.model))
+    return compile_frozen(folder, places, capabilities, launch.overrides)
 
 
 def default_binding(plan: Plan, launch: Launch) -> ModelBinding | None:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from wf.records.events import Event
 
 if TYPE_CHECKING:
+    from wf.host.secrets import Masker
     from wf.language.plan import Plan
     from wf.providers.protocol import Meter
     from wf.store.rows import RunRow
@@ -18,7 +19,7 @@ class Observer:
     asks_questions = False
     """Whether a person is there to answer, so that a run with an open question should not sit out its timers."""
 
-    def driving(self, row: RunRow, plan: Plan, checkout: str, provider: str | None) -> None:
+    def driving(self, row: RunRow, plan: Plan, checkout: str, provider: str | None, masker: Masker) -> None:
         """A run, or a child run, is about to work through its graph."""
 
     def event(self, event: Event) -> None:

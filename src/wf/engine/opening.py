@@ -37,6 +37,7 @@ async def open_and_work(run: Run) -> Scope | None:
     if run.parent and run.launch.parent_pass != run.parent.history.passes:
         _amend_launch(run, {"parent_pass": run.parent.history.passes})
     run.folders.create()
+    run.surroundings.masker.learn(run.plan.config.env)
     if not run.history.started:
         _begin(run)
     publish_budget(run)
@@ -59,7 +60,6 @@ def _begin(run: Run) -> None:
         "origin": "workflow" if launch.ancestors else "cli",
         "defaultAssistant": plan.config.default_provider,
         "dialect": plan.dialect,
-        "inputs": launch.inputs,
     }
     run.journal.set_status("running")
     run.journal.add("workflow_started", None, {key: value for key, value in started.items() if value is not None})
@@ -93,7 +93,7 @@ async def _ready_checkout(run: Run) -> None:
 
         await ready_workspace(run)
     binding = default_binding(run.plan, run.launch)
-    run.driver.observer.driving(run.row, run.plan, run.cwd, binding and binding.provider)
+    run.driver.observer.driving(run.row, run.plan, run.cwd, binding and binding.provider, run.surroundings.masker)
     if run.journal.document["checkout_baseline"] is None:
         await run.checkout_claim.hold()
         run.journal.update_document(checkout_baseline=await run.sampler.sample())

@@ -12,11 +12,18 @@ _JSON_STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"'
 
 class Masker:
     def __init__(self, env: Mapping[str, str]) -> None:
+        self._secrets: list[str] = []
+        self._in_json: list[str] = []
+        self.learn(env)
+
+    def learn(self, env: Mapping[str, str]) -> None:
+        """Hide the secrets among these variables too."""
         values = [value for name, value in env.items() if _is_secret(name)]
         # A value read from a file often ends in a newline, which shells and node output drop.
         forms = {form for value in values for form in (value, value.strip())}
-        self._secrets = [form for form in forms if len(form) >= _SHORTEST_SECRET]
-        self._in_json = [json.dumps(secret, ensure_ascii=False)[1:-1] for secret in self._secrets]
+        new = [form for form in forms if len(form) >= _SHORTEST_SECRET and form not in self._secrets]
+        self._secrets += new
+        self._in_json += [json.dumps(secret, ensure_ascii=False)[1:-1] for secret in new]
 
     @property
     def longest(self) -> int:

@@ -1,0 +1,5 @@
+"""`python -m wf` is the `wf` command."""
+
+from wf.cli import main
+
+main()

@@ -1,0 +1,109 @@
+"""`wf approve`, `reject`, `answer`, `signal` and `wake`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from wf.cli.options import detach_option, find_or_refuse, json_option, parsed_data, run_argument, stay_option
+from wf.cli.printing import print_json, show
+
+if TYPE_CHECKING:
+    from wf.runs.answers import Which
+    from wf.runs.context import Context
+    from wf.store.rows import RunRow
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+def _continues_a_run(command: Command) -> Command:
+    node = click.option("--node", metavar="PATH", help="Which node is meant, if several are waiting.")
+    occurrence = click.option(
+        "--occurrence", metavar="ID", help="Which pause is meant, as `wf status --json` names it."
+    )
+    return node(occurrence(stay_option(detach_option(json_option(command)))))
+
+
+def _send(
+    deliver: Callable[[Context, RunRow, Which], object],
+    reference: str,
+    node: str | None,
+    occurrence: str | None,
+    **how: Any,
+) -> int:
+    from wf.cli.seeing_through import see_through
+    from wf.runs.answers import Which
+    from wf.runs.context import Context
+
+    context = Context()
+    row = find_or_refuse(context, reference)
+    deliver(context, row, Which(node, occurrence))
+    return see_through(context, context.store.runs.get(row.root_id), **how)
+
+
+def _answer(choices: Sequence[str], text: str, **options: Any) -> int:
+    from wf.runs.answers import send_answer
+
+    return _send(lambda context, row, which: send_answer(context, row, which, choices, text, "cli"), **options)
+
+
+@click.command()
+@run_argument
+@click.argument("text", default="")
+@_continues_a_run
+def approve(**options: Any) -> int:
+    """Pass a gate, with TEXT as the comment, and continue the run."""
+    return _answer(["approve"], **options)
+
+
+@click.command()
+@run_argument
+@click.argument("text", default="")
+@_continues_a_run
+def reject(**options: Any) -> int:
+    """Turn a gate down, with TEXT as the reason. A plain gate then cancels its run."""
+    return _answer(["reject"], **options)
+
+
+@click.command()
+@run_argument
+@click.option("--choose", "choices", multiple=True, metavar="ID", help="An option. Repeat it for a multi_select.")
+@click.option("--text", default="", help="The answer's text.")
+@_continues_a_run
+def answer(choices: Sequence[str], **options: Any) -> int:
+    """Answer a question, and continue the run."""
+    return _answer([part for choice in choices for part in choice.split(",")], **options)
+
+
+@click.command()
+@run_argument
+@click.argument("event")
+@click.option("--data", metavar="JSON", help="The event's payload.")
+@_continues_a_run
+def signal(event: str, data: str | None, **options: Any) -> int:
+    """Deliver EVENT to every node that waits for it, and continue the run."""
+    from wf.runs.answers import send_signal
+
+    payload = parsed_data(data, "payload")
+    return _send(lambda context, row, which: send_signal(context, row, which, event, payload, "cli"), **options)
+
+
+@click.command()
+@detach_option
+@json_option
+def wake(detach: bool, as_json: bool) -> int:
+    """Continue every run, in any project, whose timer is due. Suits cron."""
+    from wf.cli.endings import headline
+    from wf.cli.printing import harmless
+    from wf.runs.context import Context
+    from wf.runs.documents import run_row
+    from wf.runs.wake import wake_due_runs
+
+    woken = wake_due_runs(Context(), wait=not detach)
+    if as_json:
+        print_json({"runs": [run_row(row) for row in woken], "total": len(woken)})
+    else:
+        show("\n".join(harmless(headline(row)) for row in woken) or "No run is due.")
+    return 0

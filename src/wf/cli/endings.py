@@ -1,0 +1,94 @@
+"""How a command that drove or awaited a run leaves off: the result, what to type next, and the exit code."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterator, Sequence
+
+from wf.cli.narration import waiting_for
+from wf.cli.printing import print_bytes, print_json, say
+from wf.records import wording
+from wf.records.clock import epoch_seconds
+from wf.records.totals import Tally
+from wf.runs.answers import choices_of
+from wf.runs.context import Context
+from wf.runs.documents import Document, pending_of, run_document
+from wf.runs.outputs import read_output
+from wf.runs.status import liveness
+from wf.store.rows import RunRow
+
+FAILED, PAUSED, OUTCOME_FAILED, TIMED_OUT = 1, 3, 4, 124
+MOST_PAUSES_LISTED = 20
+
+
+def conclude(context: Context, row: RunRow, as_json: bool, signal: int | None = None) -> int:
+    pending = pending_of(context, row)
+    say(headline(row))
+    for line in next_steps(row, pending):
+        say(line)
+    if as_json:
+        print_json(run_document(context, row))
+    elif row.status == "completed":
+        print_bytes(read_output(context, row).chunks(), end_line=True)
+    return 128 + signal if signal else exit_code(row, pending)
+
+
+def exit_code(row: RunRow, pending: Sequence[Document]) -> int:
+    if row.status == "completed":
+        return OUTCOME_FAILED if row.document["outcome"] == "failed" else 0
+    return PAUSED if row.status == "paused" or (pending and liveness(row) == "live") else FAILED
+
+
+def state_of(row: RunRow) -> str:
+    """Its status, but `abandoned` for a run that only seems to be running."""
+    return "abandoned" if liveness(row) == "abandoned" else row.status
+
+
+def elapsed(row: RunRow) -> str:
+    document = row.document
+    until = document["completed_at"] or row.last_activity_at or document["started_at"]
+    return wording.duration((epoch_seconds(until) - epoch_seconds(document["started_at"])) * 1000)
+
+
+def headline(row: RunRow) -> str:
+    outcome = row.document["outcome"] and f"outcome {row.document['outcome']}"
+    facts = (elapsed(row), wording.spend(Tally.from_metadata(row.totals or {})), outcome)
+    return f"Run {row.id[:8]} of {row.document['workflow_name']}: {state_of(row)} ({', '.join(filter(None, facts))})"
+
+
+def next_steps(row: RunRow, pending: Sequence[Document]) -> Iterator[str]:
+    run, state, workspace = row.root_id[:8], state_of(row), row.document["workspace"]
+    if error := row.document["metadata"].get("error"):
+        yield error
+    for pause in pending[:MOST_PAUSES_LISTED]:
+        yield from _how_to_continue(run, pause, pending)
+    if len(pending) > MOST_PAUSES_LISTED:
+        yield f"... and {len(pending) - MOST_PAUSES_LISTED} more: wf status {run} --json"
+    if state == "failed":
+        yield f"Next: wf resume {run}   (add --reload after editing the workflow; `wf logs {row.id[:8]}` has the details)"
+    elif state == "abandoned" or (state == "paused" and not pending):
+        yield f"Next: wf resume {run}"
+    elif state == "completed" and workspace:
+        yield f"The work is on the branch {workspace['branch']}. Next: wf diff {row.id[:8]}, then wf merge {row.id[:8]}"
+
+
+def _how_to_continue(run: str, pause: Document, pending: Sequence[Document]) -> Iterator[str]:
+    if "form" not in pause:
+        yield f"{pause['path']} waits {waiting_for(pause)}"
+        yield (
+            f"  wf signal {run} {shlex.quote(pause['event'])} [--data JSON]"
+            if "event" in pause
+            else "  wf wake   (once it is due)"
+        )
+        return
+    questions = [each["path"] for each in pending if "form" in each]
+    which = "" if len(questions) == 1 else f" --node {shlex.quote(pause['path'])}"
+    if questions.count(pause["path"]) > 1:
+        which = f" --occurrence {pause['occurrence']}"
+    yield f"{pause['path']} asks: {pause['message']}"
+    if pause["form"] == "approval":
+        yield f"  wf approve {run}{which} [TEXT]\n  wf reject {run}{which} [TEXT]"
+    elif pause["form"] == "message":
+        yield f"  wf answer {run}{which} --text TEXT"
+    else:
+        yield f"  wf answer {run}{which} --choose {'|'.join(choices_of(pause))} [--text TEXT]"

@@ -1,0 +1,89 @@
+"""An event as a line for people. Progress and `wf logs` tell a run in the same words."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from wf.records import wording
+from wf.records.events import Event
+
+Data = Mapping[str, Any]
+
+
+class Line(NamedTuple):
+    word: str
+    subject: str
+    detail: str = ""
+
+    def rest(self) -> str:
+        """What follows the word. Further lines of the detail are indented under it."""
+        return "  ".join(filter(None, (self.subject, self.detail.replace("\n", "\n" + " " * 12))))
+
+    def __str__(self) -> str:
+        return f"{self.word:<10}{self.rest()}"
+
+
+def narrate(event: Event) -> Line | None:
+    """None for the events that only programs care about."""
+    tell = _TELLERS.get(event["event_type"])
+    told = tell and tell(event["data"])
+    return Line(told[0], event["step_name"] or "", told[1]) if told else None
+
+
+def _completed(data: Data) -> tuple[str, str]:
+    spend = wording.spend(wording.tally_of(data.get("spend")))
+    return "completed", ", ".join(filter(None, (wording.duration(data.get("duration_ms", 0)), spend)))
+
+
+def _retry(data: Data) -> tuple[str, str] | None:
+    if data["retry_class"] == "takeover":
+        return None
+    count = f"retry {data['retry_attempt']} of {data['max_retries']}"
+    return "retrying", f"in {wording.duration(data['delay_ms'])} ({data['retry_class']}; {count})"
+
+
+def waiting_for(pause: Data) -> str:
+    if "event" in pause:
+        return f"for the event {pause['event']}, until {pause['resume_at']}"
+    return (
+        f"until {pause['resume_at']}"
+        if "resume_at" in pause
+        else f"for an answer: {wording.first_line(pause['message'])}"
+    )
+
+
+def _answered(data: Data) -> tuple[str, str]:
+    return "answered", data.get("decision") or ", ".join(data.get("decisions", ()))
+
+
+def _provider_warning(data: Data) -> tuple[str, str] | None:
+    return ("warning", data["event"]["message"]) if data["event"]["type"] == "warning" else None
+
+
+_TELLERS: Mapping[str, Callable[[Data], tuple[str, str] | None]] = {
+    "node_started": lambda data: ("started", ""),
+    "node_completed": _completed,
+    "node_failed": lambda data: ("failed", data.get("error", "")),
+    "node_skipped": lambda data: ("skipped", wording.skip_cause(data.get("cause", {}))),
+    "node_skipped_prior_success": lambda data: ("kept", "its earlier result stands"),
+    "node_prior_cache_invalidated": lambda data: ("stale", f"{', '.join(data['invalidating_deps'])} changed"),
+    "node_retry_scheduled": _retry,
+    "loop_iteration_started": lambda data: ("iteration", f"{data['iteration']} of {data['maxIterations']}"),
+    "approval_requested": lambda data: ("waiting", waiting_for(data)),
+    "wait_started": lambda data: ("waiting", waiting_for(data)),
+    "approval_received": _answered,
+    "wait_answered": _answered,
+    "wait_expired": lambda data: ("warning", f"the event {data['event']} did not come in time"),
+    "node_window_opened": lambda data: ("tmux", "step in with `wf attach RUN`"),
+    "node_report_ignored": lambda data: ("warning", "a report came too late, and was ignored"),
+    "provider_event": _provider_warning,
+    "run_notice": lambda data: ("warning", data["message"]),
+    "run_taken_over": lambda data: ("warning", "the run's last owner is gone; taking over"),
+    "workflow_parse_warnings": lambda data: ("warning", "\n".join(data["warnings"])),
+    "workflow_deprecation_notice": lambda data: ("warning", f"{data['workflowName']} is deprecated: {data['message']}"),
+}
+
+
+def tool_title(event: Data) -> str:
+    return wording.first_line(f"{event['name']} {event.get('title', '')}")

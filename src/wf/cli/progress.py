@@ -1,0 +1,67 @@
+"""A run's progress on stderr, as plain lines. On a terminal, `live.LiveProgress` adds to it."""
+
+from __future__ import annotations
+
+import sys
+
+from wf.cli.narration import Line, narrate
+from wf.cli.printing import say
+from wf.engine.observer import Observer
+from wf.host.secrets import Masker
+from wf.language.plan import Node, Plan
+from wf.records.events import Event
+from wf.records.wording import first_line
+from wf.store.rows import RunRow
+
+
+class Progress(Observer):
+    def __init__(self, root_id: str, masker: Masker) -> None:
+        self.root_id, self.masker = root_id, masker
+        self._child_names: dict[str, str] = {}
+        self._top_nodes: dict[str, Node] = {}
+        self._has_header = False
+
+    def __enter__(self) -> Progress:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        pass
+
+    def driving(self, row: RunRow, plan: Plan, checkout: str, provider: str | None, masker: Masker) -> None:
+        self.masker = masker
+        if row.id != self.root_id:
+            self._child_names[row.id] = f"{plan.name}[{row.id[:8]}]/"
+        elif not self._has_header:
+            self._has_header, self._top_nodes = True, dict(plan.graph.nodes)
+            facts = f"dialect {plan.dialect}, checkout {checkout}, provider {provider or 'set by an input'}"
+            self.write(Line("run", f"{plan.name} {row.id[:8]}", facts))
+
+    def event(self, event: Event) -> None:
+        run_id, line = event["workflow_run_id"], narrate(event)
+        if event["event_type"] in ("workflow_completed", "workflow_failed", "workflow_cancelled"):
+            self._child_names.pop(run_id, None)
+        if line is None:
+            return
+        if line.word == "started" and run_id == self.root_id and (node := self._top_nodes.get(line.subject)):
+            line = line._replace(detail=first_line(node.description or ""))
+        self.write(line._replace(subject=self.label(run_id, line.subject)))
+
+    def stderr(self, run_id: str, path: str, tail: str) -> None:
+        self.write(Line("stderr", self.label(run_id, path), tail.strip()))
+
+    def warn(self, message: str) -> None:
+        self.write(Line("warning", "", message))
+
+    def label(self, run_id: str, path: str) -> str:
+        return self._child_names.get(run_id, "") + path
+
+    def write(self, line: Line) -> None:
+        say(self.masker.mask(str(line)))
+
+
+def progress_for(root_id: str, masker: Masker) -> Progress:
+    if not sys.stderr.isatty():
+        return Progress(root_id, masker)
+    from wf.cli.live import LiveProgress
+
+    return LiveProgress(root_id, masker)

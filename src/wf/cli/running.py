@@ -1,0 +1,113 @@
+"""`wf run` and `wf resume`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+from wf.cli.options import complete_target, detach_option, find_or_refuse, json_option, run_argument, stay_option
+from wf.errors import RefusedError
+
+
+@click.command()
+@click.argument("target", shell_complete=complete_target)
+@click.argument("message", default="")
+@click.option("--input", "pairs", multiple=True, metavar="NAME=VALUE", help="An input. May be repeated.")
+@click.option("--input-file", "file_pairs", multiple=True, metavar="NAME=PATH", help="An input, read from a file.")
+@click.option("--provider", help="Replace the workflow's default provider.")
+@click.option("--model", help="Replace the workflow's default model.")
+@click.option("--worktree/--no-worktree", default=None, help="Run in a new git worktree, or in this directory.")
+@click.option("--base", metavar="BRANCH", help="The base branch, from which a worktree is cut.")
+@click.option("--max-parallel", type=click.IntRange(min=1), help="Agents and commands at work at once. [16]")
+@click.option("--conversation", metavar="NAME", help="Runs with the same name share their `persist_session` sessions.")
+@stay_option
+@detach_option
+@click.option("--remote", is_flag=True, help="Have the cluster's workers run it.")
+@click.option("--dry-run", is_flag=True, help="Walk the graph with stubs: nothing runs, and nothing is stored.")
+@click.option("--stubs", "stubs_file", type=click.Path(dir_okay=False), help="Stubs for --dry-run.")
+@click.option("--default-stubs", is_flag=True, help="With --dry-run, make up the stubs that are missing.")
+@json_option
+def run(
+    target: str,
+    pairs: Sequence[str],
+    file_pairs: Sequence[str],
+    stay: float | None,
+    detach: bool,
+    remote: bool,
+    dry_run: bool,
+    stubs_file: str | None,
+    default_stubs: bool,
+    as_json: bool,
+    **settings: Any,
+) -> int:
+    """Start a new run of TARGET, and print its result. MESSAGE becomes $ARGUMENTS."""
+    if (stubs_file or default_stubs) and not dry_run:
+        raise click.UsageError("--stubs and --default-stubs need --dry-run.")
+    if dry_run and (detach or remote):
+        raise click.UsageError("--dry-run cannot be combined with --detach or --remote.")
+    from wf.runs.context import Context
+    from wf.runs.start import Request, compile_request, start_run
+
+    context = Context()
+    request = Request(inputs=_inputs(pairs, file_pairs), **settings)
+    compiled = compile_request(context, target, request)
+    if dry_run:
+        from wf.cli.dry_run import show_dry_run
+
+        return show_dry_run(context, compiled, request, stubs_file, default_stubs, as_json)
+    if remote:
+        from wf.cli.cluster import run_remotely
+
+        return run_remotely(context, compiled, request, as_json, detach, stay)
+    from wf.cli.seeing_through import see_through
+
+    row = start_run(context, compiled, request)
+    return see_through(context, row, as_json, detach, stay, (compiled, request.overrides))
+
+
+def _inputs(pairs: Sequence[str], file_pairs: Sequence[str]) -> dict[str, str]:
+    inputs: dict[str, str] = {}
+    for option, given in (("--input", pairs), ("--input-file", file_pairs)):
+        for pair in given:
+            name, separator, value = pair.partition("=")
+            if not separator or not name:
+                raise RefusedError("invalid_inputs", f"{option} takes NAME=VALUE, not {pair[:60]!r}.")
+            if name in inputs:
+                raise RefusedError("invalid_inputs", f"The input {name!r} is given twice.")
+            inputs[name] = value if option == "--input" else _read_input(name, value)
+    return inputs
+
+
+def _read_input(name: str, path: str) -> str:
+    try:
+        with click.open_file(path, encoding="utf-8-sig") as file:
+            text: str = file.read()
+    except OSError as error:
+        raise RefusedError("invalid_inputs", f"Cannot read {path} for the input {name!r}: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise RefusedError("invalid_inputs", f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    if "\0" in text:
+        raise RefusedError("invalid_inputs", f"{path} holds NUL bytes: it is binary, or UTF-16. Save it as UTF-8.")
+    return text
+
+
+@click.command()
+@run_argument
+@click.option("--from", "from_node", metavar="NODE", help="Run this node and its descendants again.")
+@click.option("--reload", is_flag=True, help="Take the edited workflow, and run again what the edit changed.")
+@stay_option
+@detach_option
+@json_option
+def resume(reference: str, from_node: str | None, reload: bool, stay: float | None, detach: bool, as_json: bool) -> int:
+    """Continue a failed, paused or abandoned run. What has completed is kept."""
+    from wf.cli.printing import say
+    from wf.cli.seeing_through import see_through
+    from wf.runs.context import Context
+    from wf.runs.resume import request_resume
+
+    context = Context()
+    row = find_or_refuse(context, reference)
+    compiled = request_resume(context, row, from_node, reload, warn=say)
+    return see_through(context, row, as_json, detach, stay, compiled)

@@ -1,0 +1,59 @@
+"""`wf wait`, `cancel` and `report`."""
+
+from __future__ import annotations
+
+import click
+
+from wf.cli.options import Duration, find_or_refuse, json_option, parsed_data, run_argument
+from wf.cli.printing import print_json, say
+
+
+@click.command()
+@run_argument
+@click.option("--timeout", type=Duration(), metavar="SECONDS", help="Give up after this long, with exit code 124.")
+@json_option
+def wait(reference: str, timeout: float | None, as_json: bool) -> int:
+    """Block until a run ends, needs an answer or has no process to drive it."""
+    from wf.cli.endings import TIMED_OUT, conclude
+    from wf.runs.context import Context
+    from wf.runs.status import wait_for_run
+
+    context = Context()
+    row, timed_out = wait_for_run(context, find_or_refuse(context, reference), timeout)
+    exit_code = conclude(context, row, as_json)
+    return TIMED_OUT if timed_out else exit_code
+
+
+@click.command()
+@run_argument
+@click.option("--reason", default="Cancelled by `wf cancel`.", help="Recorded with the run.")
+@json_option
+def cancel(reference: str, reason: str, as_json: bool) -> None:
+    """Stop a run and its child runs for good. Returns once their processes have ended. Worktrees stay."""
+    from wf.runs.cancel import cancel_run
+    from wf.runs.context import Context
+    from wf.runs.documents import run_document
+
+    context = Context()
+    row = cancel_run(context, context.find(reference), reason)
+    say(f"Run {row.id[:8]} is cancelled.")
+    if as_json:
+        print_json(run_document(context, row))
+
+
+@click.command()
+@run_argument
+@click.argument("node")
+@click.option("--status", type=click.Choice(["done", "failed"]), required=True, help="How the node ended.")
+@click.option("--data", metavar="JSON", help="Becomes the node's structured output.")
+@json_option
+def report(reference: str, node: str, status: str, data: str | None, as_json: bool) -> None:
+    """End a running agent or exec NODE with this result. The first result stands; a later report exits 1."""
+    from wf.runs.context import Context
+    from wf.runs.report import send_report
+
+    given = {"status": status, **parsed_data(data, "data")}
+    context = Context()
+    send_report(context, context.find(reference), node, given)
+    if as_json:
+        print_json({"ok": True})

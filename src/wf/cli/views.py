@@ -1,0 +1,127 @@
+"""Runs and their nodes as tables for people."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import datetime
+
+from wf.cli.endings import elapsed, headline, next_steps, state_of
+from wf.cli.narration import waiting_for
+from wf.cli.printing import harmless, painted, show, show_table
+from wf.records import wording
+from wf.records.summaries import node_summaries
+from wf.records.totals import Tally
+from wf.runs.context import Context
+from wf.runs.documents import Document, consistent_log, pending_of
+from wf.runs.masking import masker_for
+from wf.store.rows import RunRow
+
+
+def show_run(context: Context, row: RunRow, verbose: bool, events: bool) -> None:
+    row, log = consistent_log(context, row, provider_events=events)
+    mask = masker_for(context, row).mask
+    show(harmless(headline(row)))
+    show(harmless(f"Started {_local_time(row.document['started_at'])} in {row.document['working_path']}\n"))
+    nodes = {
+        node_id: {"nodeId": node_id, "state": "pending"}
+        for node_id in row.document["metadata"]["terminal_graph"]["node_ids"]
+    }
+    nodes |= {node["nodeId"]: node for node in node_summaries(log)}
+    spent: defaultdict[str, Tally] = defaultdict(Tally)
+    for event in log:
+        if (
+            event["event_type"] in ("node_completed", "node_failed")
+            and event["data"].get("accounting", "amendment") != "amendment"
+        ):
+            spent[event["step_name"]].add_spend(event["data"]["spend"])
+    rows = [_node_row(node, spent[path], state_of(row)) for path, node in nodes.items()]
+    cells = [[*cells[:-1], wording.first_line(mask(cells[-1]), 70)] for cells in rows]
+    show_table(["NODE", "STATE", "TIME", "TOKENS", "COST", "RETRIES", "RESULT"], cells, state_column=1)
+    for path, node in nodes.items() if verbose else ():
+        if text := node.get("error") or node.get("output"):
+            show(harmless(f"\n--- {path} ---\n{mask(text)}"))
+    if events:
+        show()
+        listed = [
+            [str(each["event_order"]), each["created_at"], each["event_type"], each["step_name"] or ""] for each in log
+        ]
+        show_table(["#", "TIME", "EVENT", "NODE"], listed)
+    if steps := "\n".join(next_steps(row, pending_of(context, row))):
+        show(harmless(f"\n{steps}"))
+
+
+def _node_row(node: Document, spent: Tally, run_state: str) -> list[str]:
+    """`spent` covers all the node's attempts and iterations."""
+    state = node["state"]
+    if node.get("execution", {}).get("lifecycle", {}).get("status") == "suspended":
+        state = "waiting"
+    elif state == "running" and run_state in ("abandoned", "cancelled"):
+        state = run_state
+    took = wording.duration(node["durationMs"]) if "durationMs" in node and state in ("completed", "failed") else ""
+    result = node.get("error") or node.get("output") or wording.skip_cause(node.get("cause", {}))
+    return [
+        node["nodeId"],
+        state,
+        took,
+        wording.tokens(spent),
+        wording.cost(spent),
+        str(node.get("retries") or ""),
+        result,
+    ]
+
+
+def show_runs(context: Context, statuses: Sequence[str], limit: int, everywhere: bool) -> None:
+    project = None if everywhere else context.project
+    found, total = context.store.runs.newest(project, statuses, limit), context.store.runs.count(project, statuses)
+    if found:
+        show_table(
+            ["RUN", "WORKFLOW", "STATUS", "STARTED", "TIME", "SPEND", "MESSAGE"], [_run_row(row) for row in found], 2
+        )
+    if not total:
+        show("No runs." if everywhere else "No runs in this project. --all lists those of every project.")
+    elif total > len(found):
+        show(f"... and {total - len(found):,} more; see --limit.")
+
+
+def _run_row(row: RunRow) -> list[str]:
+    document = row.document
+    spend = wording.spend(Tally.from_metadata(row.totals or {}))
+    when, message = _local_time(document["started_at"]), wording.first_line(document["user_message"], 40)
+    return [row.id[:8], document["workflow_name"], state_of(row), when, elapsed(row), spend, message]
+
+
+def show_status(document: Document) -> None:
+    for run in document["runs"]:
+        state = "abandoned" if run["liveness"] == "abandoned" else run["status"]
+        owner = f"  pid {run['owner']['pid']} on {run['owner']['host']}" if run["liveness"] == "live" else ""
+        advice = (
+            f"  continue it with `wf resume {run['id'][:8]}`"
+            if state == "abandoned" and not run["parent_run_id"]
+            else ""
+        )
+        show(f"{run['id'][:8]}  {harmless(run['workflow_name'])}  {painted(state)}{harmless(owner)}{advice}")
+        for entry in run["active"]:
+            show(harmless(f"  {entry['path']}  {_at_work(entry)}"))
+        for pause in run["pending"]:
+            if pause["run_id"] == run["id"]:
+                show(harmless(f"  {pause['path']}  waits {waiting_for(pause)}"))
+    if not document["runs"]:
+        show("Nothing is running or waiting in this project.")
+
+
+def _at_work(entry: Document) -> str:
+    facts = [entry["kind"], wording.duration(entry["elapsed_secs"] * 1000)]
+    if "remaining_secs" in entry:
+        facts.append(f"{wording.duration(entry['remaining_secs'] * 1000)} left")
+    if entry["attempt"]:
+        facts.append(f"attempt {entry['attempt'] + 1}")
+    if "command" in entry:
+        facts.append(f"command {entry['index']} of {entry['total']}: {wording.first_line(entry['command'])}")
+    if "tmux" in entry:
+        facts.append("in tmux")
+    return ", ".join(facts)
+
+
+def _local_time(timestamp: str) -> str:
+    return datetime.fromisoformat(timestamp).astimezone().strftime("%Y-%m-%d %H:%M")

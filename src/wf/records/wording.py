@@ -1,0 +1,65 @@
+"""Durations, spend and skips in words, for every front that people read. What is unknown never reads as zero."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from wf.records.totals import Tally
+
+
+def duration(milliseconds: float) -> str:
+    seconds = milliseconds / 1000
+    if seconds < 1:
+        return f"{milliseconds:.0f}ms"
+    if seconds < 60:
+        return f"{seconds:.1f}s"
+    for size, unit, smaller_size, smaller_unit in ((86400, "d", 3600, "h"), (3600, "h", 60, "m")):
+        if seconds >= size:
+            return f"{seconds // size:.0f}{unit}{seconds % size // smaller_size:02.0f}{smaller_unit}"
+    return f"{seconds // 60:.0f}m{int(seconds % 60):02d}s"
+
+
+def count(number: float) -> str:
+    if number >= 1_000_000:
+        return f"{number / 1_000_000:.1f}M"
+    return f"{number / 1000:.1f}k" if number >= 1000 else f"{number:g}"
+
+
+def tokens(tally: Tally) -> str:
+    if tally.tokens_unknown:
+        return "tokens unknown"
+    return f"{count(tally.tokens['input'])} in, {count(tally.tokens['output'])} out" if tally.tokens else ""
+
+
+def cost(tally: Tally) -> str:
+    if tally.cost is None:
+        return ""
+    amount = f"${tally.cost:.2f}" if tally.cost >= 0.1 or not tally.cost else f"${tally.cost:.4f}"
+    return f"at least {amount}" if tally.cost_partial else amount
+
+
+def spend(tally: Tally) -> str:
+    return ", ".join(filter(None, (tokens(tally), cost(tally))))
+
+
+def tally_of(spend_group: Mapping[str, Any] | None) -> Tally:
+    tally = Tally()
+    if spend_group:
+        tally.add_spend(spend_group)
+    return tally
+
+
+def skip_cause(cause: Mapping[str, str]) -> str:
+    return {
+        "condition": f"false: {cause.get('expr')}",
+        "condition_parse_error": f"cannot evaluate: {cause.get('expr')}",
+        "timeout": "timed out",
+        "upstream_failed": f"{cause.get('origin')} failed",
+        "upstream_skipped": f"{cause.get('origin')} was skipped",
+    }.get(cause.get("kind", ""), "")
+
+
+def first_line(text: str, width: int = 80) -> str:
+    line, _, rest = text.strip().partition("\n")
+    return f"{line[: width - 3]}..." if len(line) > width else f"{line} ..." if rest else line

@@ -1,0 +1,82 @@
+"""Answers and signals. Each is checked against one open pause, and stored for whoever drives the run."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from wf.errors import RefusedError
+from wf.records.clock import epoch_seconds
+from wf.runs.context import Context
+from wf.runs.documents import pending_of
+from wf.store.rows import Message, RunRow
+
+Pause = dict[str, Any]
+
+
+class Which(NamedTuple):
+    """Picks among open pauses."""
+
+    node: str | None = None
+    occurrence: str | None = None
+
+    def among(self, pauses: Sequence[Pause]) -> list[Pause]:
+        return [
+            each
+            for each in pauses
+            if self.node in (None, each["path"]) and self.occurrence in (None, each["occurrence"])
+        ]
+
+
+def choices_of(pause: Pause) -> list[str]:
+    return ["approve", "reject"] if pause["form"] == "approval" else [each["id"] for each in pause.get("options", ())]
+
+
+def send_answer(context: Context, row: RunRow, which: Which, choices: Sequence[str], text: str, via: str) -> Pause:
+    """Raises RefusedError unless exactly one open question is meant and the answer fits it. Returns that question."""
+    questions = [each for each in pending_of(context, row) if "form" in each]
+    meant = which.among(questions)
+    if not questions:
+        raise RefusedError("nothing_pending", f"Run {row.id[:8]} is {row.status}, and has no open question.")
+    if len(meant) != 1:
+        problem = "has several open questions; say which" if meant else "has no such open question. It has these"
+        listing = "".join(
+            f"\n  --node {each['path']} --occurrence {each['occurrence']}" for each in (meant or questions)[:20]
+        )
+        raise RefusedError("ambiguous_answer" if meant else "stale_answer", f"Run {row.id[:8]} {problem}:{listing}")
+    answer = {**_decided(meant[0], choices), "text": text, "via": via}
+    if not context.store.inbox.post(row.root_id, Message(meant[0]["run_id"], meant[0]["occurrence"], answer)):
+        raise RefusedError("stale_answer", f"'{meant[0]['path']}' has just been answered by someone else.")
+    return meant[0]
+
+
+def _decided(question: Pause, choices: Sequence[str]) -> dict[str, Any]:
+    form, offered = question["form"], choices_of(question)
+    if form == "message":
+        if list(choices) not in ([], ["approve"]):
+            raise RefusedError("invalid_answer", f"'{question['path']}' has no options. Answer it with --text alone.")
+        return {}
+    is_multiple = form == "multi_select"
+    fits = choices and set(choices) <= set(offered) and len(choices) == (len(set(choices)) if is_multiple else 1)
+    if not fits:
+        wanted = "one or more of" if is_multiple else "exactly one of"
+        raise RefusedError(
+            "invalid_answer", f"'{question['path']}' takes {wanted}: {', '.join(offered)} (--choose ID)."
+        )
+    return {"decisions": list(choices)} if is_multiple else {"decision": choices[0]}
+
+
+def send_signal(context: Context, row: RunRow, which: Which, event: str, payload: dict[str, Any], via: str) -> None:
+    """Ends every open wait for this event. `payload` holds the key `payload` if the signal carries data."""
+    waits = [each for each in pending_of(context, row) if "event" in each]
+    meant = [each for each in which.among(waits) if each["event"] == event]
+    if not meant:
+        events = ", ".join(dict.fromkeys(each["event"] for each in waits))
+        instead = f"It waits for: {events}." if waits else f"It is {row.status}, and waits for no event."
+        raise RefusedError("nothing_pending", f"Run {row.id[:8]} has no such wait for {event!r}. {instead}")
+    in_time = [each for each in meant if epoch_seconds(each["resume_at"]) > time.time()]
+    messages = (Message(each["run_id"], each["occurrence"], {**payload, "via": via}) for each in in_time)
+    if not sum(context.store.inbox.post(row.root_id, message) for message in messages):
+        advice = f"`wf resume {row.root_id[:8]}` continues the run"
+        raise RefusedError("stale_answer", f"The wait for {event!r} is already over. {advice}.")

@@ -1,0 +1,50 @@
+"""Whether each provider, runtime and store is ready, and what would make it so."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from wf.engine.driver import surroundings_of
+from wf.errors import WfError
+from wf.host.runtimes import INSTALL_HINTS, find_program
+from wf.language.config import Config, load_config
+from wf.language.models import DEFAULT_PROVIDERS
+from wf.providers import catalog
+from wf.runs.context import Context
+
+
+class Check(NamedTuple):
+    group: str
+    name: str
+    ready: bool
+    detail: str
+    fix: str | None = None
+    required: bool = False
+    """No workflow can run without it."""
+
+
+def check_everything(context: Context) -> Iterator[Check]:
+    config = Config()
+    try:
+        config = load_config(context.places)
+        yield Check("config", "config.yaml", True, "valid", required=True)
+    except WfError as error:
+        yield Check("config", "config.yaml", False, error.message, required=True)
+    env = {**surroundings_of(context.places).env, **config.env}
+    default = config.default_provider or DEFAULT_PROVIDERS["wf"]
+    for name in dict.fromkeys((default, *catalog.BUILT_IN, *config.assistants)):
+        ready, detail, fix = catalog.readiness(name, config.assistants.get(name, {}), env)
+        yield Check("provider", name, ready, f"{detail} (the default)" if name == default else detail, fix)
+    for name, hint in INSTALL_HINTS.items():
+        found = find_program(name, env)
+        yield Check("runtime", name, bool(found), found or "not on PATH", None if found else hint, name == "bash")
+    yield _check_store(context)
+
+
+def _check_store(context: Context) -> Check:
+    try:
+        count = context.store.runs.count(None)
+    except WfError as error:
+        return Check("store", "database", False, error.message, required=True)
+    return Check("store", "database", True, f"{context.store.database.name}, {count:,} runs", required=True)

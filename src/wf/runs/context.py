@@ -1,0 +1,59 @@
+"""Where a request is made from, and how it names a run."""
+
+from __future__ import annotations
+
+import re
+from functools import cached_property
+
+from wf.errors import WfError
+from wf.host.folders import RunFolders, project_key, run_folders
+from wf.language.places import Places, find_places
+from wf.store.rows import UNFINISHED, RunRow
+from wf.store.store import Store, open_store
+
+
+class RunNotFoundError(WfError):
+    def __init__(self, reference: str, message: str, code: str = "not_found") -> None:
+        super().__init__(code, message)
+        self.reference = reference
+
+
+class Context:
+    def __init__(self, places: Places | None = None) -> None:
+        self.places = places or find_places()
+        self.home = self.places.home
+        self.project = project_key(self.places.project)
+
+    @cached_property
+    def store(self) -> Store:
+        """Opened on first use, so that a refused request creates nothing."""
+        return open_store(self.home)
+
+    def close(self) -> None:
+        if "store" in self.__dict__:
+            self.__dict__.pop("store").close()
+
+    def folders(self, row: RunRow) -> RunFolders:
+        return run_folders(self.home, row.project, row.id, row.root_id)
+
+    def find(self, reference: str) -> RunRow:
+        """`reference` is a run id, a unique prefix of one, or `last`."""
+        runs = self.store.runs
+        if reference == "last":
+            ids = [row.id for row in runs.newest(self.project, limit=1)]
+            if not ids:
+                raise RunNotFoundError(reference, "This project has no runs yet. Start one with `wf run`.")
+        else:
+            ids = runs.ids_starting(reference.lower(), 5) if re.fullmatch("[0-9a-fA-F-]+", reference) else []
+        if not ids:
+            raise RunNotFoundError(reference, f"There is no run {reference!r}. `wf runs` lists them.")
+        if len(ids) > 1:
+            raise RunNotFoundError(reference, f"{reference!r} could be any of: {', '.join(ids)}.", "ambiguous_run")
+        return runs.get(ids[0])
+
+    def unfinished_under(self, row: RunRow) -> list[RunRow]:
+        """The run's descendants that have not ended, nearest first."""
+        found = self.store.runs.children(row.id, UNFINISHED)
+        for child in found:
+            found += self.store.runs.children(child.id, UNFINISHED)
+        return found

@@ -1,0 +1,70 @@
+"""Hands a run to a process of its own, which outlives this one. Run as a module, this is that process."""
+
+from __future__ import annotations
+
+import math
+import os
+import subprocess
+import sys
+import threading
+import time
+
+from wf.errors import WfError
+from wf.host.sweep import unmarked
+from wf.runs.context import Context
+from wf.store.rows import ENDED, RunRow
+
+POLL_SECONDS = 0.02
+
+
+def detach(context: Context, row: RunRow, stay: float = math.inf) -> RunRow:
+    """Returns once the run has been taken up, so that the next command finds it as it really is."""
+    folders = context.folders(row)
+    os.makedirs(folders.node_logs, exist_ok=True)
+    log = f"{folders.node_logs}/driver.log"
+    with open(log, "ab") as output:
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-m", __name__, row.id, str(row.epoch), str(stay)],
+            cwd=context.places.cwd,
+            env={**unmarked(os.environ), "WF_HOME": context.home},
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
+    # Someone has to collect its exit status, or a long-lived caller would gather zombies.
+    threading.Thread(target=process.wait, daemon=True).start()
+    while True:
+        exit_code = process.returncode
+        now = context.store.runs.get(row.id)
+        if exit_code == 0 or _was_taken_up(context, row, now):
+            return now
+        if exit_code is not None:
+            raise WfError("detach_failed", f"The background process for run {row.id[:8]} stopped at once. See {log}.")
+        time.sleep(POLL_SECONDS)
+
+
+def _was_taken_up(context: Context, before: RunRow, now: RunRow) -> bool:
+    from wf.engine.ownership import is_owned
+
+    has_moved = now.status == "running" or (now.status != "pending" and not context.store.inbox.waiting(now.id))
+    return has_moved and (now.epoch > before.epoch or is_owned(now))
+
+
+def main(run_id: str, epoch: int, stay: float) -> None:
+    from wf.engine.observer import Observer
+    from wf.runs.drive import drive, follow
+
+    context = Context()
+    row = context.store.runs.get(run_id)
+    if row.status in ENDED and row.epoch == epoch:
+        drive(context, row, Observer(), stay)  # A request to resume waits in its inbox.
+    else:
+        follow(context, run_id, Observer(), stay)
+
+
+if __name__ == "__main__":
+    try:
+        main(sys.argv[1], int(sys.argv[2]), float(sys.argv[3]))
+    except WfError as failure:
+        sys.exit(failure.message)

@@ -1,0 +1,93 @@
+"""Driving a run in this process, or following the process that does."""
+
+from __future__ import annotations
+
+import asyncio
+import signal
+import threading
+import time
+from typing import NamedTuple
+
+from wf.engine.driver import Driver
+from wf.engine.failures import Stop
+from wf.engine.observer import Observer
+from wf.engine.ownership import claim, is_owned
+from wf.engine.upkeep import TICK_SECONDS
+from wf.errors import RefusedError
+from wf.language.compiler import Compiled, Overrides
+from wf.runs.context import Context
+from wf.store.rows import ENDED, RunRow
+
+DEFAULT_STAY_SECONDS = 600.0
+STOPPING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+class Ending(NamedTuple):
+    row: RunRow
+    signal: int | None = None
+    """The signal that stopped this process's work."""
+
+
+def still_live(row: RunRow) -> RefusedError:
+    advice = f"`wf logs {row.id[:8]} --follow` follows it, and `wf cancel {row.id[:8]}` stops it"
+    return RefusedError("run_is_live", f"Another process is driving run {row.id[:8]}. {advice}.")
+
+
+def drive(
+    context: Context,
+    row: RunRow,
+    observer: Observer,
+    stay: float = DEFAULT_STAY_SECONDS,
+    compiled: tuple[Compiled, Overrides] | None = None,
+) -> Ending:
+    """Claim the run as `row` has it, and drive it. `compiled` spares compiling its frozen source again."""
+    claimed = claim(context.store, row)
+    if claimed is None:
+        raise still_live(row)
+    driver = Driver(context.store, context.home, observer)
+    if compiled:
+        driver.plans[compiled[0].source.digest, compiled[1]] = compiled[0].require()
+    stop = asyncio.run(_drive_until_signalled(driver, claimed, stay))
+    number = signal.Signals[stop.reason] if stop and stop.kind == "signal" else None
+    return Ending(context.store.runs.get(row.id), number)
+
+
+async def _drive_until_signalled(driver: Driver, row: RunRow, stay: float) -> Stop | None:
+    if threading.current_thread() is not threading.main_thread():
+        return await driver.drive_top(row, stay)
+    loop = asyncio.get_running_loop()
+    handlers = {number: signal.getsignal(number) for number in STOPPING_SIGNALS}
+    if handlers[signal.SIGHUP] == signal.SIG_IGN:
+        del handlers[signal.SIGHUP]  # nohup
+    for number in handlers:
+        loop.add_signal_handler(number, driver.halt, Stop("signal", number.name))
+    try:
+        return await driver.drive_top(row, stay)
+    finally:
+        for number, handler in handlers.items():
+            loop.remove_signal_handler(number)
+            signal.signal(number, signal.SIG_DFL if handler is None else handler)
+
+
+def follow(context: Context, root_id: str, observer: Observer, stay: float = DEFAULT_STAY_SECONDS) -> Ending:
+    """See a run on until it ends or only pauses remain: by watching its owner, or by becoming it."""
+    store = context.store
+    seen = store.log.length(root_id)
+    while True:
+        # The inbox is read first: taking a message and leaving the paused state are one commit.
+        has_mail = bool(store.inbox.waiting(root_id))
+        due = store.inbox.next_due(root_id)
+        row = store.runs.get(root_id)
+        for event in store.log.read(root_id, seen):
+            observer.event(event)
+            seen = event["event_order"]
+        is_at_rest = row.status == "paused" and not has_mail and (due is None or due - time.time() > stay)
+        if row.status in ENDED or is_at_rest:
+            return Ending(row)
+        if not is_owned(row):
+            try:
+                return drive(context, row, observer, stay)
+            except RefusedError as error:
+                if error.code != "run_is_live":
+                    raise
+        time.sleep(TICK_SECONDS)

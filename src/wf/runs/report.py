@@ -1,0 +1,48 @@
+"""A result reported from outside to a running node. The first terminal result stands."""
+
+from __future__ import annotations
+
+import time
+from typing import Any
+
+from wf.engine.ownership import is_owned
+from wf.engine.results import last_row
+from wf.errors import WfError
+from wf.runs.context import Context
+from wf.store.ids import new_id
+from wf.store.inbox import ACCEPTED, REPORT
+from wf.store.rows import Message, RunRow
+
+POLL_SECONDS = 0.03
+
+
+def send_report(context: Context, row: RunRow, path: str, report: dict[str, Any]) -> None:
+    """`report` holds `status`, and `data` if there is any. Raises WfError unless the node took it."""
+    store = context.store
+    latest = last_row(store, row.id, path)
+    if latest is None:
+        raise WfError("not_found", f"Run {row.id[:8]} has not started a node {path!r}.")
+    outcome = None
+    if latest["event_type"] == "node_started":
+        addressed = {**report, "path": path, "attempt_id": latest["data"]["attempt"]["id"]}
+        outcome = _outcome(context, row, Message(row.id, REPORT + new_id(), addressed))
+    if outcome is None:
+        store.log.note(row.id, "node_report_ignored", path, report)
+    if outcome != ACCEPTED:
+        raise WfError("report_ignored", f"'{path}' is not a running agent or exec node, so the report changed nothing.")
+
+
+def _outcome(context: Context, row: RunRow, message: Message) -> str | None:
+    """What the owner made of it; None if there is no owner."""
+    store = context.store
+    if not is_owned(row):
+        return None
+    store.inbox.post(row.root_id, message)
+    while True:
+        is_attended = is_owned(store.runs.get(row.id))
+        if (outcome := store.inbox.outcome(message)) is not None:
+            return outcome
+        if not is_attended:
+            store.inbox.dismiss(message)
+            return None
+        time.sleep(POLL_SECONDS)

@@ -1,0 +1,102 @@
+"""Asking for a run to go on. The request goes into its inbox; whoever claims the run next acts on it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from wf.engine.driver import surroundings_of
+from wf.engine.launch import Launch, frozen_plan
+from wf.engine.ownership import has_live_owner
+from wf.engine.reload import edited_sites, sites_from
+from wf.errors import RefusedError, WorkflowError
+from wf.language.compiler import Compiled, Overrides, compile_target
+from wf.language.diagnostics import closest
+from wf.language.inputs import check_inputs
+from wf.language.places import Places
+from wf.language.plan import Plan
+from wf.language.walk import all_nodes
+from wf.providers.catalog import capabilities
+from wf.runs.context import Context
+from wf.runs.drive import still_live
+from wf.runs.preflight import require_ready
+from wf.runs.start import freeze
+from wf.store.inbox import resume_subject
+from wf.store.rows import Message, RunRow
+
+
+def request_resume(
+    context: Context,
+    row: RunRow,
+    from_node: str | None = None,
+    reload: bool = False,
+    warn: Callable[[str], None] = lambda message: None,
+) -> tuple[Compiled, Overrides]:
+    """Raises RefusedError, having changed nothing, if the run cannot go on. Returns what it will run."""
+    _check_resumable(row, is_directed=reload or from_node is not None)
+    launch = Launch.load(context.store, row.id)
+    places = Places(launch.cwd, launch.project, context.home)
+    request: dict[str, Any] = {"outdated": [], "restarted": []}
+    if reload:
+        compiled = compile_target(launch.file, places, capabilities, launch.overrides)
+        inputs = check_inputs(compiled.require(), launch.inputs, from_text=True)
+        request = {
+            **_changes(context, launch, compiled, warn),
+            "launch": {"source": compiled.source.digest, "inputs": inputs},
+        }
+    else:
+        compiled, inputs = frozen_plan(launch, context.home), dict(launch.inputs)
+    if from_node is not None:
+        sites = _sites_from(compiled.require(), from_node)
+        request |= {key: list(dict.fromkeys(request[key] + sites)) for key in ("outdated", "restarted")}
+    require_ready(compiled, inputs, surroundings_of(places).env)
+    if reload:
+        freeze(context, compiled)
+    if row.status == "failed" or reload or from_node is not None:
+        context.store.inbox.post(row.id, Message(row.id, resume_subject(row.epoch), request), replace=True)
+    elif row.status == "paused":
+        _answer_a_lone_message(context, row)
+    return compiled, launch.overrides
+
+
+def _check_resumable(row: RunRow, is_directed: bool) -> None:
+    name = f"Run {row.id[:8]}"
+    if row.parent_id is not None:
+        raise RefusedError("child_run", f"{name} is a child run. `wf resume {row.root_id[:8]}` continues it too.")
+    if has_live_owner(row):
+        raise still_live(row)
+    if row.status == "cancelled":
+        raise RefusedError("not_resumable", f"{name} was cancelled, which is final. Start a new run.")
+    if row.status == "completed" and not is_directed:
+        raise RefusedError("not_resumable", f"{name} has completed. To redo part of it, pass --from NODE or --reload.")
+
+
+def _changes(context: Context, launch: Launch, new: Compiled, warn: Callable[[str], None]) -> dict[str, list[str]]:
+    if new.source.digest == launch.source:
+        return {"outdated": [], "restarted": []}
+    try:
+        return edited_sites(frozen_plan(launch, context.home), new)
+    except WorkflowError:
+        warn(
+            "The run's own copy of the workflow is damaged, so there is no telling what changed. Every node runs again."
+        )
+        everything = [site for site, _ in all_nodes(new.require().graph)]
+        return {"outdated": everything, "restarted": everything}
+
+
+def _sites_from(plan: Plan, node: str) -> list[str]:
+    known = [site for site, _ in all_nodes(plan.graph)]
+    sites = sites_from(plan.graph, node) if "." not in node or node in known else []
+    if not sites:
+        meant = closest(node, known)
+        hint = f" Did you mean '{meant}'?" if meant else " `wf get RUN` lists its nodes."
+        raise RefusedError("unknown_node", f"{plan.name} has no node {node!r}.{hint}")
+    return sites
+
+
+def _answer_a_lone_message(context: Context, row: RunRow) -> None:
+    """A question that only asks for a person's attention is answered by their resuming the run."""
+    questions = [each for each in context.store.inbox.pending(row.id) if "form" in each]
+    if len(questions) == 1 and questions[0]["form"] == "message":
+        answer = Message(questions[0]["run_id"], questions[0]["occurrence"], {"text": "", "via": "resume"})
+        context.store.inbox.post(row.id, answer)

@@ -1,0 +1,96 @@
+"""Starting a run: everything that could refuse it comes first, so a refusal leaves no trace."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from wf.engine.driver import surroundings_of
+from wf.engine.launch import Launch, create_run, worktree_base
+from wf.errors import RefusedError, WfError
+from wf.host.branches import check_base, check_can_branch, default_base_branch
+from wf.host.folders import sources_folder
+from wf.host.git import find_root
+from wf.host.identity import this_process
+from wf.language.compiler import Compiled, Overrides, compile_target
+from wf.language.inputs import check_inputs
+from wf.language.plan import NOTHING, Json, Plan
+from wf.providers.catalog import capabilities
+from wf.runs.context import Context
+from wf.runs.preflight import require_ready
+from wf.store.ids import new_id
+from wf.store.rows import RunRow
+
+
+class Request(NamedTuple):
+    message: str = ""
+    inputs: Mapping[str, Json] = NOTHING
+    """Strings are converted to their inputs' declared types."""
+    provider: str | None = None
+    model: str | None = None
+    worktree: bool | None = None
+    base: str | None = None
+    max_parallel: int | None = None
+    conversation: str | None = None
+
+    @property
+    def overrides(self) -> Overrides:
+        return Overrides(self.provider, self.model)
+
+
+def compile_request(context: Context, target: str, request: Request) -> Compiled:
+    return compile_target(target, context.places, capabilities, request.overrides)
+
+
+def start_run(context: Context, compiled: Compiled, request: Request) -> RunRow:
+    """Store a pending run. Whoever drives it is a separate matter."""
+    launch = plan_launch(context, compiled, request)
+    require_ready(compiled, launch.inputs, surroundings_of(context.places).env)
+    plan = compiled.require()
+    if wants_worktree := _wants_worktree(context, plan, request):
+        try:
+            check_can_branch(launch.cwd)
+            check_base(launch.cwd, launch.worktree_base, plan.config.remote)
+        except WfError as error:
+            raise RefusedError(error.code, error.message) from error
+    store = context.store
+    freeze(context, compiled)
+    launch = launch._replace(worktree=wants_worktree)
+    return create_run(store, context.home, new_id(), plan, launch, this_process()._asdict())
+
+
+def plan_launch(context: Context, compiled: Compiled, request: Request) -> Launch:
+    """The launch of a run in the working directory, with its inputs checked."""
+    plan, cwd = compiled.require(), context.places.cwd
+    base_branch = request.base or plan.config.base_branch or default_base_branch(cwd, plan.config.remote)
+    return Launch(
+        source=compiled.source.digest,
+        file=compiled.source.entry,
+        cwd=cwd,
+        project=context.places.project,
+        inputs=check_inputs(plan, request.inputs, from_text=True),
+        message=request.message,
+        provider=request.provider,
+        model=request.model,
+        max_parallel=request.max_parallel,
+        base_branch=base_branch,
+        worktree_base=request.base or worktree_base(plan, base_branch),
+        conversation=request.conversation,
+    )
+
+
+def freeze(context: Context, compiled: Compiled) -> None:
+    try:
+        os.makedirs(context.home, mode=0o700, exist_ok=True)
+        compiled.source.freeze(sources_folder(context.home))
+    except OSError as error:
+        raise WfError("home_unwritable", f"Cannot copy the workflow's files to {context.home}: {error}.") from error
+
+
+def _wants_worktree(context: Context, plan: Plan, request: Request) -> bool:
+    if plan.worktree is not None and request.worktree not in (None, plan.worktree):
+        flag, setting = ("--no-worktree", "true") if plan.worktree else ("--worktree", "false")
+        raise RefusedError("worktree_conflict", f"{flag} goes against `worktree.enabled: {setting}` in {plan.name}.")
+    chosen = plan.worktree if request.worktree is None else request.worktree
+    return plan.dialect == "archon" and find_root(context.places.cwd) is not None if chosen is None else chosen

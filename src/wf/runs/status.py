@@ -1,0 +1,76 @@
+"""What is running or waiting now, and waiting for that to change."""
+
+from __future__ import annotations
+
+import time
+from typing import Any
+
+from wf.engine.ownership import has_live_owner
+from wf.records.clock import epoch_seconds
+from wf.runs.context import Context
+from wf.runs.documents import Document, pending_of
+from wf.store.rows import ENDED, UNFINISHED, RunRow
+
+POLL_SECONDS = 0.1
+SETTLING_SECONDS = 1.0
+"""How long a run with an open question is given to finish its other work and pause."""
+
+
+def liveness(row: RunRow) -> str | None:
+    if row.status not in ("pending", "running"):
+        return None
+    return "live" if has_live_owner(row) else "abandoned"
+
+
+def status_document(context: Context, row: RunRow | None) -> Document:
+    """Of one run, or of the project's unfinished ones; each is followed by its unfinished child runs."""
+    tops = [row] if row else context.store.runs.newest(context.project, UNFINISHED)
+    return {"runs": [activity(context, each) for top in tops for each in (top, *context.unfinished_under(top))]}
+
+
+def activity(context: Context, row: RunRow) -> Document:
+    state = liveness(row)
+    owner = row.owner and {key: row.owner[key] for key in ("host", "pid", "started_at")}
+    return {
+        "id": row.id,
+        "workflow_name": row.document["workflow_name"],
+        "status": row.status,
+        "parent_run_id": row.parent_id,
+        "liveness": state,
+        "owner": owner and {**owner, "heartbeat_at": row.heartbeat_at},
+        "active": [_as_of_now(entry) for entry in row.active or ()] if state == "live" else [],
+        "pending": pending_of(context, row),
+    }
+
+
+def _as_of_now(stored: dict[str, Any]) -> Document:
+    entry = {key: value for key, value in stored.items() if key not in ("deadline_at", "attempt_id")}
+    entry["elapsed_secs"] = round(max(time.time() - epoch_seconds(entry["started_at"]), 0), 3)
+    if "deadline_at" in stored:
+        remaining = epoch_seconds(stored["deadline_at"]) - time.time()
+        entry["remaining_secs"] = round(min(max(remaining, 0), entry["timeout_secs"]), 3)
+    return entry
+
+
+def will_move(context: Context, row: RunRow) -> bool:
+    """Whether some process is going to write more to this run without anybody's doing."""
+    if row.status in ENDED:
+        return False
+    return has_live_owner(row) or (row.parent_id is not None and has_live_owner(context.store.runs.get(row.root_id)))
+
+
+def wait_for_run(context: Context, row: RunRow, timeout: float | None) -> tuple[RunRow, bool]:
+    """Blocks until the run ends, needs an answer or has nobody to drive it. Also says whether the time ran out."""
+    began = asked_at = time.monotonic()
+    while True:
+        has_question = any("form" in pause for pause in pending_of(context, row))
+        row = context.store.runs.get(row.id)
+        if not will_move(context, row):
+            return context.store.runs.get(row.id), False
+        if not has_question:
+            asked_at = time.monotonic()
+        elif row.status == "paused" or time.monotonic() - asked_at > SETTLING_SECONDS:
+            return row, False
+        if timeout is not None and time.monotonic() - began >= timeout:
+            return row, not has_question
+        time.sleep(POLL_SECONDS)

@@ -1,0 +1,46 @@
+"""Checks workflows without running them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+
+from wf.errors import WorkflowError
+from wf.language.compiler import Compiled, compile_target
+from wf.language.config import load_dotenv_files
+from wf.language.diagnostics import Diagnostic
+from wf.language.discovery import list_workflows
+from wf.language.places import display_path
+from wf.providers.catalog import capabilities
+from wf.runs.context import Context
+from wf.runs.preflight import find_lacks
+
+
+def validate_targets(context: Context, targets: Sequence[str]) -> tuple[int, list[Diagnostic]]:
+    """How many workflows were checked, and each problem once. No targets means all of the project's."""
+    places, found = context.places, []
+    if not targets:
+        own = [each for each in list_workflows(places) if each.scope == "project"]
+        targets = [each.path for each in own]
+    for target in targets:
+        compiled = compile_target(target, places, capabilities)
+        found += compiled.diagnostics
+        if compiled.plan is not None:
+            found += _lacks(context, compiled)
+    return len(targets), list(dict.fromkeys(found))
+
+
+def _lacks(context: Context, compiled: Compiled) -> Iterator[Diagnostic]:
+    """What this machine lacks is only a warning: the file may be meant for another."""
+    plan = compiled.require()
+    defaults = {name: spec.default.value for name, spec in plan.inputs.items() if spec.default}
+    # A key is no part of an installation, and `validate --strict` has to pass in a CI job that has none.
+    env = {**os.environ, **load_dotenv_files(context.places), "ANTHROPIC_API_KEY": "not checked"}
+    try:
+        lacks = find_lacks(compiled, defaults, env)
+    except WorkflowError as error:
+        yield Diagnostic("error", error.code, display_path(plan.file, context.places.cwd), 1, 1, error.message)
+        return
+    for lack in lacks:
+        file = display_path(lack.file, context.places.cwd)
+        yield Diagnostic("warning", lack.code, file, 1, 1, lack.message, lack.fix)
