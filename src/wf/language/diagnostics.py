@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
+from wf.errors import WorkflowError
 from wf.language.places import display_path
 
 if TYPE_CHECKING:
@@ -12,7 +13,8 @@ if TYPE_CHECKING:
 
 Severity: TypeAlias = Literal["error", "warning"]
 MOST_RENDERED = 200
-SUGGESTION_COMPARISONS = 50_000
+SUGGESTION_COMPARISONS = 20_000
+MOST_PINPOINTED = 1000
 
 
 class Diagnostic(NamedTuple):
@@ -48,6 +50,18 @@ def render_errors(diagnostics: Iterable[Diagnostic]) -> str:
     if len(errors) > MOST_RENDERED:
         blocks.append(f"... and {len(errors) - MOST_RENDERED:,} more errors")
     return "\n".join(blocks)
+
+
+class InvalidWorkflowError(WorkflowError):
+    """A workflow that did not compile. The message renders its errors."""
+
+    def __init__(self, diagnostics: Iterable[Diagnostic]) -> None:
+        self.diagnostics = tuple(diagnostics)
+        # A target that names nothing has no line to point at.
+        if lost := next((found for found in self.diagnostics if found.code in ("not_found", "ambiguous")), None):
+            super().__init__(f"{lost.message}; {lost.fix}", lost.code)
+        else:
+            super().__init__(render_errors(self.diagnostics))
 
 
 def closest(word: str, candidates: Iterable[str], cutoff: float = 0.6) -> str | None:
@@ -100,6 +114,9 @@ class Reporter:
         self.add("warning" if self.lenient else "error", where, code, message, fix)
 
     def add(self, severity: Severity, where: Where, code: str, message: str, fix: str) -> None:
+        if len(self.findings.found) > MOST_PINPOINTED:
+            # Finding a span searches its whole value, so a value full of mistakes would cost their square.
+            where = where._replace(span=None)
         line, column, source_line = where.locate()
         file = display_path(where.document.path, self.findings.cwd)
         self.findings.found[Diagnostic(severity, code, file, line, column, message, fix, source_line)] = None

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import jinja2
 from jinja2 import meta, nodes
-from jinja2.sandbox import ImmutableSandboxedEnvironment, SecurityError
+from jinja2.exceptions import SecurityError
+from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from wf.errors import WfError, WorkflowError
 from wf.language.values import canonical
@@ -96,7 +97,8 @@ def find_reads(source: str) -> Reads:
         raise TemplateSyntaxError(error.message or "invalid syntax", error.lineno) from None
     except RecursionError:
         raise TemplateSyntaxError("the template is nested too deeply", 1) from None
-    if loader := tree.find((nodes.Include, nodes.Extends, nodes.Import, nodes.FromImport)):
+    loaders: tuple[type[nodes.Node], ...] = (nodes.Include, nodes.Extends, nodes.Import, nodes.FromImport)
+    if loader := tree.find(loaders):
         raise TemplateSyntaxError("a template cannot load other files", loader.lineno)
     uses = [name for name in tree.find_all(nodes.Name) if name.name in free]
     unknown = {name.name: name.lineno for name in reversed(uses) if name.name not in NAMES}

@@ -181,7 +181,8 @@ def parse_yaml(text: str) -> Tree:
     # ruamel lets the last three through for an unknown %YAML version and for an escape beyond Unicode.
     except (YAMLError, AssertionError, ValueError, OverflowError) as error:
         raise UnreadableError("yaml_syntax", f"invalid YAML: {error}", "check its directives and escapes") from None
-    return Tree(*(builder.root or (None, 0)), builder.duplicates)
+    value, marks = builder.root or (None, 0)
+    return Tree(value, marks, builder.duplicates)
 
 
 def _explain(error: MarkedYAMLError, text: str) -> UnreadableError:

@@ -1,0 +1,143 @@
+"""Finds workflow files and their names, without parsing those that are not wanted."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from wf.language.config import config_from, read_settings
+from wf.language.diagnostics import Findings
+from wf.language.documents import load_yaml_file, parse_document, read_bytes
+from wf.language.parsing.tree import UnreadableError
+from wf.language.places import Places, bundled_folder, find_roots
+
+__all__ = ["Found", "list_workflows", "load_yaml_file"]
+
+YAML_SUFFIXES = (".yaml", ".yml")
+_RESOURCE_FOLDERS = ("commands", "scripts", "fixtures", "node_modules")
+_LARGEST_PARSED_FOR_NAME = 64 * 1024
+_SIMPLE_NAME = rb"""(?m)^name:[ ]+(["']?)(\w[\w ./-]*?)\1[ ]*(?:[ ]\#.*)?\r?$(?!\s*\n[ ]+[^\s\#])"""
+_FIRST_NAME = rb"""(?:\A\s*\{\s*|\n)["']?name["']?:\s*["']?([^"',\r\n]+)"""
+
+
+class Found(NamedTuple):
+    """`scope` is `project`, `home` or `bundled`. `error` says why the file cannot be used, short of compiling it."""
+
+    name: str
+    path: str
+    scope: str
+    description: str | None = None
+    error: str | None = None
+
+
+class Entry(NamedTuple):
+    """A workflow file. Of two with one name, that from the folder of lower `rank` wins."""
+
+    name: str
+    path: str
+    scope: str
+    rank: int
+
+
+def list_workflows(places: Places) -> list[Found]:
+    """Every workflow that can be run by name: the project's, the user's, then the bundled ones."""
+    config = config_from(read_settings(places, Findings(places.cwd)))
+    entries = discover(places, config.bundled_workflows)
+    strongest = {entry.name: entry.rank for entry in reversed(entries)}
+    entries = sorted((e for e in entries if e.rank == strongest[e.name]), key=lambda entry: (entry.rank, entry.name))
+    uses = Counter(entry.name for entry in entries)
+    return [_describe(entry, uses[entry.name] > 1, places) for entry in entries]
+
+
+def _describe(entry: Entry, is_repeated: bool, places: Places) -> Found:
+    found = Found(entry.name, entry.path, entry.scope)
+    try:
+        value = parse_document(entry.path, read_bytes(entry.path), places.home).tree.value
+    except UnreadableError as error:
+        return found._replace(error=error.message)
+    if not isinstance(value, dict) or not isinstance(value.get("nodes"), list):
+        return found._replace(error="the file has no list of `nodes`")
+    description = value.get("description")
+    return found._replace(
+        description=description.strip() if isinstance(description, str) else None,
+        error=f"another file is also named `{entry.name}`" if is_repeated else None,
+    )
+
+
+def discover(places: Places, with_bundled: bool) -> list[Entry]:
+    """Strongest first. A file hides those of the same file name in weaker folders."""
+    folders = [(os.path.join(root.folder, "workflows"), str(root.scope)) for root in find_roots(places)]
+    entries: list[Entry] = []
+    for rank, (folder, scope) in enumerate(folders + [(bundled_folder(), "bundled")] * with_bundled):
+        hidden = {stem(entry.path) for entry in entries}
+        paths = (path for path in yaml_files(folder, depth=2) if stem(path) not in hidden)
+        entries += [Entry(peek_name(path) or stem(path), path, scope, rank) for path in paths]
+    return entries
+
+
+def neighbours(folder: str, rank: int) -> list[Entry]:
+    """The workflows in a folder that may hold any other YAML too."""
+    named = ((peek_name(path), path) for path in yaml_files(folder, depth=0))
+    return [Entry(name, path, "beside", rank) for name, path in named if name]
+
+
+def match_name(name: str, entries: Sequence[Entry], exact: bool) -> list[str]:
+    """The files that the first matching kind of comparison gives. More than one means that the name is ambiguous."""
+    folded = name.lower()
+    tiers: list[Callable[[str], bool]] = [
+        lambda other: other == name,
+        lambda other: other.lower() == folded,
+        lambda other: other.lower().endswith("-" + folded),
+        lambda other: folded in other.lower(),
+    ]
+    for matches in tiers[:1] if exact or not name else tiers:
+        if found := sorted((entry for entry in entries if matches(entry.name)), key=lambda entry: entry.rank):
+            strongest = {entry.name: entry.rank for entry in reversed(found)}
+            return list(dict.fromkeys(entry.path for entry in found if entry.rank == strongest[entry.name]))
+    return []
+
+
+def stem(path: str) -> str:
+    return os.path.splitext(os.path.basename(path))[0]
+
+
+def visible_entries(folder: str) -> list[os.DirEntry[str]]:
+    try:
+        with os.scandir(folder) as entries:
+            return sorted((entry for entry in entries if not entry.name.startswith(".")), key=lambda e: e.name)
+    except OSError:
+        return []
+
+
+def yaml_files(folder: str, depth: int) -> Iterator[str]:
+    for entry in visible_entries(folder):
+        if os.path.isdir(entry.path):
+            if depth and entry.name not in _RESOURCE_FOLDERS:
+                yield from yaml_files(entry.path, depth - 1)
+        elif entry.name.lower().endswith(YAML_SUFFIXES) and not stem(entry.name).endswith(".stubs"):
+            yield entry.path
+
+
+def peek_name(path: str) -> str | None:
+    """What a file calls itself, or None if it is plainly no workflow. A broken file keeps its stem."""
+    try:
+        data = read_bytes(path).removeprefix(b"\xef\xbb\xbf")
+    except UnreadableError:
+        return stem(path)
+    if b"nodes" not in data and b"\0" not in data:
+        return None
+    if match := re.search(_SIMPLE_NAME, data):
+        return match[2].decode().strip()
+    if not re.search(rb"""name["']? *:""", data):
+        return stem(path)
+    if len(data) > _LARGEST_PARSED_FOR_NAME:
+        return match[1].decode(errors="replace").strip() if (match := re.search(_FIRST_NAME, data)) else stem(path)
+    with suppress(UnreadableError):
+        value = parse_document(path, data, None).tree.value
+        if isinstance(value, dict) and isinstance(value.get("name"), str):
+            return str(value["name"].strip() or stem(path))
+    return stem(path)

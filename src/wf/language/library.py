@@ -1,0 +1,130 @@
+"""Where a compilation gets its files: the disk as it is now. `source.Frozen` answers the same questions from a copy."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import Literal, Protocol, TypeAlias
+
+from wf.language.config import Config
+from wf.language.discovery import YAML_SUFFIXES, Entry, discover, match_name, neighbours, stem, visible_entries
+from wf.language.documents import read_bytes
+from wf.language.places import Places, Root, bundled_folder, default_dialect, enclosing_root, find_roots
+
+Wanted: TypeAlias = Literal["include", "workflow", "command", "script", "imports", "mcp"]
+Dialect: TypeAlias = Literal["wf", "archon"]
+_SUFFIXES = {"command": (".md",), "script": (".py", ".ts", ".js")}
+
+
+class Library(Protocol):
+    def find(self, wanted: Wanted, name: str, origin: str) -> list[str]:
+        """The files that a name stands for, seen from the file `origin`. For `imports`, the name is a script's path."""
+
+    def names(self, wanted: Wanted, origin: str) -> list[str]:
+        """What could have been meant."""
+
+    def read(self, path: str) -> bytes:
+        """Raises UnreadableError."""
+
+    def dialect(self, path: str) -> Dialect: ...
+
+
+class Disk:
+    """Reads each file and folder once, so that what is frozen is exactly what was compiled."""
+
+    def __init__(self, places: Places, config: Config) -> None:
+        self.places, self.config = places, config
+        self.contents: dict[str, bytes] = {}
+        self._neighbours: dict[str, list[Entry]] = {}
+        self._resources: dict[tuple[str, str], dict[str, list[str]]] = {}
+
+    def read(self, path: str) -> bytes:
+        if path not in self.contents:
+            self.contents[path] = read_bytes(path)
+        return self.contents[path]
+
+    def dialect(self, path: str) -> Dialect:
+        return default_dialect(path)
+
+    def find(self, wanted: Wanted, name: str, origin: str) -> list[str]:
+        if wanted == "imports":
+            from wf.language.script_imports import files_used_by
+
+            return files_used_by(name, self.read)
+        if wanted == "mcp":
+            return _existing(os.path.join(folder, name) for folder in (self.places.cwd, self.places.project))[:1]
+        if wanted in _SUFFIXES:
+            return next((found[name] for found in self._shelves(wanted, origin) if name in found), [])
+        if name.lower().endswith(YAML_SUFFIXES):
+            return _existing([os.path.normpath(os.path.join(os.path.dirname(origin), name))])
+        entries = self._workflows(origin)
+        if wanted == "workflow":
+            # A loose match must not pick the caller itself, as `review` would from `full-review`.
+            entries = [entry for entry in entries if entry.path != origin or entry.name == name]
+        return match_name(name, entries, exact=wanted == "include")
+
+    def names(self, wanted: Wanted, origin: str) -> list[str]:
+        if wanted in _SUFFIXES:
+            return [name for found in self._shelves(wanted, origin) for name in found]
+        return [entry.name for entry in self._workflows(origin) if entry.path != origin]
+
+    @cached_property
+    def discovered(self) -> list[Entry]:
+        return discover(self.places, self.config.bundled_workflows)
+
+    @cached_property
+    def _roots(self) -> list[Root]:
+        return find_roots(self.places)
+
+    def _workflows(self, origin: str) -> list[Entry]:
+        folder = os.path.dirname(origin)
+        if any(entry.path == origin and entry.scope != "project" for entry in self.discovered):
+            # A project may replace what the user's or a bundled workflow calls.
+            return self.discovered
+        if folder not in self._neighbours:
+            self._neighbours[folder] = neighbours(folder, rank=-1)
+        return self._neighbours[folder] + self.discovered
+
+    def _shelves(self, wanted: str, origin: str) -> Iterator[dict[str, list[str]]]:
+        """The commands or scripts of each folder that `origin` can use, strongest first."""
+        for folder in self._resource_folders(wanted, origin):
+            if (wanted, folder) not in self._resources:
+                self._resources[wanted, folder] = _index(folder, _SUFFIXES[wanted])
+            yield self._resources[wanted, folder]
+
+    def _resource_folders(self, wanted: str, origin: str) -> Iterator[str]:
+        beside, plural = os.path.dirname(origin), wanted + "s"
+        yield os.path.join(beside, plural)
+        if wanted == "script":
+            yield os.path.join(os.path.dirname(beside), ".shared", plural)
+        # A file given by path may belong to another project, whose folders then come first.
+        own_root = enclosing_root(origin)
+        if own_root and all(root.folder != own_root for root in self._roots):
+            yield os.path.join(own_root, plural)
+        yield from (os.path.join(root.folder, plural) for root in self._roots if root.scope == "project")
+        if wanted == "command" and self.config.commands_folder:
+            yield os.path.normpath(os.path.join(self.places.project, self.config.commands_folder))
+        yield from (os.path.join(root.folder, plural) for root in self._roots if root.scope == "home")
+        if self.config.bundled_commands:
+            yield os.path.join(bundled_folder(), plural)
+
+
+def _existing(paths: Iterable[str]) -> list[str]:
+    return [path for path in paths if os.path.isfile(path)]
+
+
+def _index(folder: str, suffixes: tuple[str, ...]) -> dict[str, list[str]]:
+    """Files by stem. Those in the folder itself hide those in its subfolders, of which `defaults` comes first."""
+    entries = visible_entries(folder)
+    subfolders = [entry for entry in entries if os.path.isdir(entry.path)]
+    defaults = [each for entry in subfolders if entry.name == "defaults" for each in visible_entries(entry.path)]
+    others = [each for entry in subfolders if entry.name != "defaults" for each in visible_entries(entry.path)]
+    index: dict[str, list[str]] = {}
+    for level in (others, defaults, entries):
+        found: dict[str, list[str]] = {}
+        for entry in level:
+            if entry.name.lower().endswith(suffixes):
+                found.setdefault(stem(entry.name), []).append(entry.path)
+        index.update(found)
+    return index

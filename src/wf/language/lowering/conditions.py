@@ -1,0 +1,45 @@
+"""Checks a `when`."""
+
+from wf.language.documents import Where
+from wf.language.lowering.references import resolve
+from wf.language.lowering.scopes import Site
+from wf.language.lowering.texts import lower_template
+from wf.language.parsing.conditions import Atom, ConditionSyntaxError, parse_condition
+from wf.language.plan import Comparison, Condition, OutputRef
+
+_SHAPE = "write comparisons such as `$node.output.field == 'text'`, joined by && or ||, without brackets or `!`"
+
+
+def lower_condition(site: Site) -> Condition | None:
+    written = site.draft.keys.get("when", "")
+    if not written.strip():
+        return None
+    where = site.at("when")
+    try:
+        clauses = parse_condition(written)
+    except ConditionSyntaxError as error:
+        skipped = ", so the node is always skipped" if site.report.lenient else ""
+        fix = "put the text in single quotes" if written[error.offset :].startswith('"') else _SHAPE
+        place = where.inside(written, error.offset, error.offset + 1)
+        site.report.strict(place, "condition_syntax", f"`when` does not parse{skipped}: {error}", fix)
+        return Condition(written, ())
+    return Condition(written, tuple(tuple(_compare(site, atom, written, where) for atom in each) for each in clauses))
+
+
+def _compare(site: Site, atom: Atom, written: str, where: Where) -> Comparison:
+    start, end, ref = atom.left
+    place = where.inside(written, start, end)
+    if isinstance(ref, OutputRef) and not ref.fields and not ref.previous and _is_prose(site, ref.node):
+        message = f"`when` compares the whole of what `{ref.node}` wrote, which one stray word would change"
+        fix = f"give the agent an `output_format`, and compare a field: `${ref.node}.output.<field>`"
+        site.report.strict(place, "compares_prose", message, fix)
+    right = lower_template(site, atom.right, where) if "$INPUTS." in atom.right else atom.right
+    return Comparison(resolve(site, ref, place), atom.operator, right)
+
+
+def _is_prose(site: Site, node_id: str) -> bool:
+    if (owner := site.owner_of(node_id)) is None:
+        return False
+    _, producer = owner.scope.result_of(owner.scope.graph.nodes[node_id])
+    is_agent = producer.kind in ("prompt", "command", "loop") and "fan_out" not in producer.keys
+    return producer.kind == "loop_group" or (is_agent and "output_format" not in producer.keys)

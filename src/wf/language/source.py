@@ -1,0 +1,213 @@
+"""What a compilation read, and its frozen copy.
+
+A frozen folder holds `manifest.json` and, under `files/`, each file at its original absolute path, so that a script's
+relative imports still hold. The manifest has the config, every file's hash and the answer to every lookup, so the same
+plan compiles from it anywhere. The folder's name is the manifest's hash.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from hashlib import sha256
+
+from wf.errors import WorkflowError
+from wf.language.library import Dialect, Library, Wanted
+from wf.language.parsing.tree import UnreadableError
+from wf.language.plan import Json, Plan
+
+MANIFEST = "manifest.json"
+_VERSION = 1
+
+
+def frozen_path(path: str) -> str:
+    return "files" + path
+
+
+def _lookup_key(wanted: str, name: str, origin: str) -> str:
+    return json.dumps([wanted, name, origin])
+
+
+class Recording:
+    """A library that remembers what one workflow, with its includes, took from another."""
+
+    def __init__(self, library: Library) -> None:
+        self.library = library
+        self.files: dict[str, bytes] = {}
+        self.lookups: dict[str, list[str]] = {}
+        self.dialects: dict[str, Dialect] = {}
+        self.scripts: dict[str, list[str]] = {}
+        """Each named script, with the files that it uses."""
+        self.calls: list[tuple[str, str]] = []
+        """Each `workflow:` target that compiled, with its file."""
+        self.plan: Plan | None = None
+
+    def find(self, wanted: Wanted, name: str, origin: str) -> list[str]:
+        if (key := _lookup_key(wanted, name, origin)) not in self.lookups:
+            self.lookups[key] = self.library.find(wanted, name, origin)
+        return self.lookups[key]
+
+    def names(self, wanted: Wanted, origin: str) -> list[str]:
+        return self.library.names(wanted, origin)
+
+    def read(self, path: str) -> bytes:
+        self.files[path] = self.library.read(path)
+        return self.files[path]
+
+    def dialect(self, path: str) -> Dialect:
+        self.dialects[path] = self.library.dialect(path)
+        return self.dialects[path]
+
+    def read_script(self, path: str) -> bytes:
+        data = self.read(path)
+        self.scripts[path] = self.find("imports", path, "")
+        for used in self.scripts[path]:
+            self.read(used)
+        return data
+
+
+class Source:
+    """The files that a workflow can reach, those of its child workflows included."""
+
+    def __init__(self, entry: str, settings: Mapping[str, Json], recordings: Mapping[str, Recording]) -> None:
+        self.entry, self._settings, self._recordings = entry, settings, recordings
+
+    @cached_property
+    def digest(self) -> str:
+        return sha256(self._manifest).hexdigest()
+
+    @property
+    def children(self) -> tuple[Plan, ...]:
+        """The plan of every other workflow that `workflow:` nodes lead to, at any depth."""
+        return tuple(recording.plan for recording in self._reachable[1:] if recording.plan)
+
+    @cached_property
+    def child_digests(self) -> dict[str, str]:
+        """By the target as a node writes it. Two included files may mean different workflows by one target."""
+        digests: dict[str, str] = {}
+        for target, path in dict.fromkeys(self._recordings[self.entry].calls):
+            digest = Source(path, self._settings, self._recordings).digest
+            digests[target] = sha256((digests[target] + digest).encode()).hexdigest() if target in digests else digest
+        return digests
+
+    @cached_property
+    def scripts(self) -> dict[str, str]:
+        """By `ScriptFile.path`, a digest of the script and of the files that it uses."""
+        own = self._recordings[self.entry]
+        return {
+            frozen_path(path): sha256(b"".join(sha256(own.files[each]).digest() for each in (path, *used))).hexdigest()
+            for path, used in own.scripts.items()
+        }
+
+    def freeze(self, root: str) -> str:
+        """Write `root/<digest>`, unless it is there and intact, and return it. It appears whole or not at all."""
+        folder = os.path.join(root, self.digest)
+        if _is_intact(folder):
+            return folder
+        import shutil
+
+        partial = f"{folder}.{os.urandom(6).hex()}"
+        os.makedirs(partial, mode=0o700)
+        try:
+            copies = [(frozen_path(path), data) for path, data in self._files.items()]
+            _write_all(partial, [*copies, (MANIFEST, self._manifest)])
+            if os.path.exists(folder) and not _is_intact(folder):
+                shutil.rmtree(folder, ignore_errors=True)
+            os.rename(partial, folder)
+        except OSError:
+            shutil.rmtree(partial, ignore_errors=True)
+            # Another run may have frozen the same source first.
+            if not _is_intact(folder):
+                raise
+        return folder
+
+    @cached_property
+    def _reachable(self) -> list[Recording]:
+        paths, seen = [self.entry], {self.entry}
+        for path in paths:
+            for _, child in self._recordings[path].calls:
+                if child not in seen:
+                    seen.add(child)
+                    paths.append(child)
+        return [self._recordings[path] for path in paths]
+
+    @cached_property
+    def _files(self) -> dict[str, bytes]:
+        return {path: data for recording in self._reachable for path, data in recording.files.items()}
+
+    @cached_property
+    def _manifest(self) -> bytes:
+        lookups = {key: found for recording in self._reachable for key, found in recording.lookups.items()}
+        dialects = {path: name for recording in self._reachable for path, name in recording.dialects.items()}
+        manifest = {
+            "version": _VERSION,
+            "entry": self.entry,
+            "settings": self._settings,
+            "files": {path: sha256(self._files[path]).hexdigest() for path in sorted(self._files)},
+            "dialects": dict(sorted(dialects.items())),
+            "lookups": dict(sorted(lookups.items())),
+        }
+        return json.dumps(manifest, indent=1).encode()
+
+
+def _write_all(folder: str, files: Iterable[tuple[str, bytes]]) -> None:
+    for name, data in files:
+        path = os.path.join(folder, name)
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        with open(path, "wb") as file:
+            file.write(data)
+            file.flush()
+            # A run that survives a power cut is worth nothing without its source.
+            os.fsync(file.fileno())
+
+
+def _is_intact(folder: str) -> bool:
+    try:
+        Frozen(folder)
+    except WorkflowError:
+        return False
+    return True
+
+
+class Frozen:
+    """The library in a frozen folder. Raises WorkflowError if the folder is not as it was written."""
+
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+        manifest = json.loads(self._verified(MANIFEST, os.path.basename(os.path.normpath(folder))))
+        if manifest["version"] > _VERSION:
+            raise WorkflowError("a newer wf froze this run's source: upgrade wf", "newer_version")
+        self.entry: str = manifest["entry"]
+        self.settings: dict[str, Json] = manifest["settings"]
+        self.files = {path: self._verified(frozen_path(path), digest) for path, digest in manifest["files"].items()}
+        self._dialects: dict[str, Dialect] = manifest["dialects"]
+        self._lookups: dict[str, list[str]] = manifest["lookups"]
+
+    def find(self, wanted: Wanted, name: str, origin: str) -> list[str]:
+        return self._lookups.get(_lookup_key(wanted, name, origin), [])
+
+    def names(self, wanted: Wanted, origin: str) -> list[str]:
+        return []
+
+    def read(self, path: str) -> bytes:
+        if path not in self.files:
+            raise UnreadableError("unreadable", "the file was not frozen with the run", "resume with --reload")
+        return self.files[path]
+
+    def dialect(self, path: str) -> Dialect:
+        return self._dialects.get(path, "wf")
+
+    def _verified(self, name: str, digest: str) -> bytes:
+        path = os.path.join(self.folder, name)
+        try:
+            with open(path, "rb") as file:
+                data = file.read()
+            if sha256(data).hexdigest() == digest:
+                return data
+            problem = "has been changed"
+        except OSError as error:
+            problem = f"cannot be read ({error.strerror})"
+        message = f"the run's frozen source is damaged: {path} {problem}. Resume with --reload to use today's files"
+        raise WorkflowError(message, "source_changed")
