@@ -65,7 +65,7 @@ def next_steps(row: RunRow, pending: Sequence[Document]) -> Iterator[str]:
     if len(pending) > MOST_PAUSES_LISTED:
         yield f"... and {len(pending) - MOST_PAUSES_LISTED} more: wf status {run} --json"
     if state == "failed":
-        yield f"Next: wf resume {run}   (add --reload after editing the workflow; `wf logs {row.id[:8]}` has the details)"
+        yield f"Next: wf resume {run}   (add --reload after editing the workflow; see also `wf logs {row.id[:8]}`)"
     elif state == "abandoned" or (state == "paused" and not pending):
         yield f"Next: wf resume {run}"
     elif state == "completed" and workspace:

@@ -54,7 +54,7 @@ def _detach(context: Context, row: RunRow, as_json: bool, stay: float) -> int:
 
 
 def _ask_in_place(context: Context, row: RunRow) -> bool:
-    """Put the oldest open question to the person at the terminal. False if there is none, or they leave it for later."""
+    """Put the oldest open question to the person at the terminal. False if there is none, or they put it off."""
     question = next((pause for pause in pending_of(context, row) if "form" in pause), None)
     if question is None:
         return False

@@ -38,7 +38,7 @@ def find_lacks(compiled: Compiled, inputs: Mapping[str, Json], env: Mapping[str,
         for node, known in _nodes_that_may_run(plan.graph, inputs if plan is top else {}):
             for need in _needs(plan, node, known):
                 needs.setdefault(need, (plan, node))
-    lacks = []
+    lacks: list[Lack] = []
     for (what, name), (plan, node) in needs.items():
         who = f"Node '{node.id}' of {plan.name}"
         if what == "provider":

@@ -18,7 +18,8 @@ from wf.runs.preflight import find_lacks
 
 def validate_targets(context: Context, targets: Sequence[str]) -> tuple[int, list[Diagnostic]]:
     """How many workflows were checked, and each problem once. No targets means all of the project's."""
-    places, found = context.places, []
+    places = context.places
+    found: list[Diagnostic] = []
     if not targets:
         own = [each for each in list_workflows(places) if each.scope == "project"]
         targets = [each.path for each in own]
