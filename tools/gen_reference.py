@@ -8,7 +8,9 @@ from pathlib import Path
 from reference.markdown import GenerationError, replace_between_markers
 from reference.provider_tables import provider_tables
 from reference.record_tables import record_tables
+from reference.workflow_tables import config_tables, workflow_tables
 
+from wf.language.json_schemas import config_schema, workflow_schema
 from wf.providers.catalog import BUILT_IN
 from wf.records.json_schemas import record_schemas
 
@@ -17,7 +19,7 @@ ROOT = Path(__file__).resolve().parents[1]
 
 def expected_files() -> dict[Path, str]:
     """What each generated file should hold."""
-    schemas = record_schemas()
+    schemas = {**record_schemas(), "workflow": workflow_schema(), "config": config_schema()}
     files = {
         ROOT / "schemas" / f"{stem}.json": json.dumps(schema, indent=2, ensure_ascii=False) + "\n"
         for stem, schema in schemas.items()
@@ -25,6 +27,8 @@ def expected_files() -> dict[Path, str]:
     pages = (
         ("node-records.md", "NODE EXECUTION TABLES", record_tables(schemas)),
         ("providers.md", "PROVIDER TABLES", provider_tables(BUILT_IN)),
+        ("workflow.md", "WORKFLOW TABLES", workflow_tables(schemas["workflow"])),
+        ("config.md", "CONFIG TABLES", config_tables(schemas["config"])),
     )
     for name, marker, tables in pages:
         path = ROOT / "docs" / "reference" / name

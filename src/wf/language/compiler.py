@@ -8,6 +8,7 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
 from wf.errors import WorkflowError
@@ -15,7 +16,7 @@ from wf.language.capabilities import CapabilityLookup
 from wf.language.config import config_from, read_settings
 from wf.language.diagnostics import Diagnostic, Findings, InvalidWorkflowError, Reporter
 from wf.language.discovery import YAML_SUFFIXES, match_name
-from wf.language.documents import Document, Where, report_unreadable, within_size_limit
+from wf.language.documents import Document, Where, read_bytes, report_unreadable, within_size_limit
 from wf.language.library import Disk, Library
 from wf.language.lowering.bindings import fit_inputs
 from wf.language.lowering.plans import lower_plan
@@ -104,12 +105,12 @@ def compile_child(
 ) -> Compiled:
     """The target of a `workflow` node: as it was frozen with the parent, else as the run has written it since."""
     frozen, findings = Frozen(parent_folder), Findings(places.cwd)
+    here = find_places(checkout)._replace(home=places.home)
     found = frozen.find("workflow", target, origin)
     if len(found) == 1 and found[0] in frozen.files:
+        _warn_if_rewritten(_moved(found[0], places, here), frozen.files[found[0]], findings)
         return _Job(frozen, frozen.settings, places, capabilities, findings).compile(found[0], overrides)
-    here = find_places(checkout)._replace(home=places.home)
-    moved = os.path.join(here.project, os.path.relpath(origin, places.project))
-    for where, caller in ((here, moved if is_within(origin, places.project) else origin), (places, origin)):
+    for where, caller in ((here, _moved(origin, places, here)), (places, origin)):
         disk = Disk(where, config_from(frozen.settings))
         if found := disk.find("workflow", target, caller):
             break
@@ -119,13 +120,27 @@ def compile_child(
     return job.refuse_name(target, found, origin, disk.names("workflow", origin))
 
 
+def _moved(path: str, places: Places, checkout: Places) -> str:
+    """Where a file of the project is in another checkout of it."""
+    inside = is_within(path, places.project)
+    return os.path.join(checkout.project, os.path.relpath(path, places.project)) if inside else path
+
+
+def _warn_if_rewritten(path: str, frozen: bytes, findings: Findings) -> None:
+    with suppress(UnreadableError):
+        if read_bytes(path) != frozen:
+            message = "this file now differs from the copy frozen when the parent run began, and that copy is what runs"
+            fix = "if the run writes this file, delete it before the run starts"
+            Reporter(findings).warning(Where(Document(path, "")), "frozen_child", message, fix)
+
+
 def check_node_keys(node: Mapping[str, Json]) -> None:
     """Check one node by itself, where an unknown key is an error too. Raises WorkflowError."""
     try:
         raw = json.loads(json.dumps(node, default=dict, allow_nan=False))
     except (TypeError, ValueError) as error:
         raise WorkflowError(f"node `{node.get('id')}` holds a value that YAML cannot: {error}") from None
-    findings = Findings("")
+    findings = Findings(os.sep)
     pending = [raw]
     for each in pending:
         draft = read_node(each, Where(Document("", "")), Reporter(findings))

@@ -97,8 +97,7 @@ def find_reads(source: str) -> Reads:
         raise TemplateSyntaxError(error.message or "invalid syntax", error.lineno) from None
     except RecursionError:
         raise TemplateSyntaxError("the template is nested too deeply", 1) from None
-    loaders: tuple[type[nodes.Node], ...] = (nodes.Include, nodes.Extends, nodes.Import, nodes.FromImport)
-    if loader := tree.find(loaders):
+    for loader in tree.find_all((nodes.Include, nodes.Extends, nodes.Import, nodes.FromImport)):
         raise TemplateSyntaxError("a template cannot load other files", loader.lineno)
     uses = [name for name in tree.find_all(nodes.Name) if name.name in free]
     unknown = {name.name: name.lineno for name in reversed(uses) if name.name not in NAMES}

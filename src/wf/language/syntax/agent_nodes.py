@@ -61,7 +61,7 @@ class TurnKeys(ModelKeys, total=False):
     idle_timeout: Annotated[Duration, doc("Fails an attempt after this much silence from the provider.", default="30m")]
     timeout: Annotated[Duration, doc("Bounds one attempt (wf dialect only), and a loop's `until_bash`.")]
     max_turns: Annotated[Count, doc("The most model turns in one attempt.")]
-    pi: Annotated[PiOptions, doc("Options for the `pi` provider.")]
+    pi: Annotated[PiOptions, doc("Extensions, on the `pi` provider.")]
 
 
 class ProviderKeys(Keys, total=False):

@@ -1,0 +1,145 @@
+"""Finding files, freezing them, and compiling from the frozen copy."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from wf.errors import WorkflowError
+from wf.language.compiler import compile_child, compile_frozen, compile_text
+from wf.language.discovery import list_workflows
+from wf.providers.catalog import capabilities
+
+ONE = "nodes: [{id: a, bash: x}]"
+
+
+def own_workflows(folder):
+    return [found for found in list_workflows(folder.places) if found.scope != "bundled"]
+
+
+def freeze(folder, compiled):
+    return compiled.source.freeze(str(folder.home / "frozen"))
+
+
+def test_stronger_folders_hide_weaker_ones(folder):
+    folder.write(folder.home / ".wf/workflows/mine.yaml", "description: Home\n" + ONE)
+    folder.write(folder.home / ".wf/workflows/ship.yaml", "name: hidden\n" + ONE)
+    folder.write(".archon/workflows/other.yaml", "name: ship-it\n" + ONE)
+    winner = folder.write(
+        ".wf/workflows/pack/ship/ship.yml", '{"name": "ship-it", "nodes": [{"id": "a", "bash": "x"}]}'
+    )
+    folder.write(".wf/workflows/pack/fixtures/one.stubs.yaml", "a: x")
+    folder.write(".wf/workflows/broken.yaml", "nodes: [")
+    found = [(each.name, each.scope, each.description, bool(each.error)) for each in own_workflows(folder)]
+    assert found == [
+        ("broken", "project", None, True),
+        ("ship-it", "project", None, False),
+        ("mine", "home", "Home", False),
+    ]
+    assert {folder.target(name).require().file for name in ("ship-it", "SHIP-IT", "it", "hip-")} == {str(winner)}
+
+
+@pytest.mark.parametrize(("target", "code"), [("twin", "ambiguous"), ("zzz", "not_found"), ("no.yaml", "not_found")])
+def test_a_target_must_name_one_file(folder, target, code):
+    folder.write(".wf/workflows/a.yaml", "name: twin\n" + ONE)
+    folder.write(".wf/workflows/b.yaml", "name: 'twin' # again\n" + ONE)
+    with pytest.raises(WorkflowError, match=target) as raised:
+        folder.target(target).require()
+    assert raised.value.code == code
+
+
+def test_commands_are_looked_for_from_near_to_far(folder):
+    places = ["flows/commands", ".wf/commands", ".archon/commands/defaults", "extra", folder.home / ".wf/commands/sub"]
+    folder.write(".wf/config.yaml", "commands: {folder: extra}")
+    files = [folder.write(Path(place, "c.md"), str(place)) for place in places]
+    for place, file in zip(places, files, strict=True):
+        assert folder.nodes("nodes: [{id: a, command: c}]", "flows/my.yaml")["a"].action.prompt.parts == (str(place),)
+        file.unlink()
+
+
+def test_a_frozen_source_stands_alone(folder):
+    folder.write(".wf/config.yaml", "aliases: {'@fast': {provider: codex, model: m}}")
+    folder.write(".archon/workflows/inner.yaml", "nodes: [{id: c, command: c, model: '@fast'}]")
+    folder.write(".wf/commands/c.md", "Go.")
+    folder.write("child.yaml", "nodes: [{id: s, script: s}, {id: again, workflow: my}]")
+    folder.write("scripts/s.py", "print(1)")
+    folder.write("unrelated.yaml", "nodes: [")
+    compiled = folder.compile("nodes: [{id: i, include: inner}, {id: w, workflow: child}]")
+    frozen = freeze(folder, compiled)
+    assert frozen == freeze(folder, compiled) and Path(frozen).name == compiled.source.digest
+    names = {path.name for path in Path(frozen).rglob("*") if path.is_file()}
+    assert names == {"manifest.json", "my.yaml", "inner.yaml", "c.md", "child.yaml", "s.py"}
+    shutil.rmtree(folder.path)
+
+    again = compile_frozen(frozen, folder.places, capabilities)
+    assert (again.require(), again.source.digest) == (compiled.plan, compiled.source.digest)
+    assert [plan.name for plan in again.source.children] == ["child"]
+    child = compile_child("child", compiled.plan.file, folder.places, capabilities, frozen, str(folder.path))
+    assert (child.source.digest, child.diagnostics) == (compiled.source.child_digests["child"], ())
+
+
+def test_a_script_is_frozen_with_what_it_uses(folder):
+    folder.write(
+        "p/w/scripts/s.py",
+        "import pathlib, helper\nprint(helper.N, (pathlib.Path(__file__).parent / 'd.txt').read_text())",
+    )
+    folder.write("p/w/scripts/helper.py", "from lib.deep import N")
+    deep = folder.write("p/w/scripts/lib/deep.py", "N = 7")
+    folder.write("p/w/scripts/d.txt", "data")
+    folder.write("p/w/scripts/t.ts", "import { n } from '../../.shared/util'")
+    folder.write("p/.shared/util.ts", "export const n = 1")
+    folder.write("p/w/scripts/unused.py", "")
+    compiled = folder.compile("nodes: [{id: s, script: s}, {id: t, script: t, runtime: uv}]", "p/w/my.yaml")
+    frozen = Path(freeze(folder, compiled))
+    s, t = (node.action for node in compiled.plan.graph.nodes.values())
+    assert (s.runtime, t.runtime) == ("uv", "bun")
+    assert list(frozen.rglob("util.ts")) and not list(frozen.rglob("unused.py"))
+    deep.write_text("N = 8")
+    assert subprocess.check_output([sys.executable, "-B", frozen / s.commands[0].path], text=True) == "7 data\n"
+    edited = folder.target("p/w/my.yaml").source.scripts
+    assert [path for path in edited if edited[path] != compiled.source.scripts[path]] == [s.commands[0].path]
+
+
+def test_damage_is_refused_and_a_new_run_repairs_it(folder):
+    compiled = folder.compile(ONE)
+    frozen = freeze(folder, compiled)
+    next(Path(frozen).rglob("my.yaml")).write_text("nodes: [{id: b, bash: y}]")
+    with pytest.raises(WorkflowError, match="has been changed"):
+        compile_frozen(frozen, folder.places, capabilities)
+    assert compile_frozen(freeze(folder, compiled), folder.places, capabilities).plan == compiled.plan
+
+
+def test_a_child_that_the_run_wrote_is_found_in_its_checkout(folder, tmp_path):
+    compiled = folder.compile("nodes: [{id: a, bash: x}, {id: w, depends_on: [a], workflow: made}]", "flows/my.yaml")
+    checkout = tmp_path.resolve() / "worktree"
+    checkout.mkdir()
+    where = (compiled.require().file, folder.places, capabilities, freeze(folder, compiled), str(checkout))
+    assert compile_child("made", *where).plan is None
+    made = folder.write(checkout / "flows/made.yaml", ONE)
+    assert compile_child("made", *where).require().file == str(made)
+
+
+def test_a_child_rewritten_since_the_freeze_says_so(folder):
+    folder.write("child.yaml", ONE)
+    compiled = folder.compile("nodes: [{id: w, workflow: child}]")
+    frozen = freeze(folder, compiled)
+    folder.write("child.yaml", "nodes: [{id: b, bash: x}]")
+    plan = compile_child("child", compiled.plan.file, folder.places, capabilities, frozen, str(folder.path)).require()
+    assert list(plan.graph.nodes) == ["a"] and "frozen" in plan.warnings[0]
+
+
+def test_a_broken_grandchild_stops_the_parent(folder):
+    folder.write("child.yaml", "nodes: [{id: w, workflow: grandchild}]")
+    folder.write("grandchild.yaml", "nodes: [{id: a}]")
+    files = {found.file for found in folder.compile("nodes: [{id: w, workflow: child}]").diagnostics}
+    assert files == {"my.yaml", "child.yaml", "grandchild.yaml"}
+    assert folder.problems("dialect: archon\nnodes: [{id: w, workflow: child}]") == [("warning", "invalid_child")]
+
+
+def test_text_compiles_and_freezes_like_a_file(folder):
+    folder.write("commands/c.md", "Go.")
+    compiled = compile_text("nodes: [{id: a, command: c}]", "release", folder.places, capabilities)
+    assert compiled.require().name == "release"
+    assert compile_frozen(freeze(folder, compiled), folder.places, capabilities).plan == compiled.plan
