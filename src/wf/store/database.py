@@ -32,7 +32,8 @@ class Database(Protocol):
         """Run `work` in one transaction. `durable` makes the commit survive a power cut.
 
         After a dropped connection nobody knows whether the commit happened, so `work` may be run again: it must
-        recognise its own earlier effect.
+        recognise its own earlier effect. PostgreSQL is tried again, for queries too, until it has been out of reach
+        for 60 s; from then on each call tries once, and raises StoreError, until one succeeds.
         """
 
     def close(self) -> None: ...
@@ -45,4 +46,11 @@ def connect(home: str) -> Database:
         from wf.store.sqlite import SqliteDatabase
 
         return SqliteDatabase(os.path.join(home, "wf.db"))
-    raise RefusedError("bad_database_url", "WF_DATABASE_URL must start with postgresql://. Unset it to use SQLite.")
+    if not url.startswith(("postgresql://", "postgres://")):
+        raise RefusedError("bad_database_url", "WF_DATABASE_URL must start with postgresql://. Unset it to use SQLite.")
+    try:
+        from wf.store.postgres import PostgresDatabase
+    except ImportError as error:
+        advice = "Install it with: pip install 'wf-runner[postgres]'"
+        raise RefusedError("missing_extra", f"WF_DATABASE_URL needs the PostgreSQL driver. {advice}") from error
+    return PostgresDatabase(url)
