@@ -99,6 +99,12 @@ def test_includes_count_towards_the_node_limit(folder):
     assert "50,000" in found.message
 
 
+def test_large_includes_are_refused_before_they_are_parsed(folder):
+    folder.write("half.yaml", "nodes:\n" + "".join(f"- {{id: n{n}, bash: x}}\n" for n in range(25_001)) + "]")
+    (found,) = folder.compile("nodes: [{id: a, include: half}, {id: b, include: half}]").diagnostics
+    assert "50,000" in found.message
+
+
 def test_a_damaged_parse_cache_is_ignored(folder):
     text = PLAIN + "#" * 3000
     plan = folder.plan(text)

@@ -50,6 +50,18 @@ def test_a_target_must_name_one_file(folder, target, code):
     assert raised.value.code == code
 
 
+def test_a_bundled_workflow_brings_its_commands_and_can_be_hidden(folder, tmp_path, monkeypatch):
+    monkeypatch.setattr("wf.language.discovery.bundled_folder", lambda: str(tmp_path / "bundled"))
+    folder.write(tmp_path / "bundled/tidy/tidy.yaml", "nodes: [{id: a, command: c}]")
+    folder.write(tmp_path / "bundled/tidy/commands/c.md", "Own.")
+    folder.write(tmp_path / "bundled/tidy/fixtures/one.stubs.yaml", "a: x")
+    folder.write(".wf/commands/c.md", "The project's.")
+    assert [(found.name, found.scope) for found in list_workflows(folder.places)] == [("tidy", "bundled")]
+    assert folder.target("tidy").require().graph.nodes["a"].action.prompt.parts == ("Own.",)
+    folder.write(".wf/config.yaml", "defaults: {loadDefaultWorkflows: false}")
+    assert folder.target("tidy").plan is None
+
+
 def test_commands_are_looked_for_from_near_to_far(folder):
     places = ["flows/commands", ".wf/commands", ".archon/commands/defaults", "extra", folder.home / ".wf/commands/sub"]
     folder.write(".wf/config.yaml", "commands: {folder: extra}")

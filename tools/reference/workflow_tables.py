@@ -6,7 +6,7 @@ from typing import Any
 
 from .markdown import NOTHING, code, table
 
-_PLAIN_TYPES = {"string": "text", "boolean": "true or false", "object": "mapping", "array": "list"}
+_PLAIN_TYPES = {"string": "text", "boolean": "boolean", "object": "mapping", "array": "list"}
 
 
 def workflow_tables(schema: Mapping[str, Any]) -> str:
@@ -86,6 +86,8 @@ def _type(schema: Any) -> str:
         schema.get("items") or schema.get("additionalProperties") or [*schema.get("patternProperties", {}).values()]
     )
     entry = _type(entries[0] if entries and isinstance(entries, list) else entries)
+    if "enum" in schema.get("propertyNames", {}):
+        return f"mapping from {_type(schema['propertyNames'])} to {entry}"
     if entry != "any":
         return f"{_PLAIN_TYPES[kind]} of {f'({entry})' if ' or ' in entry or ', ' in entry else entry}"
     if "maximum" in schema:

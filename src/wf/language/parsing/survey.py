@@ -5,6 +5,7 @@ every file that passes.
 """
 
 import re
+from collections.abc import Sequence
 
 from wf.language import limits
 from wf.language.parsing.tree import UnreadableError
@@ -30,12 +31,26 @@ def refuse_oversized(text: str) -> None:
         return
     if text.count("id") <= limits.NODES and sum(map(text.count, ",:-")) <= limits.YAML_VALUES:
         return
-    outline = re.sub(_FREE_TEXT, "_", text)
-    outline = re.sub(_PLAIN_VALUE, _without_value, outline)
-    if min(_count_keys("id", outline), _count_keys(_MODE_KEYS, outline)) > limits.NODES:
+    outline = _outline(text)
+    if _count_nodes(outline) > limits.NODES:
         raise UnreadableError("limit", limits.TOO_MANY_NODES, "use `fan_out`, or split it into child workflows")
     if max(outline.count(","), outline.count(": "), outline.count("- ")) > limits.YAML_VALUES:
         raise UnreadableError("limit", limits.TOO_MANY_VALUES, "move the data into a file of its own")
+
+
+def too_many_nodes(texts: Sequence[tuple[str, int]]) -> bool:
+    """Whether files, each included some number of times, plainly add up to more nodes than the limit."""
+    if sum(text.count("id") * uses for text, uses in texts) <= limits.NODES:
+        return False
+    return sum(_count_nodes(_outline(text)) * uses for text, uses in texts) > limits.NODES
+
+
+def _outline(text: str) -> str:
+    return re.sub(_PLAIN_VALUE, _without_value, re.sub(_FREE_TEXT, "_", text))
+
+
+def _count_nodes(outline: str) -> int:
+    return min(_count_keys("id", outline), _count_keys(_MODE_KEYS, outline))
 
 
 def _without_value(match: re.Match[str]) -> str:

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import os
+from collections import Counter
+from contextlib import suppress
 
 from wf.language import limits
 from wf.language.diagnostics import Findings, Reporter, listed
 from wf.language.discovery import stem
-from wf.language.documents import Document, Where, parse_document, report_duplicates, report_unreadable
+from wf.language.documents import Document, Where, decode, parse_document, report_duplicates, report_unreadable
 from wf.language.library import Dialect, Library, Wanted
+from wf.language.parsing.survey import too_many_nodes
 from wf.language.parsing.tree import UnreadableError
 from wf.language.places import display_path
 from wf.language.plan import Json
@@ -72,11 +75,21 @@ class FileReader:
             found = "the file is empty" if raw is None else f"this is {describe_value(raw)}"
             message = f"a workflow is a mapping with `nodes`, but {found}"
             report.error(where, "invalid_value", message, "start with `nodes:`, and list the steps below it")
-        elif count_nodes(raw.get("nodes")) > limits.NODES:
+        elif count_nodes(raw.get("nodes")) > limits.NODES or self._includes_too_much(raw.get("nodes"), path):
             report.error(where.key("nodes"), "limit", limits.TOO_MANY_NODES, _SPLIT_IT)
         else:
             return document
         return None
+
+    def _includes_too_much(self, nodes: Json, path: str) -> bool:
+        """Looks at the included files without parsing them, which for large ones takes many seconds."""
+        targets = (node.get("include") for node in nodes if isinstance(node, dict)) if isinstance(nodes, list) else ()
+        texts = []
+        for name, uses in Counter(target.strip() for target in targets if isinstance(target, str)).items():
+            with suppress(UnreadableError):
+                if name and len(found := self.library.find("include", name, path)) == 1:
+                    texts.append((decode(self.library.read(found[0])), uses))
+        return too_many_nodes(texts)
 
     def _include(self, node: DraftNode, report: Reporter) -> DraftFile | None:
         name, where = node.keys["include"].strip(), node.where.at("include")
