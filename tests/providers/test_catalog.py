@@ -1,3 +1,4 @@
+import asyncio
 import subprocess
 import sys
 
@@ -6,11 +7,16 @@ import pytest
 from wf.errors import WfError
 from wf.providers import catalog
 from wf.providers.declarations import ACP
+from wf.providers.protocol import AgentRequest, Meter
+from wf.providers.structured import call_structured
 
 PLUGIN = """
 from wf.language.capabilities import Capabilities
 capabilities = Capabilities(reports_cost=True)
-async def call(request, meter, emit): ...
+async def call(request, meter, emit):
+    from wf.providers.protocol import AgentReply
+    meter.called, meter.cost_usd = True, 0.25
+    return AgentReply('Here: {"said": "%s"}' % request.prompt.split()[0])
 """
 
 
@@ -73,7 +79,9 @@ def test_another_package_adds_a_provider(install):
     install("theirs", PLUGIN)
     assert catalog.capabilities("theirs", {}).reports_cost is True
     assert catalog.readiness("theirs", {}, {}).ready
-    assert catalog.load("theirs", {}).call.__name__ == "call"
+    request, meter = AgentRequest("theirs", "hello", ".", {}, "unused", schema={"type": "object"}), Meter()
+    call = call_structured(catalog.load("theirs", {}), catalog.capabilities("theirs", {}), request, meter, print)
+    assert (asyncio.run(call)[1], meter.cost_usd) == ({"said": "hello"}, 0.25)
 
 
 def test_an_added_provider_may_judge_its_own_readiness(install):

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import Any, cast
 
+from wf.language.values import join_surrogates
 from wf.providers.protocol import ProviderError
 
 MAX_MESSAGE_BYTES = 64 * 2**20
@@ -27,7 +28,8 @@ class AgentProcess(asyncio.SubprocessProtocol):
 
     async def send(self, message: dict[str, Any]) -> None:
         if not self._stdin.is_closing():
-            self._stdin.write(json.dumps(message).encode() + b"\n")
+            # Codex drops, without a word, a message that holds half a character.
+            self._stdin.write(join_surrogates(json.dumps(message, ensure_ascii=False)).encode() + b"\n")
 
     async def receive(self) -> dict[str, Any] | None:
         """None once there will be no more."""

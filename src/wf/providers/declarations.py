@@ -87,6 +87,7 @@ ACP_PRESETS: Mapping[str, Preset] = {
             reports_tokens=True,
             reports_cost=True,
             reports_model=True,
+            forks=True,
             options=(ACP.options - {"mcp"}) | TOOL_LISTS | {"pi"},
         ),
         programs=("pi",),
@@ -107,7 +108,7 @@ def acp_command(name: str, settings: Mapping[str, Json]) -> tuple[str, ...]:
 
 def external_readiness(name: str, settings: Mapping[str, Json], env: Mapping[str, str]) -> Readiness:
     """Whether the back end is installed. Its login is its own affair: a missing one fails the first call as `auth`."""
-    extra = name if name in ("claude", "codex") and not settings.get("command") else "acp"
+    extra = name if name in ("claude", "codex") else "acp"
     if find_spec(_SDKS[extra]) is None:
         return Readiness(False, f"the `{extra}` extra is not installed", f'pip install ".[{extra}]"')
     if extra != "acp":

@@ -29,7 +29,8 @@ async def call_structured(
     """The reply, whose text is the JSON document, and that document's value."""
     schema = request.schema
     assert schema is not None
-    by_prompt = capabilities.structured_output == "prompt"
+    # The services enforce only a schema whose root is an object, and refuse a request with any other.
+    by_prompt = capabilities.structured_output == "prompt" or schema.get("type") != "object"
     if by_prompt:
         request = request._replace(prompt=f"{request.prompt}\n\n{schema_instruction(schema)}", schema=None)
     reply = await provider.call(request, meter, emit)

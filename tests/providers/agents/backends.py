@@ -18,6 +18,8 @@ class Backend(NamedTuple):
     shell_tool: tuple[str, str]
     """The name of the tool that runs a command, and of its argument."""
     programs: tuple[str, ...] = ()
+    retries_itself: bool = False
+    """It repeats a failed request, and has no setting that says not to."""
 
     def shell(self, command):
         tool, argument = self.shell_tool
@@ -79,7 +81,7 @@ def _gemini(home, url):
     settings = {
         "security": {"auth": {"selectedType": "gemini-api-key"}},
         "privacy": {"usageStatisticsEnabled": False},
-        "general": {"enableAutoUpdate": False},
+        "general": {"enableAutoUpdate": False, "maxAttempts": 1},
         "model": {"name": "gemini-2.5-flash"},
     }
     _write(home / ".gemini/settings.json", settings)
@@ -109,9 +111,16 @@ BACKENDS = {
         Backend("anthropic", _anthropic, ("Bash", "command")),
         Backend("claude", _claude, ("Bash", "command")),
         Backend("codex", _codex, ("exec_command", "cmd")),
-        Backend("opencode", _opencode, ("bash", "command"), ("opencode",)),
+        Backend("opencode", _opencode, ("bash", "command"), ("opencode",), retries_itself=True),
         Backend("gemini", _gemini, ("run_shell_command", "command"), ("gemini",)),
-        Backend("copilot", _copilot, ("bash", "command"), ("copilot",)),
+        Backend("copilot", _copilot, ("bash", "command"), ("copilot",), retries_itself=True),
         Backend("pi", _pi, ("bash", "command"), ("pi", "pi-acp", "bun", "node")),
+        Backend("custom", lambda home, url: {}, ("", "")),
     )
 }
+
+
+def chosen(*usual):
+    """The back ends that WF_TEST_AGENTS names, or else the usual ones."""
+    named = os.environ.get("WF_TEST_AGENTS")
+    return named.split(",") if named else usual

@@ -16,6 +16,12 @@ class Agent:
         self.request, self.scratch = request, scratch
         self.command = list(acp_command(request.provider, request.settings))
         self.env = dict(request.env)
+        self.session = request.session
+        """The session to come back to over the protocol."""
+        self.banner: str | None = None
+        """A greeting that the agent sends as if it were the model's."""
+        self.mcp_servers = request.mcp_servers
+        """The servers to name over the protocol."""
         self.choices = {"model": request.model, "thought_level": request.effort}
         """What to select over the protocol, by category of option."""
         self.preamble: tuple[str | None, ...] = (request.system_prompt, request.system_context)
@@ -23,6 +29,9 @@ class Agent:
 
     def prepare(self) -> None:
         """Adjusts the command, the environment and the choices."""
+
+    def opened(self, extras: Mapping[str, Json]) -> None:
+        """Takes the `_meta` with which the agent opened the session."""
 
     def before_prompt(self, session: str) -> None:
         """Notes where the session stands."""

@@ -60,7 +60,7 @@ async def _converse(process: AgentProcess, agent: Agent, turn: Turn, emit: Emit)
     try:
         session, resumable = await open_session(connection, agent, emit)
         agent.before_prompt(session)
-        turn.begin(session)
+        turn.begin(session, agent.banner)
         try:
             turn.end(await connection.prompt(session_id=session, prompt=[_prompt(agent)]))
         except acp.RequestError as error:

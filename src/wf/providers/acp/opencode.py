@@ -26,8 +26,11 @@ _MESSAGES = """
     WITH RECURSIVE family(id) AS (
         SELECT :session UNION SELECT session.id FROM session, family WHERE parent_id = family.id
     )
-    SELECT session_id = :session, data FROM message
+    SELECT session_id = :session, id, data FROM message
     WHERE session_id IN family AND time_created >= :since ORDER BY time_created, id
+"""
+_PARTS = """
+    SELECT json_extract(data, '$.type'), json_extract(data, '$.text') FROM part WHERE message_id = ? ORDER BY id
 """
 
 
@@ -65,7 +68,7 @@ class OpenCode(Agent):
             return
         error = own[-1].get("error", {}).get("data", {})
         status = error.get("statusCode")
-        meter.tokens_unknown = any(not reply.get("finish") and not _refused(reply) for _, reply in replies)
+        meter.tokens_unknown = any(_uncounted(reply) for _, reply in replies)
         if isinstance(turn.failure, ProviderError):
             if status or error.get("isRetryable"):
                 failure_class = class_of_status(status) if _refused(own[-1]) else "transient"
@@ -73,17 +76,38 @@ class OpenCode(Agent):
                 turn.failure = ProviderError(failure_class, turn.failure.evidence, wait)
         elif own[-1].get("finish") == "length":
             turn.failure, meter.stop_reason = OutputContractError(CUT_OFF["max_tokens"]), "max_tokens"
+        elif len(own[-1]["tries"]) > 1:
+            turn.text = own[-1]["tries"][-1]
 
     def _replies(self, session: str) -> list[tuple[bool, Json]]:
-        """The model's replies to this prompt, and whether each is the main agent's. None if they cannot be read."""
+        """The model's replies to this prompt, and whether each is the main agent's. Empty if they cannot be read."""
         data = Path(self.env.get("XDG_DATA_HOME") or self.home / ".local/share", "opencode")
         database = (data / (self.env.get("OPENCODE_DB") or "opencode.db")).absolute()
         try:
             with closing(sqlite3.connect(f"{database.as_uri()}?mode=ro", uri=True, timeout=1)) as connection:
                 rows = connection.execute(_MESSAGES, {"session": session, "since": self._since_ms})
-                return [(own, reply) for own, text in rows if (reply := json.loads(text))["role"] == "assistant"]
+                return [
+                    (own, reply | {"tries": _tries(connection, identity)})
+                    for own, identity, text in rows
+                    if (reply := json.loads(text))["role"] == "assistant"
+                ]
         except (sqlite3.Error, ValueError):
             return []
+
+
+def _tries(connection: sqlite3.Connection, message: str) -> list[str]:
+    """The text of each stream in a reply. OpenCode asks again after a broken one, and over ACP they run together."""
+    tries: list[str] = []
+    for kind, text in connection.execute(_PARTS, (message,)):
+        if kind == "step-start":
+            tries.append("")
+        elif kind == "text" and tries:
+            tries[-1] += text
+    return tries
+
+
+def _uncounted(reply: Json) -> bool:
+    return len(reply["tries"]) > bool(reply.get("finish")) or not (reply.get("finish") or _refused(reply))
 
 
 def _refused(reply: Json) -> bool:

@@ -4,13 +4,16 @@ Options go in a script that stands in for `pi`. An extension notes where Pi's se
 """
 
 import shlex
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
+from urllib.parse import quote
 
 from wf.language.plan import Json
 from wf.providers.acp.agent import Agent, json_lines
 from wf.providers.acp.turn import CUT_OFF, Turn
 from wf.providers.baselines import total
-from wf.providers.protocol import Meter, OutputContractError, ProviderError
+from wf.providers.protocol import Meter, OutputContractError, ProviderError, SessionLostError
 from wf.providers.statuses import class_of_status, retry_after_ms
 
 _TOOLS = {"Glob": ("find",)}
@@ -24,11 +27,14 @@ class Pi(Agent):
     def prepare(self) -> None:
         self._notes = self.scratch / "notes.jsonl"
         program = self.env.get(_COMMAND_VARIABLE, "pi")
-        words = [program, *self._extension_flags(), *self._tool_flags(), *self._prompt_flags()]
+        words = [program, *self._fork_flags(), *self._extension_flags(), *self._tool_flags(), *self._prompt_flags()]
         script = self.scratch / "pi"
         script.write_text(_SCRIPT.format(command=shlex.join(words)), encoding="utf-8")
         script.chmod(0o700)
         self.env |= {_COMMAND_VARIABLE: str(script), "WF_PI_NOTES": str(self._notes)}
+
+    def opened(self, extras: Mapping[str, Json]) -> None:
+        self.banner = extras.get("piAcp", {}).get("startupInfo")
 
     def review(self, turn: Turn) -> None:
         notes = list(json_lines(self._notes))
@@ -46,10 +52,24 @@ class Pi(Agent):
             return
         turn.text = "".join(part["text"] for part in last["content"] if part["type"] == "text")
         turn.meter.stop_reason = reason = last["stopReason"]
+        with suppress(OSError):  # The work is done: without the link, the next call finds the session gone.
+            self._link(turn.session).symlink_to(notes[0]["file"])
         if reason == "length":
             turn.failure = OutputContractError(CUT_OFF["max_tokens"])
         elif reason in ("error", "aborted"):
             turn.failure = _failure(notes[-1].get("failure", {}), f"pi: {last.get('errorMessage') or reason}")
+
+    def _link(self, session: str) -> Path:
+        return Path(self.request.session_dir, f"pi-{quote(session, safe='')}.jsonl").absolute()
+
+    def _fork_flags(self) -> list[str]:
+        """pi-acp cannot fork, but Pi can start its new session as a copy."""
+        original, self.session = self.session, None
+        if original is None:
+            return []
+        if not self._link(original).is_file():
+            raise SessionLostError("Pi no longer has the session")
+        return ["--fork", str(self._link(original).resolve())]
 
     def _extension_flags(self) -> list[str]:
         given = {**self.request.settings, **self.request.options.get("pi", {})}

@@ -11,7 +11,7 @@ from wf.language.capabilities import EFFORTS
 from wf.providers import events
 from wf.providers.acp.agent import Agent
 from wf.providers.acp.turn import failure_of
-from wf.providers.protocol import AgentRequest, Emit, ProviderError, SessionLostError
+from wf.providers.protocol import Emit, ProviderError, SessionLostError
 
 
 async def open_session(connection: ClientSideConnection, agent: Agent, emit: Emit) -> tuple[str, bool]:
@@ -29,21 +29,22 @@ async def open_session(connection: ClientSideConnection, agent: Agent, emit: Emi
         (able.load_session, connection.load_session),
     ]
     come_back = next((method for offered, method in ways if offered), None)
-    servers = _mcp_servers(request, able.mcp_capabilities or schema.McpCapabilities())
-    if request.session is None:
+    servers = _mcp_servers(agent, able.mcp_capabilities or schema.McpCapabilities())
+    if agent.session is None:
         opened = await connection.new_session(cwd=request.cwd, mcp_servers=servers)
     elif come_back is None:
         raise SessionLostError(f"{request.provider} cannot continue a session")
     else:
         try:
-            opened = await come_back(session_id=request.session, cwd=request.cwd, mcp_servers=servers)
+            opened = await come_back(session_id=agent.session, cwd=request.cwd, mcp_servers=servers)
         except acp.RequestError as error:
             # Agents agree on no code for a missing session.
             if failure_of(request.provider, error, "unknown").failure_class != "unknown":
                 raise
             raise SessionLostError(f"{request.provider} no longer has the session") from error
     emit(None)
-    session: str = getattr(opened, "session_id", request.session or "")
+    agent.opened(opened.field_meta or {})
+    session: str = getattr(opened, "session_id", agent.session or "")
     await _configure(connection, session, opened.config_options or [], agent, emit)
     return session, come_back is not None
 
@@ -75,9 +76,10 @@ def _nearest_effort(wanted: str, option: Any) -> str | None:
     return next((effort for effort in (*EFFORTS[rung::-1], *EFFORTS[rung:]) if effort in offered), None)
 
 
-def _mcp_servers(request: AgentRequest, able: schema.McpCapabilities) -> list[Any]:
+def _mcp_servers(agent: Agent, able: schema.McpCapabilities) -> list[Any]:
+    request = agent.request
     servers: list[Any] = []
-    for name, server in request.mcp_servers.items():
+    for name, server in agent.mcp_servers.items():
         if "command" in server:
             variables = {**request.env, **server.get("env", {})}
             env = [schema.EnvVariable(name=key, value=value) for key, value in variables.items()]

@@ -28,11 +28,13 @@ class Turn:
         self.failure: Exception | None = None
         self.answered = False
         """Whether the agent responded to the prompt, with a result or an error."""
+        self.usage_updates = 0
         self.spoke_since_usage = False
         self._baseline = read_baseline(request)
         self._heard = self._started_over = False
         self._chunks: list[str] = []
         self._message_id: str | None = None
+        self._banner: str | None = None
         self._unannounced: dict[str, events.Event] = {}
 
     @property
@@ -44,9 +46,9 @@ class Turn:
     def text(self, text: str) -> None:
         self._chunks = [text]
 
-    def begin(self, session: str) -> None:
+    def begin(self, session: str, banner: str | None) -> None:
         """Updates before this replay the session's history."""
-        self.session = session
+        self.session, self._banner = session, banner
         self.meter.called = self.meter.tokens_unknown = True
 
     def end(self, response: schema.PromptResponse) -> None:
@@ -86,7 +88,7 @@ class Turn:
         match update.session_update:
             case "user_message_chunk":
                 self._chunks = []
-            case "agent_message_chunk" if update.content.type == "text":
+            case "agent_message_chunk" if update.content.type == "text" and update.content.text != self._banner:
                 if update.message_id not in (None, self._message_id):
                     self._chunks, self._message_id = [], update.message_id
                 self._heard = self.spoke_since_usage = True
@@ -107,6 +109,7 @@ class Turn:
             case "tool_call_update":
                 self._tool_changed(update)
             case "usage_update":
+                self.usage_updates += 1
                 self.spoke_since_usage = False
                 if update.cost is not None and update.cost.currency == "USD":
                     self._priced({"cost": update.cost.amount})

@@ -59,7 +59,10 @@ class _Conversation:
             async with self._client:
                 if not self._interrupted:
                     await self._converse(prompt)
-        except (sdk.ClaudeSDKError, ValueError) as error:
+        except Exception as error:
+            # The SDK raises a bare Exception when Claude Code refuses a control request or is slow to answer one.
+            if type(error) is not Exception and not isinstance(error, sdk.ClaudeSDKError | ValueError):
+                raise
             if self._transcript.failure is None:
                 raise self._failure(error) from error
 
@@ -92,9 +95,10 @@ class _Conversation:
             return ProviderError("unknown" if self._prompted else "misconfigured", str(error))
         code = error.exit_code if isinstance(error, sdk.ProcessError) else None
         killed = code is not None and not 0 <= code < 128
+        stalled = isinstance(error.__cause__, TimeoutError)
         evidence = str(error) if code is None else f"Claude Code exited with status {code} before it finished"
         evidence = "\n".join([evidence, *self._stderr])
-        return ProviderError("transient" if killed or self._prompted else "misconfigured", evidence)
+        return ProviderError("transient" if killed or stalled or self._prompted else "misconfigured", evidence)
 
 
 def _keep(task: asyncio.Task[None]) -> asyncio.Task[None]:

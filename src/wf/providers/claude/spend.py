@@ -48,10 +48,11 @@ class Spend:
         self._waiting, self._streaming = False, None
         self._update()
 
-    def cut_short(self) -> None:
-        """Claude Code is about to close a broken stream with an ending of its own, whose count is not the model's."""
-        if self._streaming is not None:
+    def cut_short(self) -> bool:
+        """Whether a stream was open. Claude Code will give it an ending of its own, whose count is not the model's."""
+        if was_open := self._streaming is not None:
             self.request_ended(refused=False)
+        return was_open
 
     def settle(self, result: ResultMessage, still_delegated: bool) -> None:
         meter = self._meter

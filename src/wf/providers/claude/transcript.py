@@ -45,6 +45,9 @@ class Transcript:
         self.subagents: dict[str, bool] = {}
         """Those at work, and whether each is in the background."""
         self._structured: Any = None
+        self._said: list[str] = []
+        """The text of the answer so far. The result holds only its last block."""
+        self._continuing = False
         self._api_error: str | None = None
         self._quota: sdk.RateLimitInfo | None = None
 
@@ -53,13 +56,17 @@ class Transcript:
         match message:
             case sdk.StreamEvent(parent_tool_use_id=None):
                 self.spend.stream(message.event)
+                self._follow(message.event)
             case sdk.AssistantMessage(error=str(error), parent_tool_use_id=None):
                 self._api_error = error
-                self.spend.cut_short()
+                if self.spend.cut_short() and error == "unknown":
+                    self._api_error = "server_error"
             case sdk.AssistantMessage(content=blocks) | sdk.UserMessage(content=list(blocks)):
                 speaking = isinstance(message, sdk.AssistantMessage) and message.parent_tool_use_id is None
                 for block in blocks:
                     self._emit(_block_event(block, speaking))
+                    if speaking and isinstance(block, sdk.TextBlock):
+                        self._said.append(block.text)
             case sdk.RateLimitEvent(rate_limit_info=info):
                 spent = info.status == "rejected" and info.overage_status in (None, "rejected")
                 self._quota = info if spent else None
@@ -75,7 +82,14 @@ class Transcript:
             raise ProviderError("transient", "Claude Code ended without a result")
         if self._structured is not None:
             return AgentReply(json.dumps(self._structured, ensure_ascii=False), self.result.session_id)
-        return AgentReply(self.result.result or "", self.result.session_id)
+        return AgentReply("".join(self._said) or self.result.result or "", self.result.session_id)
+
+    def _follow(self, event: Mapping[str, Any]) -> None:
+        """When a message reaches the output limit, Claude Code has the model carry on in another."""
+        if event["type"] == "message_delta":
+            self._continuing = event["delta"].get("stop_reason") == "max_tokens"
+        elif event["type"] == "message_start" and not self._continuing:
+            self._said.clear()
 
     def _system(self, subtype: str, data: Mapping[str, Any]) -> None:
         match subtype:
@@ -106,6 +120,9 @@ class Transcript:
         for skill in self._request.options.get("skills", ()):
             if not any(skill in (found, found.rpartition(":")[2]) for found in data.get("skills", ())):
                 self._emit(events.warning("skill_not_found", f"Claude Code lists no skill '{skill}'"))
+        for name in self._request.options.get("agents", ()):
+            if name not in data.get("agents", (name,)):
+                self._fail(ProviderError("misconfigured", f"Claude Code did not accept the sub-agent '{name}'"))
         loaded = {plugin.get(key) for plugin in data.get("plugins", ()) for key in ("name", "source")}
         for plugin in installed_plugins(self._request):
             if plugin not in loaded:

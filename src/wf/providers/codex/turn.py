@@ -24,6 +24,7 @@ _REFUSALS: dict[str, FailureClass] = {
     "rateLimitExceeded": "rate_limited",
     "serverOverloaded": "overloaded",
     "flexUnavailable": "overloaded",
+    "policyCapacityUnavailable": "overloaded",
     "internalServerError": "transient",
     "modelNotFound": "misconfigured",
     "badRequest": "misconfigured",
@@ -105,6 +106,8 @@ class Turn:
         if own and kind in ("agentMessage", "reasoning", *_TOOL_ITEMS):
             self._answering, self._reconnects_left = True, 0
         if kind in _TOOL_ITEMS:
+            if own and not self._has_final_answer:
+                self._text = ""  # Words before a tool are commentary, even if none follow.
             name = f"mcp__{item['server']}__{item['tool']}" if kind == "mcpToolCall" else kind
             given = {key: item[key] for key in _TOOL_INPUTS if item.get(key)}
             title = item.get("command") or ", ".join(change["path"] for change in item.get("changes", ()))

@@ -1,0 +1,39 @@
+import pytest
+
+from tests.providers.agents.harness import DONE
+
+pytestmark = pytest.mark.parametrize("backend", ["codex"])
+
+
+def test_a_schema_is_sent_closed_and_strict(agent):
+    inner = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
+    schema = {"type": "object", "properties": {"items": {"type": "array", "items": inner}}, "required": ["items"]}
+    agent.call({"text": '{"items": []}'}, schema=schema)
+    sent = agent.bodies[0]["text"]["format"]
+    assert sent["strict"] and sent["schema"]["additionalProperties"] is False
+    assert sent["schema"]["properties"]["items"]["items"]["additionalProperties"] is False
+
+
+@pytest.mark.parametrize(("options", "confined"), [({}, False), ({"sandbox": {"enabled": True}}, True)])
+def test_only_a_sandbox_stops_a_write_outside_the_checkout(agent, options, confined):
+    # The sandbox leaves the temporary folder open, and tests live there.
+    with (agent.home / ".codex/config.toml").open("a") as config:
+        config.write("[sandbox_workspace_write]\nexclude_slash_tmp = true\nexclude_tmpdir_env_var = true\n")
+    outside = agent.home / "outside.txt"
+    agent.call(agent.shell(f"touch {outside}"), DONE, options=options)
+    assert outside.exists() != confined
+
+
+def test_cached_input_is_part_of_the_input(agent):
+    agent.call(DONE | {"usage": {"cache_read_input_tokens": 400}})
+    assert (agent.meter.tokens["input"], agent.meter.tokens["cacheRead"]) == (1000, 400)
+
+
+def test_a_prompt_over_codexs_limit_is_refused_before_anything_is_spent(agent):
+    error = agent.failure(DONE, prompt="word " * 250_000)
+    assert error.failure_class == "misconfigured" and "maximum length" in error.evidence and not agent.meter.called
+
+
+def test_an_overload_inside_a_stream_is_classed(agent):
+    assert agent.failure({"text": "par", "stream_error": 529}, DONE).failure_class == "overloaded"
+    assert agent.meter.tokens_unknown and len(agent.bodies) == 1

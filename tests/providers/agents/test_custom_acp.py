@@ -1,0 +1,103 @@
+"""An agent that `assistants.<name>.command` names, and of which only the protocol is known."""
+
+import json
+import sys
+from pathlib import Path
+
+import pytest
+
+from wf.providers import catalog
+from wf.providers.protocol import Meter, OutputContractError
+
+pytestmark = pytest.mark.parametrize("backend", ["custom"])
+
+PROGRAM = Path(__file__).with_name("scripted_acp_agent.py")
+END = {"result": {"stopReason": "end_turn"}}
+
+
+def script(agent, *answer, **methods):
+    steps = {name.replace("_", "/"): [step] for name, step in methods.items()} | {"session/prompt": answer}
+    agent.settings["command"] = [sys.executable, str(PROGRAM), json.dumps(steps)]
+
+
+def say(text):
+    return {"update": {"sessionUpdate": "agent_message_chunk", "content": {"type": "text", "text": text}}}
+
+
+def cost(amount):
+    return {
+        "update": {"sessionUpdate": "usage_update", "used": 1, "size": 9, "cost": {"amount": amount, "currency": "USD"}}
+    }
+
+
+def test_the_answer_is_the_last_message_and_unreported_usage_is_not_zero(agent):
+    tool = {"update": {"sessionUpdate": "tool_call", "toolCallId": "t", "title": "ls", "kind": "execute"}}
+    script(agent, say("Looking."), tool, {"update": {"sessionUpdate": "from_the_future"}}, say("do"), say("ne"), END)
+    assert agent.call().text == "done"
+    assert agent.meter == Meter(called=True, stop_reason="end_turn")
+    assert agent.events("tool_call")[0]["title"] == "ls"
+
+
+def test_a_sessions_running_cost_becomes_a_difference(agent):
+    script(agent, cost(0.5), END)
+    session = agent.call().session
+    script(agent, cost(0.75), END)
+    agent.call(session=session)
+    assert agent.meter.cost_usd == 0.25
+
+
+@pytest.mark.parametrize(
+    ("kinds", "outcome"),
+    [
+        (["allow_always", "allow_once"], {"outcome": "selected", "optionId": "allow_once"}),
+        (["allow_always"], {"outcome": "cancelled"}),
+    ],
+)
+def test_permission_is_given_once_and_never_for_good(agent, kinds, outcome):
+    options = [{"optionId": kind, "name": kind, "kind": kind} for kind in kinds]
+    script(agent, {"ask": {"toolCall": {"toolCallId": "t"}, "options": options}}, END)
+    agent.call()
+    assert json.loads((agent.cwd / "heard.jsonl").read_text().splitlines()[-1])["result"]["outcome"] == outcome
+
+
+@pytest.mark.parametrize("reason", ["max_tokens", "max_turn_requests", "refusal"])
+def test_a_turn_that_stopped_short_is_no_answer(agent, reason):
+    script(agent, say("half"), {"result": {"stopReason": reason}})
+    with pytest.raises(OutputContractError):
+        agent.call()
+
+
+@pytest.mark.parametrize(
+    ("ending", "expected", "evidence"),
+    [
+        ({"exit": 0}, "transient", "last words"),
+        ({"error": {"code": 429, "message": "slow down"}}, "rate_limited", "slow down"),
+        ({"error": {"code": -32603, "message": "rate limit"}}, "unknown", "rate limit"),
+        ({"result": {"stopReason": "cancelled"}}, "transient", "cancelled"),
+        ({"result": {}}, "unknown", "broke the Agent Client Protocol"),
+    ],
+)
+def test_a_turn_that_breaks_off_is_classed_without_reading_its_words(agent, ending, expected, evidence):
+    script(agent, say("half"), ending)
+    error = agent.failure()
+    assert error.failure_class == expected and evidence in error.evidence and agent.meter.tokens_unknown
+
+
+@pytest.mark.parametrize(
+    ("methods", "fields", "expected"),
+    [
+        ({"session_new": {"error": {"code": -32000, "message": "Log in."}}}, {}, "auth"),
+        ({"initialize": {"result": {"protocolVersion": 99}}}, {}, "misconfigured"),
+        ({}, {"model": "cannot-be-chosen"}, "misconfigured"),
+    ],
+)
+def test_a_session_that_cannot_begin_as_asked_spends_nothing(agent, methods, fields, expected):
+    script(agent, END, **methods)
+    assert (agent.failure(**fields).failure_class, agent.meter) == (expected, Meter())
+
+
+def test_a_missing_program_is_named(agent):
+    agent.settings["command"] = "no-such-agent --acp"
+    assert "no-such-agent" in catalog.readiness("custom", agent.settings, agent.env).detail
+    error = agent.failure()
+    assert error.failure_class == "misconfigured" and "no-such-agent" in error.evidence
