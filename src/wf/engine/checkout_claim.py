@@ -43,7 +43,7 @@ class CheckoutClaim:
     def _lock(self) -> CheckoutLock | None:
         run = self._run
         writers = (node for _, node in all_nodes(run.plan.graph) if not node.read_only)
-        if run.driver.stand_in or not run.plan.mutates_checkout:
+        if run.driver.stand_in or run.row.is_placed or not run.plan.mutates_checkout:
             return None
         if not any(isinstance(node.action, Agent | Loop) for node in writers):
             return None

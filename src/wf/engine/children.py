@@ -24,7 +24,7 @@ from wf.language.inputs import check_inputs
 from wf.language.plan import Child, Json
 from wf.providers.catalog import capabilities
 from wf.store.ids import derived_id
-from wf.store.inbox import resume_subject
+from wf.store.inbox import PARENTS_RESUME
 from wf.store.rows import ENDED, Message, RunRow
 
 DEEPEST_NESTING = 5
@@ -34,45 +34,87 @@ class Children:
     def __init__(self, attempt: Attempt, action: Child) -> None:
         self._attempt, self._action, self._run = attempt, action, attempt.run
         self._compiled: Compiled | None = None
+        self._statuses: dict[str, str] = {}
+        self._unsettled: Mapping[str, str] = {}
+
+    async def look_back(self) -> None:
+        """Find the children that exist. Once in each pass, ask the failed and the edited ones to go on."""
+        attempt, store = self._attempt, self._run.store
+        passes = self._run.history.passes
+        self._statuses = {
+            child_id: status for child_id, status, _ in store.runs.started_by(attempt.entry.invocation_id)
+        }
+        if passes and attempt.entry.progress.revisited_in_pass != passes:
+            for child_id, status in self._statuses.items():
+                if (request := await self._resume_request(child_id, status)) is not None:
+                    store.inbox.post(self._run.row.root_id, Message(child_id, PARENTS_RESUME, request), replace=True)
+            attempt.log("children_revisited", {})
+            self._run.journal.flush()
+        if self._statuses:
+            self._unsettled = store.runs.unsettled_children(self._run.id)
 
     def id_of(self, index: int) -> str:
         return derived_id(self._attempt.entry.invocation_id, index)
 
-    async def run_to_its_end(self, index: int, message: str, inputs: Mapping[str, Json]) -> Output | FailedItem:
+    def has_completed(self, index: int) -> bool:
+        child_id = self.id_of(index)
+        return self._statuses.get(child_id) == "completed" and child_id not in self._unsettled
+
+    async def see_to_its_end(self, index: int, message: str, inputs: Mapping[str, Json]) -> None:
         """Raises `RefusedError` if the child cannot be created. While it is paused, so is this node."""
         run, child_id = self._run, self.id_of(index)
-        row = run.store.runs.find(child_id)
-        if row is None:
-            row = await self._drive(self._create(child_id, message, inputs))
-        elif (request := self._resume_request(row)) is not None:
-            run.store.inbox.post(row.root_id, Message(child_id, resume_subject(row.epoch), request), replace=True)
+        is_new = child_id not in self._statuses
+        row = await self._create(child_id, message, inputs) if is_new else run.store.runs.get(child_id)
+        standing = "pending" if is_new else self._unsettled.get(child_id)
+        if standing is not None and row.is_placed:
+            # The log and the placement are two writes, so an owner that was cut short may have made only the first.
+            if is_new or standing == "resuming" or run.was_interrupted:
+                assert run.driver.placement is not None
+                await run.driver.placement.place(row)
+            await self._wait_for(child_id)
+            row = run.store.runs.get(child_id)
+        elif standing == "resuming":
             row = await self._drive(row)
         while row.status not in ENDED:
-            if row.status == "paused":
+            if row.status == "paused" or row.is_placed:
                 await self._wait_for(child_id)
-            row = await self._drive(run.store.runs.get(child_id))
-        return self._result(row)
+                row = run.store.runs.get(child_id)
+            if not row.is_placed and row.status not in ENDED:
+                row = await self._drive(row)
+        stop_reason = row.document["metadata"].get("stop_reason", {})
+        if stop_reason.get("reason") == REFUSED and stop_reason["budget_of"] != row.id:
+            note_refusal(run, stop_reason["budget_of"], row.document["metadata"]["error"])
+
+    async def result(self, index: int) -> Output | FailedItem:
+        run = self._run
+        row = run.store.runs.get(self.id_of(index))
+        if row.status != "completed":
+            return FailedItem(row.document["metadata"].get("error", row.status), row.status)
+        output = result_of(run.store, run.driver.home, row)
+        if output.size is not None and run.driver.placement:
+            await run.driver.placement.fetch_files(row)
+        return output
 
     async def _drive(self, row: RunRow) -> RunRow:
         run = self._run
-        if is_owned(row) or (claimed := claim(run.store, row)) is None:
+        while is_owned(row) or (claimed := claim(run.store, row)) is None:
             await asyncio.sleep(TICK_SECONDS)
-        else:
-            self._attempt.wake()
-            await run.driver.drive(claimed, self._attempt)
-            if run.stop:
-                raise asyncio.CancelledError
+            row = run.store.runs.get(row.id)
+        self._attempt.wake()
+        await run.driver.drive(claimed, self._attempt)
+        if run.stop:
+            raise asyncio.CancelledError
         return run.store.runs.get(row.id)
 
     async def _wait_for(self, child_id: str) -> None:
-        attempt = self._attempt
-        if self._action.fan_out:
-            # Other items may still be at work. The row is written once the whole run has only pauses left.
-            attempt.note_pause("fan_out")
-        else:
+        attempt, run = self._attempt, self._run
+        if not self._action.fan_out:
             attempt.diagnostics["blockedOnChildRunId"] = child_id
-            attempt.suspend("child_workflow")
-        await self._run.activity.park(child_id)
+        # The suspended row is written once the whole run has nothing left to do but wait.
+        attempt.note_pause("fan_out" if self._action.fan_out else "child_workflow")
+        run.awaited_children.add(child_id)
+        await run.activity.park(child_id)
+        run.awaited_children.discard(child_id)
         attempt.diagnostics.pop("blockedOnChildRunId", None)
 
     def _target(self) -> Compiled:
@@ -92,53 +134,41 @@ class Children:
         driver.plans[compiled.source.digest, self._run.launch.overrides] = plan
         return compiled.source.digest
 
-    def _create(self, child_id: str, message: str, inputs: Mapping[str, Json]) -> RunRow:
+    async def _create(self, child_id: str, message: str, inputs: Mapping[str, Json]) -> RunRow:
         run, action, plan = self._run, self._action, self._target().require()
         callers = [run.launch.file, *run.launch.callers]
         if plan.file in callers:
             raise WorkflowError(f"The workflow '{action.target}' would end up calling itself.")
         if len(callers) > DEEPEST_NESTING:
             raise WorkflowError(f"Calling '{action.target}' is over the limit of {DEEPEST_NESTING} nested workflows.")
-        base = run.launch.worktree_base or worktree_base(run.plan, run.launch.base_branch)
-        launch = Launch(
+        launch = run.launch._replace(
             source=self._source,
             file=plan.file,
             cwd=run.cwd,
-            project=run.launch.project,
             inputs=check_inputs(plan, inputs, from_text=True),
             message=message,
-            provider=run.launch.provider,
-            model=run.launch.model,
-            base_branch=run.launch.base_branch,
+            max_parallel=None,
             worktree=action.own_worktree,
-            worktree_base=base,
-            conversation=run.launch.conversation,
+            worktree_base=run.launch.worktree_base or worktree_base(run.plan, run.launch.base_branch),
             ancestors=[run.id, *run.launch.ancestors],
             callers=callers,
-            parent_pass=run.history.passes,
             parent_source=run.launch.source,
         )
+        if placement := run.driver.placement:
+            launch = launch._replace(remote=await placement.terms_for_child(run, plan, launch.source, launch.worktree))
+        self._attempt.wake()
         run.journal.flush_if_pending()
-        creator, invocation = this_process()._asdict(), self._attempt.entry.invocation_id
+        creator, invocation = None if placement else this_process()._asdict(), self._attempt.entry.invocation_id
         return create_run(run.store, run.driver.home, child_id, plan, launch, creator, invocation)
 
-    def _resume_request(self, row: RunRow) -> dict[str, Any] | None:
-        """A resumed parent gives a failed child a new pass, and a reloaded one hands the edit down."""
+    async def _resume_request(self, child_id: str, status: str) -> dict[str, Any] | None:
         run = self._run
-        if not run.history.passes or row.status == "cancelled":
-            return None
-        launch = Launch.load(run.store, row.id)
-        if launch.parent_source != run.launch.source and launch.source != self._source:
-            inputs = check_inputs(self._target().require(), launch.inputs, from_text=True)
-            amended = {"source": self._source, "parent_source": run.launch.source, "inputs": inputs}
-            return {**edited_sites(frozen_plan(launch, run.driver.home), self._target()), "launch": amended}
-        return {} if row.status == "failed" and launch.parent_pass < run.history.passes else None
-
-    def _result(self, row: RunRow) -> Output | FailedItem:
-        metadata = row.document["metadata"]
-        if row.status == "completed":
-            return result_of(self._run.store, self._run.driver.home, row)
-        stop_reason = metadata.get("stop_reason", {})
-        if stop_reason.get("reason") == REFUSED and stop_reason["budget_of"] != row.id:
-            note_refusal(self._run, stop_reason["budget_of"], metadata["error"])
-        return FailedItem(metadata.get("error", row.status), row.status)
+        launch = Launch.load(run.store, child_id)
+        if status == "cancelled" or launch.parent_source == run.launch.source or launch.source == self._source:
+            return {} if status == "failed" else None
+        if placement := run.driver.placement:
+            await placement.fetch_source(launch.source)
+            await placement.send_source(self._source)
+        inputs = check_inputs(self._target().require(), launch.inputs, from_text=True)
+        amended = {"source": self._source, "parent_source": run.launch.source, "inputs": inputs}
+        return {**edited_sites(frozen_plan(launch, run.driver.home), self._target()), "launch": amended}

@@ -19,8 +19,10 @@ from wf.records.clock import epoch_seconds, now
 from wf.records.history import OPEN
 from wf.records.terminal import terminal_record
 from wf.store.database import StoreError
-from wf.store.inbox import ACCEPTED, CANCEL, CHILD_ENDED
-from wf.store.rows import ENDED, Message
+from wf.store.inbox import ACCEPTED, CANCEL
+from wf.store.rows import ENDED
+
+FLAT_SPEND = (("tokens", "tokens"), ("costUsd", "cost_usd"))
 
 
 def mark_paused(run: Run) -> None:
@@ -31,7 +33,11 @@ def mark_paused(run: Run) -> None:
     for occurrence in run.store.inbox.open_occurrences(run.id):
         if not run.activity.is_parked(occurrence):
             run.journal.change.pauses[occurrence] = None
-    if run.journal.status != "paused":
+    elsewhere = run.store.runs.unsettled_children(run.id) if run.row.is_remote and run.awaited_children else {}
+    if any(elsewhere.get(child_id, "paused") != "paused" for child_id in run.awaited_children):
+        run.unpause()  # It needs no process for now, but its children are at work.
+    elif run.journal.status != "paused":
+        run.tell_parent()
         run.journal.set_status("paused")
         run.journal.add("workflow_paused", None, {})
     run.checkout_claim.release()
@@ -136,14 +142,11 @@ def _end(run: Run, status: str, error: str | None) -> None:
     else:
         data["error" if status == "failed" else "reason"] = error
     spend = run.history.totals.tally().to_spend()
-    data |= {flat: spend[key]["value"] for key, flat in _FLAT_SPEND if "value" in spend[key]}
+    data |= {flat: spend[key]["value"] for key, flat in FLAT_SPEND if "value" in spend[key]}
+    run.tell_parent()
+    # If the run failed before it could begin the pass that was asked for, the request must not bring it back.
+    journal.change.outcomes.update(dict.fromkeys(run.resume_subjects if status != "completed" else (), ACCEPTED))
     journal.set_status(status)
     journal.add(f"workflow_{status}", None, data)
     if run.row.parent_id is None:
         journal.change.durable = True
-    elif run.caller is None:
-        subject = f"{CHILD_ENDED}{run.id}:{run.row.epoch}"
-        journal.change.for_parent = Message(run.row.parent_id, subject, {"run_id": run.id})
-
-
-_FLAT_SPEND = (("tokens", "tokens"), ("costUsd", "cost_usd"))

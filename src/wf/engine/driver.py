@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -14,7 +14,7 @@ from wf.engine.crew import uninterrupted
 from wf.engine.failures import Stop
 from wf.engine.launch import Launch, frozen_plan
 from wf.engine.observer import Observer
-from wf.engine.ownership import claim, is_owned
+from wf.engine.ownership import claim, is_responsive
 from wf.engine.run import Run
 from wf.engine.scope import Scope
 from wf.engine.upkeep import TICK_SECONDS, keep_up
@@ -25,12 +25,13 @@ from wf.language.compiler import Overrides
 from wf.language.config import load_dotenv_files
 from wf.language.places import Places
 from wf.language.plan import Plan
-from wf.store.inbox import CANCEL
+from wf.store.inbox import CANCEL, PARENTS_RESUME
 from wf.store.rows import ENDED, Change, Message, RunRow
 from wf.store.store import Store
 
 if TYPE_CHECKING:
     from wf.engine.attempt import Attempt
+    from wf.engine.placement import Placement
     from wf.engine.stand_in import StandIn
     from wf.host.checkout_lock import CheckoutLock
 
@@ -48,15 +49,24 @@ def surroundings_of(places: Places) -> Surroundings:
 class Driver:
     """Drives one run, and the child runs under it that this process takes on."""
 
-    def __init__(self, store: Store, home: str, observer: Observer, stand_in: StandIn | None = None) -> None:
-        self.store, self.home, self.observer, self.stand_in = store, home, observer, stand_in
+    def __init__(
+        self,
+        store: Store,
+        home: str,
+        observer: Observer,
+        stand_in: StandIn | None = None,
+        placement: Placement | None = None,
+        surroundings: Surroundings | None = None,
+    ) -> None:
+        self.store, self.home, self.observer = store, home, observer
+        self.stand_in, self.placement = stand_in, placement
         self.guardian = Guardian()
         self.runs: dict[str, Run] = {}
         """Those being driven, outermost first."""
         self.checkout_locks: dict[str, CheckoutLock] = {}
         self.plans: dict[tuple[str, Overrides], Plan] = {}
         """By source. Whoever has just compiled one may add it."""
-        self._surroundings: Surroundings | None = None
+        self._surroundings = surroundings
 
     def surroundings(self, places: Places) -> Surroundings:
         """The same for child runs, whose worktrees lack the ignored `.env` files."""
@@ -124,15 +134,20 @@ class Driver:
             return False
         return not (self.observer.asks_questions and any("form" in each for each in self.store.inbox.pending(run.id)))
 
-    async def cancel_child(self, child_id: str, reason: str) -> None:
-        """Returns once that run has ended, whoever had it."""
-        row = self.store.runs.get(child_id)
-        self.store.inbox.post(row.root_id, Message(child_id, CANCEL, {"reason": reason}), replace=True)
-        while (row := self.store.runs.get(child_id)).status not in ENDED:
-            if not is_owned(row) and (claimed := claim(self.store, row)):
-                await self.drive(claimed)
-            else:
-                await asyncio.sleep(TICK_SECONDS)
+    async def cancel_children(self, parent: Run, child_ids: Sequence[str], reason: str) -> None:
+        """Returns once they have all ended, whoever had them."""
+        inbox = self.store.inbox
+        for child_id in child_ids:
+            inbox.dismiss(Message(child_id, PARENTS_RESUME, {}))
+            inbox.post(parent.row.root_id, Message(child_id, CANCEL, {"reason": reason}), replace=True)
+        for child_id in child_ids:
+            while (row := self.store.runs.get(child_id)).status not in ENDED:
+                if not is_responsive(row) and (claimed := claim(self.store, row)):
+                    await self.drive(claimed)
+                else:
+                    await asyncio.sleep(TICK_SECONDS)
+            inbox.dismiss(Message(child_id, CANCEL, {}))
+            await asyncio.sleep(0)
 
     def _give_up(self, row: RunRow) -> None:
         """A process that lives on, such as a server, must not go on reading as the owner."""

@@ -42,8 +42,8 @@ class Launch(NamedTuple):
     """Run ids, nearest first."""
     callers: Sequence[str] = ()
     """The ancestors' workflow files."""
-    parent_pass: int = 0
-    """The parent's pass that last drove this run."""
+    remote: Mapping[str, Any] | None = None
+    """Set for a run in a cluster: `placed` or else `host_id`, and the git remote and snapshot that it starts from."""
     parent_source: str | None = None
     """The parent's source when this run's was looked up. A difference means that the parent has been reloaded."""
 
@@ -98,7 +98,7 @@ def create_run(
     """Add a pending run. `creator` stands as its owner until the first claim, so one never driven reads as dead."""
     project = project_key(launch.project)
     root_id = launch.ancestors[-1] if launch.ancestors else run_id
-    document = {
+    document: dict[str, Any] = {
         "workflow_name": plan.name,
         "outcome": None,
         "user_message": launch.message,
@@ -110,6 +110,8 @@ def create_run(
         "checkout_baseline": None,
         "workspace": None,
     }
+    if launch.remote is not None:
+        document["host_id"] = run_id if launch.remote["placed"] else launch.remote["host_id"]
     parent_id = launch.ancestors[0] if launch.ancestors else None
     owner = None if creator is None else dict(creator)
     row = RunRow(run_id, project, root_id, parent_id, "pending", document, SCHEMA_VERSION, owner=owner)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 
 from wf.engine import contracts
 from wf.engine.attempt import Attempt
@@ -45,6 +45,8 @@ async def _try_once(attempt: Attempt) -> NodeError | None:
             error = as_node_error(caught)
             if error.kind != "exec_failed":
                 await attempt.end_processes()
+            with suppress(WfError):
+                await run.checkpoint()
             attempt.fail(error)
             return error
         finally:
@@ -70,6 +72,7 @@ async def _work(attempt: Attempt) -> None:
     if node.output_type and not trespass:
         attempt.diagnostics["outputType"] = node.output_type
         attempt.run.typed_artifacts.write(node.id, node.output_type, result.chunks(), attempt.scope.loop_path)
+    await attempt.run.checkpoint()
     attempt.complete(result)
     if trespass:
         attempt.amend(trespass)

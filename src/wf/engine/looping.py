@@ -81,6 +81,7 @@ async def _test_completion(attempt: Attempt, control: LoopControl, done: Iterati
     async with await run.seat(attempt.node.read_only):
         await attempt.start()
         check = await run_command(attempt, control.until_bash, done.reader, control.check_timeout_ms)
+    await run.checkpoint()
     if check.exit_code is None:
         raise NodeError("timeout", f"until_bash timed out after {(control.check_timeout_ms or 0) / 1000:g} s.")
     if check.exit_code in CANNOT_RUN:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from wf.engine.contracts import conforming
 from wf.engine.failures import NodeError, Stop
 from wf.engine.outputs import ABSENT, EMPTY, Output, json_output
-from wf.store.inbox import ACCEPTED, CANCEL, CHILD_ENDED, IGNORED, REPORT
+from wf.store.inbox import ACCEPTED, CANCEL, CHILDREN_MOVED, IGNORED, REPORT
 from wf.store.rows import Message
 
 if TYPE_CHECKING:
@@ -21,7 +21,8 @@ def deliver(driver: Driver, root_id: str) -> list[tuple[Run, Message]]:
     inbox = driver.store.inbox
     for run_id, occurrence in inbox.due(root_id):
         # A deadline competes with a signal for the same subject, so whichever came first stands.
-        inbox.post(root_id, Message(run_id, occurrence, {"expired": True}))
+        if _nearest_driven(driver, run_id)[0] is not None:
+            inbox.post(root_id, Message(run_id, occurrence, {"expired": True}))
     undelivered = []
     for message in inbox.waiting(root_id):
         run, child_id = _nearest_driven(driver, message.run_id)
@@ -38,6 +39,7 @@ def wakes(run: Run) -> bool:
     """Whether the inbox has anything for a run in which only pauses remain."""
     run.journal.flush_if_pending()
     undelivered = deliver(run.driver, run.row.root_id)
+    notice_ended_children(run)
     if run.activity.tokens or run.stop:
         return True
     for nearest, message in undelivered:
@@ -47,11 +49,19 @@ def wakes(run: Run) -> bool:
     return False
 
 
+def notice_ended_children(run: Run) -> None:
+    """Wake the nodes whose child run has come to its end in another process."""
+    if run.awaited_children:
+        for child_id in run.awaited_children - run.store.runs.unsettled_children(run.id).keys():
+            run.activity.wake(child_id)
+
+
 def _nearest_driven(driver: Driver, run_id: str | None) -> tuple[Run | None, str | None]:
     """That run or the nearest above it that is being driven; if above, also its child on the way down."""
     below = None
     while run_id is not None and run_id not in driver.runs:
-        below, run_id = run_id, driver.store.runs.get(run_id).parent_id
+        row = driver.store.runs.get(run_id)
+        below, run_id = run_id, None if row.is_placed else row.parent_id
     return driver.runs.get(run_id or ""), below
 
 
@@ -61,10 +71,13 @@ def _act_on(run: Run, message: Message) -> bool:
         run.halt(Stop("cancel", message.data["reason"]))
     elif subject.startswith(REPORT):
         _take_report(run, subject, message.data)
-    elif subject.startswith(CHILD_ENDED):
-        run.activity.wake(message.data["run_id"])
+    elif subject == CHILDREN_MOVED:
+        # Taken before the children are looked at, so that a child which moves meanwhile sends it again.
+        run.unpause()
         run.journal.change.outcomes[subject] = ACCEPTED
         run.journal.flush()
+        notice_ended_children(run)
+        run.stirred.set()
     elif run.activity.is_parked(subject):
         run.activity.wake(subject, message.data)
     else:

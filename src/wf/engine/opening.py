@@ -11,32 +11,38 @@ from wf.engine.crew import uninterrupted
 from wf.engine.failures import Stop
 from wf.engine.graph import run_graph
 from wf.engine.launch import default_binding, terminal_graph
+from wf.engine.placement import MOST_TAKEOVERS
 from wf.engine.recovery import take_over
 from wf.engine.run import Run
 from wf.engine.scope import Scope
-from wf.store.inbox import ACCEPTED, CANCEL, resume_subject
+from wf.errors import WfError
+from wf.store.inbox import ACCEPTED, CANCEL
 from wf.store.rows import ENDED
 
 
 async def open_and_work(run: Run) -> Scope | None:
     """The run's top scope once all of it has settled. None if the run had ended, and nobody asked for more."""
-    messages = run.store.inbox.waiting_for(run.id)
-    request = messages.get(resume_subject(run.row.epoch - 1))
-    was_interrupted = run.journal.status == "running"
+    messages, placement = run.store.inbox.waiting_for(run.id), run.driver.placement
+    request = next((messages[subject] for subject in run.resume_subjects if subject in messages), None)
     if run.journal.status in ENDED and request is None:
         return None
-    if was_interrupted:
+    # A parent that waits for children on other machines is `running` too, but it left in good order.
+    has_open_attempts = any(entry.state == "started" for entry in run.history.entries.values())
+    run.was_interrupted = run.journal.status == "running" and (run.row.owner is not None or has_open_attempts)
+    run.folders.create()
+    if run.was_interrupted:
         await uninterrupted(take_over(run))
     if CANCEL in messages:
         run.halt(Stop("cancel", messages[CANCEL]["reason"]))
         raise asyncio.CancelledError
+    if placement:
+        await placement.fetch_source((request or {}).get("launch", {}).get("source", run.launch.source))
     if request is not None:
         _begin_pass(run, request)
-    elif was_interrupted:
+    elif run.was_interrupted:
         run.journal.add("workflow_resumed", None, {"workflowName": run.plan.name, "takeover": True})
-    if run.parent and run.launch.parent_pass != run.parent.history.passes:
-        _amend_launch(run, {"parent_pass": run.parent.history.passes})
-    run.folders.create()
+    if placement and run.history.takeovers > MOST_TAKEOVERS:
+        raise WfError("too_many_takeovers", f"{run.history.takeovers} workers in a row died while they had this run.")
     run.surroundings.masker.learn(run.plan.config.env)
     if not run.history.started:
         _begin(run)
@@ -78,7 +84,7 @@ def _begin_pass(run: Run, request: Mapping[str, Any]) -> None:
     run.update_metadata(error=None, stop_reason=None, result_node=None, terminal_graph=graph)
     run.journal.update_document(completed_at=None, outcome=None)
     run.journal.set_status("running")
-    run.journal.change.outcomes[resume_subject(run.row.epoch - 1)] = ACCEPTED
+    run.journal.change.outcomes.update(dict.fromkeys(run.resume_subjects, ACCEPTED))
     run.journal.add("workflow_resumed", None, {"workflowName": run.plan.name, **resumed})
 
 
@@ -88,7 +94,7 @@ def _amend_launch(run: Run, changes: Mapping[str, Any]) -> None:
 
 
 async def _ready_checkout(run: Run) -> None:
-    if run.launch.worktree:
+    if run.launch.worktree or run.driver.placement:
         from wf.engine.workspace import ready_workspace
 
         await ready_workspace(run)

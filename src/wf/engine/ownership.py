@@ -2,9 +2,15 @@
 
 from __future__ import annotations
 
+import time
+
 from wf.host.identity import Owner, is_alive, this_process
+from wf.records.clock import epoch_seconds
 from wf.store.rows import RunRow
 from wf.store.store import Store
+
+UNRESPONSIVE_SECONDS = 15
+"""Three heartbeats."""
 
 
 def has_live_owner(row: RunRow) -> bool:
@@ -16,6 +22,11 @@ def has_live_owner(row: RunRow) -> bool:
 def is_owned(row: RunRow) -> bool:
     """Whether a claim has to wait. Whoever created a run stands as its owner, but leaves the first claim to anyone."""
     return row.epoch > 0 and has_live_owner(row)
+
+
+def is_responsive(row: RunRow, patience: float = UNRESPONSIVE_SECONDS) -> bool:
+    """Whether its owner is not just alive but at work. One that is frozen can be superseded."""
+    return is_owned(row) and time.time() - epoch_seconds(row.heartbeat_at or "") < patience
 
 
 def claim(store: Store, row: RunRow) -> RunRow | None:

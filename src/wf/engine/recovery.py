@@ -15,13 +15,13 @@ from wf.records.events import GROUPS
 from wf.records.history import OPEN, TAKEOVER, Entry, inner_prefix
 from wf.records.measurements import unavailable
 from wf.records.serializer import execution_row
-from wf.store.rows import ENDED
 
 
 async def take_over(run: Run) -> None:
     """End what the dead owner left running, and mark its attempts to be run again."""
     orphans = _innermost_first(each for each in run.history.entries.values() if each.state == "started")
-    run.journal.add("run_taken_over", None, {"previous_owner": run.row.owner, "epoch": run.row.epoch})
+    previous = run.row.owner and {key: run.row.owner[key] for key in ("host", "pid", "started_at")}
+    run.journal.add("run_taken_over", None, {"previous_owner": previous, "epoch": run.row.epoch})
     if orphans:
         await end_marked([each.data["attempt"]["id"] for each in orphans])
     for entry in orphans:
@@ -46,9 +46,9 @@ async def close_for_good(run: Run, entries: Iterable[Entry], error: NodeError, r
     for entry in _innermost_first(each for each in entries if each.is_unfinished):
         calls_children = entry.data["node"]["kind"] == "workflow"
         children = run.store.runs.started_by(entry.invocation_id) if calls_children else []
-        unfinished = [child_id for child_id, status, _ in children if status not in ENDED]
-        for child_id in unfinished:
-            await run.driver.cancel_child(child_id, reason)
+        unsettled = run.store.runs.unsettled_children(run.id) if children else {}
+        unfinished = [child_id for child_id, _, _ in children if child_id in unsettled]
+        await run.driver.cancel_children(run, unfinished, reason)
         if entry.progress.pause is not None:
             run.journal.change.pauses[entry.progress.pause["occurrence"]] = None
         # A `cancel` node has done its job: it keeps its start row, and gets no other.

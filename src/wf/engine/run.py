@@ -20,7 +20,8 @@ from wf.host.folders import run_folders
 from wf.host.typed_artifacts import TypedArtifacts
 from wf.language.places import Places
 from wf.language.plan import Plan
-from wf.store.rows import RunRow
+from wf.store.inbox import CHILDREN_MOVED, PARENTS_RESUME, resume_subject
+from wf.store.rows import Message, RunRow
 
 if TYPE_CHECKING:
     from wf.engine.attempt import Attempt
@@ -47,7 +48,9 @@ class Run:
         self.activity = Activity(self.stirred.set)
         self.attempts: dict[Attempt, None] = {}
         """Those under way, outermost first."""
-        self.is_budgeted = False
+        self.awaited_children: set[str] = set()
+        self.is_budgeted = self.was_interrupted = False
+        self.cwd_on_worker: str | None = None
         self.scratch_files: set[str] = set()
         """Deleted when this process stops driving the run."""
         self.checkout_claim = CheckoutClaim(self)
@@ -74,7 +77,17 @@ class Run:
     @property
     def cwd(self) -> str:
         workspace = self.journal.document["workspace"]
-        return str(workspace["path"]) if workspace else self.launch.cwd
+        return self.cwd_on_worker or (str(workspace["path"]) if workspace else self.launch.cwd)
+
+    @property
+    def resume_subjects(self) -> tuple[str, str]:
+        """Where a request for this owner to begin a new pass would be."""
+        return resume_subject(self.row.epoch - 1), PARENTS_RESUME
+
+    @property
+    def sessions_folder(self) -> str:
+        """A run in a cluster has one of its own, which travels with it."""
+        return f"{self.folders.sessions}/{self.id}" if self.row.is_remote else self.folders.sessions
 
     @cached_property
     def sampler(self) -> Sampler:
@@ -138,8 +151,21 @@ class Run:
         if self.journal.status == "paused":
             if self.parent:
                 self.parent.unpause()
+            self.tell_parent()
             self.journal.set_status("running")
             self.journal.add("workflow_unpaused", None, {})
+
+    def tell_parent(self) -> None:
+        """Call before a change of status, if the parent is not here to see it."""
+        if self.row.parent_id is not None and self.caller is None:
+            # Usage locks the ancestors' rows and this locks their inbox. One transaction with both could deadlock.
+            if self.journal.change.usage:
+                self.journal.flush()
+            self.journal.change.for_parent = Message(self.row.parent_id, CHILDREN_MOVED, {})
+
+    async def checkpoint(self) -> None:
+        if self.driver.placement:
+            await self.driver.placement.checkpoint(self)
 
     def _on_broken(self, error: Exception) -> None:
         self.halt(Stop("broken", error=error))

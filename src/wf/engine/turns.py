@@ -121,7 +121,7 @@ class Caller:
             prompt=prompt,
             cwd=run.cwd,
             env=env,
-            session_dir=run.folders.sessions,
+            session_dir=run.sessions_folder,
             model=self.model.model,
             effort=self.model.effort,
             system_prompt=settings.system_prompt and reader.text(settings.system_prompt),

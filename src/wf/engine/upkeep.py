@@ -42,10 +42,14 @@ async def keep_up(driver: Driver) -> None:
 def _tick(driver: Driver, heartbeat_is_due: bool) -> None:
     runs = list(driver.runs.values())
     for run in runs:
+        if run.stop is not None and run.stop.kind == "cancel" and heartbeat_is_due:
+            run.journal.flush()  # Cancelling thousands of children takes a while.
         if run.stop is None:
             _enforce_output_limit(run)
             if show_attempts(run) or heartbeat_is_due:
                 run.journal.flush()
+            if heartbeat_is_due:
+                mail.notice_ended_children(run)
     if runs:
         mail.deliver(driver, runs[0].row.root_id)
 

@@ -16,11 +16,17 @@ from wf.store.ids import derived_id
 
 
 async def ready_workspace(run: Run) -> None:
+    setup = run.plan.worktree_setup or run.plan.config.worktree_setup
+    if run.driver.placement:
+        # What the set-up makes is mostly ignored by git, and so does not travel: each machine needs its own.
+        if await run.driver.placement.arrive(run) and setup:
+            await _set_up(run, setup)
+        return
     if run.journal.document["workspace"] is None:
         await uninterrupted(_create(run))
     require_present(Workspace(**run.journal.document["workspace"]))
     if not run.history.workspace_ready:
-        if setup := run.plan.worktree_setup or run.plan.config.worktree_setup:
+        if setup:
             await _set_up(run, setup)
         run.journal.add("workspace_ready", None, {})
 

@@ -19,6 +19,7 @@ from typing import Any, TypeAlias
 
 from wf.records.clock import epoch_seconds
 from wf.records.events import Event
+from wf.records.snapshots import SNAPSHOT, Snapshots
 from wf.records.terminal import NodeStates
 from wf.records.totals import RunTotals, Tally
 
@@ -65,6 +66,8 @@ class Progress:
         self.answers: dict[int, tuple[Data, int]] = {}
         """By round: the answer and its position."""
         self.instances: Sequence[Data] | None = None
+        self.revisited_in_pass = 0
+        """The last pass that asked a `workflow` node's failed children to go on."""
         self.unreported: Tally | None = None
         """Spend of loop turns that no terminal row carries yet."""
 
@@ -134,6 +137,9 @@ class History:
         """Whether this pass was asked to redo something, with `--from` or `--reload`."""
         self.budget_refusal: Data | None = None
         self.workspace_ready = False
+        self.snapshots = Snapshots()
+        self.takeovers = 0
+        """How many owners have died in this pass."""
         self.driven_seconds = 0.0
         """How long earlier owners had the run, which leaves out the time that it stood failed or paused."""
         self._driven_since = self._last_moment = ""
@@ -185,6 +191,10 @@ class History:
             self.started = True
         elif kind == "workspace_ready":
             self.workspace_ready = True
+        elif kind == SNAPSHOT:
+            self.snapshots.apply(data)
+        elif kind == "run_taken_over":
+            self.takeovers += data["previous_owner"] is not None
         elif kind == "run_budget_refused":
             self.budget_refusal = data
         elif kind == "workflow_resumed" and not data.get("takeover"):
@@ -192,6 +202,7 @@ class History:
             self.pass_start = self.position
             self.pass_is_directed = bool(data.get("outdated"))
             self.budget_refusal = None
+            self.takeovers = 0
             self.outdated_at.update(dict.fromkeys(data.get("outdated", ()), self.position))
             self.restarted_at.update(dict.fromkeys(data.get("restarted", ()), self.position))
             for entry in self.entries.values():
@@ -239,6 +250,8 @@ class History:
             entry.retries += data["retry_class"] != TAKEOVER
         elif kind in ("fan_out_instances", "fan_out_children"):
             entry.progress.instances = data["instances"]
+        elif kind == "children_revisited":
+            entry.progress.revisited_in_pass = self.passes
         elif kind in ("approval_requested", "wait_started"):
             entry.progress.pause = data
         elif kind in ("approval_received", "wait_answered", "wait_completed", "wait_expired"):

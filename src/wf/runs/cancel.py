@@ -5,9 +5,8 @@ from __future__ import annotations
 import time
 
 from wf.engine.observer import Observer
-from wf.engine.ownership import is_owned
+from wf.engine.ownership import is_responsive
 from wf.errors import RefusedError, WfError
-from wf.records.clock import epoch_seconds
 from wf.runs.context import Context
 from wf.runs.detach import detach
 from wf.runs.drive import drive
@@ -15,8 +14,6 @@ from wf.store.inbox import CANCEL
 from wf.store.rows import ENDED, Message, RunRow
 
 POLL_SECONDS = 0.03
-UNRESPONSIVE_SECONDS = 15
-"""An owner that lives but has missed three heartbeats is frozen. A cancel does not wait for it to thaw."""
 
 
 def cancel_run(context: Context, row: RunRow, reason: str) -> RunRow:
@@ -25,7 +22,7 @@ def cancel_run(context: Context, row: RunRow, reason: str) -> RunRow:
         message = Message(row.id, CANCEL, {"reason": reason})
         inbox.post(row.root_id, message, replace=True)
         while (row := runs.get(row.id)).status not in ENDED:
-            if _is_attended(row) or (row.parent_id and _is_attended(runs.get(row.root_id))):
+            if is_responsive(row) or is_responsive(runs.get(row.host_id)):
                 time.sleep(POLL_SECONDS)
             else:
                 _cancel_here(context, row)
@@ -36,10 +33,6 @@ def cancel_run(context: Context, row: RunRow, reason: str) -> RunRow:
     return row
 
 
-def _is_attended(row: RunRow) -> bool:
-    return is_owned(row) and time.time() - epoch_seconds(row.heartbeat_at or "") < UNRESPONSIVE_SECONDS
-
-
 def _cancel_here(context: Context, row: RunRow) -> None:
     try:
         drive(context, row, Observer())
@@ -47,5 +40,5 @@ def _cancel_here(context: Context, row: RunRow) -> None:
         if error.code != "run_is_live":
             raise
     root = context.store.runs.get(row.root_id)
-    if row.parent_id and root.status == "paused":
+    if row.parent_id and (root.status == "paused" or root.is_remote):
         detach(context, root)  # Its parent was waiting for it, and now has a failure to deal with.

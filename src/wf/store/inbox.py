@@ -11,7 +11,10 @@ from wf.store.rows import Message, decode, encode
 
 CANCEL = "cancel"
 REPORT = "report:"
-CHILD_ENDED = "child_ended:"
+CHILDREN_MOVED = "children_moved"
+"""Some child run has ended, paused or gone on without its parent. One such message stands for any number."""
+PARENTS_RESUME = "resume:parent"
+IS_NO_RESUME = "substr(subject, 1, 7) <> 'resume:'"
 ACCEPTED, IGNORED = "accepted", "ignored"
 UNANSWERED = "NOT EXISTS (SELECT 1 FROM inbox WHERE inbox.run_id = pauses.run_id AND inbox.subject = pauses.occurrence)"
 ROOT_IS_UNFINISHED = (
@@ -25,8 +28,10 @@ def resume_subject(epoch: int) -> str:
 
 
 def insert_message(transaction: Transaction, root_id: str, message: Message, message_id: str) -> bool:
+    again = "UPDATE SET outcome = NULL" if message.subject == CHILDREN_MOVED else "NOTHING"
     transaction.run(
-        "INSERT INTO inbox (run_id, subject, root_id, id, data) VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
+        "INSERT INTO inbox (run_id, subject, root_id, id, data) VALUES (?, ?, ?, ?, ?)"
+        f" ON CONFLICT (run_id, subject) DO {again}",
         (message.run_id, message.subject, root_id, message_id, encode(message.data)),
     )
     stored = transaction.run("SELECT id FROM inbox WHERE run_id = ? AND subject = ?", message[:2])
@@ -54,8 +59,8 @@ class Inbox:
         self._database.transact(lambda transaction: transaction.run(sql, (IGNORED, *message[:2])))
 
     def waiting(self, root_id: str) -> list[Message]:
-        """The messages not yet acted on, for a top-level run and all runs under it."""
-        sql = "SELECT run_id, subject, data FROM inbox WHERE root_id = ? AND outcome IS NULL"
+        """The messages not yet acted on under a top-level run, but for requests to resume: only a claim reads those."""
+        sql = f"SELECT run_id, subject, data FROM inbox WHERE root_id = ? AND outcome IS NULL AND {IS_NO_RESUME}"
         return [Message(row[0], row[1], decode(row[2])) for row in self._database.query(sql, (root_id,))]
 
     def waiting_for(self, run_id: str) -> dict[str, dict[str, Any]]:
@@ -86,6 +91,20 @@ class Inbox:
         """Run id and occurrence of each pause under a top-level run whose deadline has come."""
         sql = "SELECT run_id, occurrence FROM pauses WHERE root_id = ? AND due <= ?"
         return [(row[0], row[1]) for row in self._database.query(sql, (root_id, time.time()))]
+
+    def deadlines(self, root_id: str) -> list[tuple[str, float]]:
+        """Each run under a top-level one that has a deadline, with its earliest."""
+        sql = "SELECT run_id, MIN(due) FROM pauses WHERE root_id = ? AND due IS NOT NULL GROUP BY run_id"
+        return [(row[0], float(row[1])) for row in self._database.query(sql, (root_id,))]
+
+    def addressees(self) -> list[str]:
+        """Every run with a message that it could act on. A child's request to resume waits for its parent's word."""
+        sql = (
+            "SELECT DISTINCT inbox.run_id FROM inbox JOIN runs ON runs.id = inbox.root_id"
+            " JOIN heads ON heads.run_id = inbox.run_id WHERE outcome IS NULL AND (subject = 'resume:' || epoch"
+            f" OR ({IS_NO_RESUME} AND runs.status IN ('pending', 'running', 'paused')))"
+        )
+        return [row[0] for row in self._database.query(sql)]
 
     def roots_to_wake(self) -> list[str]:
         """The unfinished top-level runs with a deadline that has come, or an answer that nobody acted on."""

@@ -74,6 +74,8 @@ class Log:
         event = new_event(run_id, event_type, path, data)
 
         def work(transaction: Transaction) -> None:
+            # Taking the row's lock first waits out an earlier try whose commit is still under way.
+            transaction.run("UPDATE heads SET last_order = last_order WHERE run_id = ?", (run_id,))
             found = transaction.run("SELECT 1 FROM events WHERE run_id = ? AND id = ?", (run_id, event["id"]))
             if not found:
                 sql = "UPDATE heads SET last_order = last_order + 1 WHERE run_id = ? RETURNING last_order"

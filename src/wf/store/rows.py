@@ -35,6 +35,21 @@ class RunRow(NamedTuple):
     active: list[dict[str, Any]] | None = None
     totals: dict[str, Any] | None = None
 
+    @property
+    def is_remote(self) -> bool:
+        """Whether a cluster's workers drive it."""
+        return "host_id" in self.document
+
+    @property
+    def host_id(self) -> str:
+        """The run that a process claims in order to drive this one: itself, or one above it."""
+        return str(self.document.get("host_id", self.root_id))
+
+    @property
+    def is_placed(self) -> bool:
+        """Whether the cluster places it by itself."""
+        return self.document.get("host_id") == self.id
+
 
 class Usage(NamedTuple):
     """What counts against a budget."""

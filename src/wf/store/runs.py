@@ -10,6 +10,7 @@ from wf.errors import WfError
 from wf.records.clock import now
 from wf.records.events import SCHEMA_VERSION
 from wf.store.database import Database, Row, StoreError, Transaction
+from wf.store.inbox import PARENTS_RESUME
 from wf.store.rows import RunRow, Usage, decode, encode
 
 SELECT = (
@@ -74,6 +75,15 @@ class Runs:
 
     def children(self, run_id: str, statuses: Sequence[str] = ()) -> list[RunRow]:
         return self._select(f"WHERE parent_id = ?{_having(statuses)} ORDER BY created", (run_id, *statuses))
+
+    def unsettled_children(self, run_id: str) -> dict[str, str]:
+        """By id, the status of each child that has not ended; `resuming` for one that has been asked to go on."""
+        sql = (
+            "SELECT runs.id, CASE WHEN inbox.id IS NULL THEN status ELSE 'resuming' END FROM runs LEFT JOIN inbox"
+            " ON inbox.run_id = runs.id AND subject = ? AND outcome IS NULL"
+            " WHERE parent_id = ? AND (status IN ('pending', 'running', 'paused') OR inbox.id IS NOT NULL)"
+        )
+        return {row[0]: row[1] for row in self._database.query(sql, (PARENTS_RESUME, run_id))}
 
     def started_by(self, invocation_id: str) -> list[tuple[str, str, dict[str, Any]]]:
         """Id, status and totals of each child run that one invocation of a `workflow` node started."""

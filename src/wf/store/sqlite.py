@@ -33,6 +33,8 @@ class SqliteDatabase:
             self._connection = sqlite3.connect(path, lock_wait, isolation_level=None, check_same_thread=False)
             # With WAL, NORMAL loses nothing when a process dies, and at worst the last commits in a power cut.
             self.run("PRAGMA synchronous = NORMAL")
+            # On macOS a plain fsync leaves the data in the drive's cache. Elsewhere this changes nothing.
+            self.run("PRAGMA fullfsync = ON")
             if self.run("PRAGMA user_version")[0][0] < LATEST_VERSION:
                 self._switch_to_wal(lock_wait)
                 self.transact(self._migrate)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from wf.engine.attempt import Attempt
+from wf.engine.budget import fail_if_refused
 from wf.engine.children import Children
 from wf.engine.failures import NodeError
 from wf.engine.fan_out import FailedItem, items_of, joined
@@ -28,11 +29,13 @@ async def perform(attempt: Attempt) -> Output:
     if run.driver.stand_in:
         return run.driver.stand_in.child(attempt)
     children = Children(attempt, action)
+    await children.look_back()
     inputs = {name: as_json(attempt.reader.bound(binding)) for name, binding in action.inputs.items()}
     if action.fan_out:
         return await _fan_out(attempt, action.fan_out, children, inputs)
     attempt.diagnostics["childRunId"] = child_id = children.id_of(0)
-    result = await children.run_to_its_end(0, attempt.reader.text(action.message) if action.message else "", inputs)
+    await children.see_to_its_end(0, attempt.reader.text(action.message) if action.message else "", inputs)
+    result = await children.result(0)
     if isinstance(result, FailedItem):
         verb = "was cancelled" if result.status == "cancelled" else "failed"
         raise NodeError("child_failed", f"The child run {child_id[:8]} of '{action.target}' {verb}: {result.error}")
@@ -44,20 +47,26 @@ async def perform(attempt: Attempt) -> Output:
 async def _fan_out(attempt: Attempt, fan_out: FanOut, children: Children, inputs: dict[str, Json]) -> Output:
     attempt.diagnostics["fanOut"] = True
     items = _items_as_first_seen(attempt, fan_out)
-    results: list[Output | FailedItem | None] = [None] * len(items)
-    refused: list[RefusedError] = []
+    to_do = [index for index in range(len(items)) if not children.has_completed(index)]
+    refused: dict[int, RefusedError] = {}
 
-    async def run_item(index: int) -> None:
+    async def run_item(position: int) -> None:
+        index = to_do[position]
         given = {**inputs, fan_out.item_name: items[index]} if fan_out.item_name else inputs
         try:
-            results[index] = await children.run_to_its_end(index, canonical(items[index]), given)
+            await children.see_to_its_end(index, canonical(items[index]), given)
         except RefusedError as error:
-            results[index] = FailedItem(error.message)
-            refused.append(error)
+            refused[index] = error
 
-    await run_items(attempt.run, len(items), fan_out.max_parallel, run_item)
+    await run_items(attempt.run, len(to_do), fan_out.max_parallel, run_item)
+    fail_if_refused(attempt.run)
     if items and len(refused) == len(items):
         raise refused[0]
+    # Only now are results read: a parent that is woken for each child must not read them all each time.
+    results = [
+        FailedItem(refused[index].message) if index in refused else await children.result(index)
+        for index in range(len(items))
+    ]
     return joined(attempt, fan_out, results)
 
 

@@ -87,6 +87,7 @@ async def _call(attempt: Attempt, number: int, prompt: str, reader: Reader, sess
     began = time.monotonic()
     try:
         turn = await caller.call(prompt, reader, session)
+        await attempt.run.checkpoint()
     except BaseException as error:
         why = attempt.run.mask(str(error)) or "The call was stopped."
         attempt.log(

@@ -1,0 +1,24 @@
+"""Where the files of a run in a cluster are to be found, folded from its `run_snapshot` events."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+SNAPSHOT = "run_snapshot"
+
+
+class Snapshots:
+    def __init__(self) -> None:
+        self.checkout: Mapping[str, Any] | None = None
+        self.files: dict[str, str] = {}
+        """By path under the project's folder in WF_HOME: the content's hash, and `+x` if it is executable."""
+
+    def apply(self, data: Mapping[str, Any]) -> None:
+        """Each event holds only what changed; null stands for a deleted file."""
+        self.checkout = data.get("checkout", self.checkout)
+        for path, content in data.get("files", {}).items():
+            if content is None:
+                self.files.pop(path, None)
+            else:
+                self.files[path] = content
