@@ -64,7 +64,7 @@ def set_ignored(worktree: str, ignored: bool) -> None:
 def delete_worktree(repository: str, worktree: str) -> None:
     """Delete the folder and git's entry for it, however incomplete. `git worktree prune` would take others' too."""
     if os.path.lexists(worktree):
-        _delete_folder(worktree)
+        delete_folder(worktree)
     entries = os.path.join(git_folders(repository)[1], "worktrees")
     for name in os.listdir(entries) if os.path.isdir(entries) else ():
         entry = os.path.join(entries, name)
@@ -73,7 +73,7 @@ def delete_worktree(repository: str, worktree: str) -> None:
             shutil.rmtree(entry)
 
 
-def _delete_folder(path: str) -> None:
+def delete_folder(path: str) -> None:
     try:
         shutil.rmtree(path)
     except PermissionError:

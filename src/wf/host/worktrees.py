@@ -36,6 +36,7 @@ __all__ = [
     "is_untouched",
     "remove_worktree",
     "require_present",
+    "was_removed",
     "write_diff",
 ]
 
@@ -101,10 +102,16 @@ def is_present(workspace: Workspace) -> bool:
     return os.path.isfile(os.path.join(workspace.path, ".git"))
 
 
+def was_removed(workspace: Workspace) -> bool:
+    """Whether nothing is left of it. A folder that was deleted by hand leaves git's entry and our note."""
+    return not os.path.lexists(workspace.path) and _read_note(workspace.repository, workspace.path) is None
+
+
 def require_present(workspace: Workspace) -> None:
     if not is_present(workspace):
+        by_us = " by `wf clean`" if was_removed(workspace) and os.path.isdir(workspace.repository) else ""
         kept = f"; its commits are still on the branch {workspace.branch}" if _moved_tips(workspace) else ""
-        raise WfError("worktree_missing", f"the worktree {workspace.path} is missing: it has been deleted{kept}")
+        raise WfError("worktree_missing", f"the worktree {workspace.path} is missing: it has been deleted{by_us}{kept}")
 
 
 def is_dirty(workspace: Workspace) -> bool:
@@ -134,7 +141,7 @@ def write_diff(workspace: Workspace, out: BinaryIO) -> None:
     """Write a patch from `base_sha` to the worktree as it stands, or to its branch once wf has removed it."""
     options = ("--patch", "--binary", "--find-renames", workspace.base_sha)
     with tempfile.TemporaryDirectory(prefix="wf-diff-") as scratch, open(f"{scratch}/patch", "w+b") as patch:
-        if is_present(workspace) or _read_note(workspace.repository, workspace.path):
+        if not was_removed(workspace):
             require_present(workspace)
             env = {"GIT_INDEX_FILE": f"{scratch}/index"}
             copy_index(workspace.path, env["GIT_INDEX_FILE"])

@@ -1,0 +1,123 @@
+"""`wf diff`, `merge`, `clean` and `attach`."""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from wf.cli.options import Duration, json_option, optional_run_argument, run_argument
+from wf.cli.printing import harmless, print_bytes, print_json, say, show
+from wf.errors import WfError
+
+if TYPE_CHECKING:
+    from wf.records.workspace_documents import CleanDocument, MergeDocument
+
+PATCH_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
+
+
+class Age(Duration):
+    """Needs a unit: whoever types `30` means days, and thirty seconds would delete nearly everything."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        if str(value).strip()[-1:].isdigit():
+            self.fail(f"{value!r} needs a unit, as in 30d or 12h", param, ctx)
+        return super().convert(value, param, ctx)
+
+
+@click.command()
+@run_argument
+def diff(reference: str) -> None:
+    """Print all that a run has changed in its worktree, untracked files included, as a patch for `git apply`."""
+    from wf.runs.context import Context
+    from wf.runs.workspaces import diff_of
+
+    context = Context()
+    row = context.find(reference)
+    patch = diff_of(context, row)
+    if not patch:
+        say(f"Run {row.id[:8]} has changed nothing.")
+    elif sys.stdout.isatty():
+        for line in patch.decode(errors="replace").removesuffix("\n").split("\n"):
+            show(click.style(harmless(line), fg=PATCH_COLOURS.get(line[:1]), bold=line.startswith("diff ")))
+    else:
+        print_bytes([patch])
+
+
+@click.command()
+@run_argument
+@json_option
+def merge(reference: str, as_json: bool) -> None:
+    """Commit what a run left uncommitted, and merge its branch into the branch that it came from.
+
+    On a conflict, or if that branch has uncommitted changes, it stays as it is.
+    """
+    from wf.runs.context import Context
+    from wf.runs.workspaces import merge_run
+
+    context = Context()
+    row = context.find(reference)
+    workspace, commit = merge_run(context, row)
+    branch, source = workspace.branch, workspace.source_branch
+    if row.status != "completed" or row.document["outcome"] == "failed":
+        say(f"warning: run {row.id[:8]} did not succeed, so its work may be unfinished. See `wf get {row.id[:8]}`.")
+    if as_json:
+        document: MergeDocument = {"run_id": row.id, "branch": branch, "source_branch": source, "commit": commit}
+        print_json(document)
+    elif commit:
+        show(harmless(f"Merged {branch} into {source}, which is now at {commit[:12]}."))
+    else:
+        show(harmless(f"{source} already holds the changes on {branch}."))
+
+
+@click.command()
+@optional_run_argument
+@click.option(
+    "--force", is_flag=True, help="Also remove worktrees with uncommitted or unlanded work. Commits are kept."
+)
+@click.option("--older-than", type=Age(), help="Also delete the runs that ended this long ago, with their files.")
+@json_option
+def clean(reference: str | None, force: bool, older_than: float | None, as_json: bool) -> int:
+    """Remove the worktrees of ended runs whose work has landed, or that changed nothing.
+
+    It covers RUN and its child runs, or else every run of this project. A live run's worktree is never removed.
+    """
+    from wf.runs import cleaning
+    from wf.runs.context import Context
+
+    context = Context()
+    report = cleaning.clean(context, context.find(reference) if reference is not None else None, force, older_than)
+    if as_json:
+        print_json(report)
+    else:
+        _show_cleaning(report)
+    return 1 if reference and report["kept"] else 0
+
+
+def _show_cleaning(report: CleanDocument) -> None:
+    lines = [f"removed  {each['run_id'][:8]}  {each['path']}" for each in report["removed"]]
+    lines += [f"kept     {each['run_id'][:8]}  {each['reason']}" for each in report["kept"]]
+    lines += [f"deleted  {run_id[:8]}  the run and its files" for run_id in report["deleted_runs"]]
+    show(harmless("\n".join(lines)) or "There is nothing to clean.")
+
+
+@click.command()
+@run_argument
+@click.argument("node", required=False)
+def attach(reference: str, node: str | None) -> None:
+    """Step into the window of a running `host: tmux` NODE. Ctrl-b d leaves it running."""
+    from wf.host.tmux import attach_argv
+    from wf.runs.context import Context
+    from wf.runs.windows import window_of
+
+    context = Context()
+    argv = attach_argv(window_of(context, context.find(reference), node))
+    context.close()
+    if not sys.stdin.isatty():
+        raise WfError("no_terminal", "`wf attach` needs a terminal. `wf status --json` gives the window's address.")
+    try:
+        os.execvp(argv[0], argv)
+    except FileNotFoundError:
+        raise WfError("tmux_missing", "`wf attach` needs tmux, which is not installed or is not on PATH.") from None

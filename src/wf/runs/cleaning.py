@@ -1,0 +1,101 @@
+"""Removing the worktrees that runs no longer need, and old runs themselves."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from wf.engine.ownership import has_live_owner
+from wf.errors import WfError
+from wf.host.worktree_files import delete_folder
+from wf.host.worktrees import Workspace, remove_worktree, was_removed
+from wf.records.clock import epoch_seconds
+from wf.runs.context import Context
+from wf.store.rows import ENDED, RunRow
+
+if TYPE_CHECKING:
+    from wf.records.workspace_documents import CleanDocument, Worktree
+
+
+def clean(context: Context, named: RunRow | None, force: bool, older_than: float | None) -> CleanDocument:
+    """Of one run and those under it, or of the whole project. With `older_than`, `force` reaches only the old runs."""
+    report: CleanDocument = {"removed": [], "kept": [], "deleted_runs": []}
+    for top in [named] if named else context.store.runs.newest(context.project):
+        is_old = older_than is not None and _ended_before(top, time.time() - older_than)
+        family, kept_before = _family(context, top), len(report["kept"])
+        for row in reversed(family):
+            _clean_worktree(context, row, force and (is_old or older_than is None), named is not None, report)
+        if is_old and len(report["kept"]) == kept_before and _is_untouched_since(context, top):
+            _delete(context, family)
+            report["deleted_runs"].append(top.id)
+    return report
+
+
+def _family(context: Context, top: RunRow) -> list[RunRow]:
+    """Each run comes after its parent."""
+    found = [top]
+    for row in found:
+        found += context.store.runs.children(row.id)
+    return found
+
+
+def _ended_before(row: RunRow, moment: float) -> bool:
+    """A child run is part of its parent's record, and goes only with that."""
+    return row.parent_id is None and row.status in ENDED and epoch_seconds(row.document["completed_at"]) <= moment
+
+
+def _is_untouched_since(context: Context, seen: RunRow) -> bool:
+    now = context.store.runs.find(seen.id)
+    return now is not None and now.epoch == seen.epoch and not has_live_owner(now)
+
+
+def _clean_worktree(context: Context, row: RunRow, force: bool, is_named: bool, report: CleanDocument) -> None:
+    if row.is_remote or row.document["workspace"] is None:
+        return
+    workspace = Workspace(**row.document["workspace"])
+    if was_removed(workspace):
+        return
+    entry: Worktree = {"run_id": row.id, "path": workspace.path, "branch": workspace.branch}
+    try:
+        _check_unneeded(context, row, force, is_named)
+        remove_worktree(workspace, force)
+    except WfError as error:
+        report["kept"].append({**entry, "code": error.code, "reason": error.message})
+    else:
+        report["removed"].append(entry)
+
+
+def _check_unneeded(context: Context, row: RunRow, force: bool, is_named: bool) -> None:
+    """A parent may yet read an ended child's worktree, so the top run decides too. Both are read afresh."""
+    for run in map(context.store.runs.get, dict.fromkeys((row.root_id, row.id))):
+        name, forced = f"run {run.id[:8]}", f"`wf clean {row.id[:8]} --force` removes its worktree anyway"
+        if has_live_owner(run):
+            raise WfError("run_is_live", f"{name} is still at work")
+        if run.status == "paused" and not (force and is_named):
+            raise WfError("run_unfinished", f"{name} is paused, and will go on; {forced}")
+        if run.status not in ENDED and not force:
+            raise WfError("run_unfinished", f"{name} was abandoned, and can be resumed; {forced}")
+
+
+def _delete(context: Context, family: list[RunRow]) -> None:
+    """The rows go last, so that a clean which is cut short can be repeated."""
+    for row in family:
+        folders = context.folders(row)
+        for folder in (folders.artifacts, folders.node_logs, f"{folders.sessions}/{row.id}"):
+            if os.path.lexists(folder):
+                delete_folder(folder)
+        for file in (folders.transcript, *_session_files(context, row)):
+            with suppress(FileNotFoundError):
+                os.unlink(file)
+    context.store.runs.delete([row.id for row in family])
+
+
+def _session_files(context: Context, row: RunRow) -> Iterator[str]:
+    """The conversations that wf stored for the run's agents. Those of a `--conversation` belong to later runs too."""
+    if context.store.runs.launch(row.id).get("conversation") is None:
+        for event in context.store.log.read(row.id, provider_events=False):
+            if session := event["data"].get("session_id"):
+                yield f"{context.folders(row).sessions}/{os.path.basename(session)}.json"
