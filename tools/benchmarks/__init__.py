@@ -1,0 +1,1 @@
+"""The groups of tools/bench.py, one a module."""
