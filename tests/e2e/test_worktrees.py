@@ -1,0 +1,212 @@
+"""`wf diff`, `merge` and `clean` on real runs."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.support.programs import require
+from tests.support.project import eventually
+
+GATED = "nodes: [{id: work, bash: 'true'}, {id: gate, depends_on: [work], approval: {message: Go on}}]"
+
+
+@pytest.fixture
+def repo(project):
+    require("git")
+    project.write(".gitignore", "*.yaml\n.env\n")
+    project.write("notes.txt", "first\n")
+    project.commit()
+    return project
+
+
+def work(repo, command, *args, code=0):
+    """The id and the worktree of a run that did this."""
+    repo.write("flow.yaml", f"nodes:\n  - id: work\n    bash: |\n      {command}\n")
+    run = repo.json("run", "flow.yaml", "--worktree", *args, code=code)
+    return run["id"], Path(run["workspace"]["path"])
+
+
+def fan_out(repo, items, command, after=""):
+    repo.write("child.yaml", f"inputs: {{n: {{required: true}}}}\nnodes: [{{id: work, bash: '{command}'}}]")
+    children = (
+        f"{{id: all, workflow: child, isolation: worktree, fan_out: {{items: {items}, as: n, max_parallel: all}}}}"
+    )
+    repo.write("flow.yaml", f"nodes: [{children}{after}]")
+    return repo.json("run", "flow.yaml", code=3 if after else 0)
+
+
+def kept(repo, *args, code=0):
+    return [each["code"] for each in repo.json("clean", *args, code=code)["kept"]]
+
+
+def start_sleeper(repo):
+    repo.write("flow.yaml", "nodes: [{id: work, bash: 'echo x > up; sleep 60'}]")
+    runner = repo.start("run", "flow.yaml", "--worktree")
+    return runner, eventually(lambda: next(repo.home.glob(".wf/projects/*/worktrees/*/up"), None)).parent
+
+
+class TestDiff:
+    def test_it_is_a_patch_of_everything_and_changes_nothing(self, repo):
+        command = r"echo more >> notes.txt; git commit -qam one; printf 'a\r\n\351' > 'né w.txt'; printf '\0\1' > b.bin"
+        run, path = work(repo, command + "; echo secret > .env")
+        patch = repo.home / "run.patch"
+        with patch.open("wb") as file:
+            subprocess.run(["wf", "diff", run], cwd=repo.dir, env=repo.env, stdout=file, check=True)
+        repo.git("apply", str(patch))
+        for name in ("notes.txt", "né w.txt", "b.bin"):
+            assert (repo.dir / name).read_bytes() == (path / name).read_bytes()
+        assert not repo.has(".env")
+        assert repo.git("-C", str(path), "status", "--porcelain").count("??") == 2
+
+    def test_a_run_in_place_has_none(self, repo):
+        run = repo.run("nodes: [{id: a, bash: 'true'}]")
+        assert "--worktree" in repo.wf("diff", run.id, code=1).stderr
+        assert repo.json("merge", run.id, code=1)["error"] == "no_worktree"
+
+
+class TestMerge:
+    def test_it_commits_under_the_runs_message_and_can_be_repeated(self, repo):
+        run, _ = work(repo, "echo new > feature.txt", "Add the café's menu\nIn detail.")
+        merged = repo.json("merge", run)
+        assert (merged["commit"], merged["source_branch"]) == (repo.git("rev-parse", "HEAD"), "main")
+        assert repo.git("log", "-1", "--format=%s") == "Add the café's menu"
+        assert repo.json("merge", run)["commit"] is None
+        view = repo.get(run)
+        assert (view.status, view.document["workspace"]["landed"]) == ("completed", True)
+        assert len(view.events("merge_started")) == len(view.events("merge_completed")) == 1
+
+    def test_no_changes_is_not_a_success(self, repo):
+        run, _ = work(repo, "true")
+        assert "changed nothing" in repo.wf("diff", run).stderr
+        assert repo.json("merge", run, code=1)["error"] == "nothing_to_merge"
+
+    def test_a_failed_run_is_merged_with_a_warning(self, repo):
+        run, _ = work(repo, "echo half > feature.txt; exit 1", code=1)
+        assert "did not succeed" in repo.wf("merge", run).stderr
+        assert repo.read("feature.txt") == "half\n"
+
+    def test_a_dirty_target_and_a_conflict_lose_nothing(self, repo):
+        run, path = work(repo, "echo theirs > notes.txt")
+        repo.write("notes.txt", "ours\n")
+        assert repo.json("merge", run, code=1)["error"] == "dirty_target"
+        head = repo.commit()
+        assert repo.json("merge", run, code=1)["error"] == "merge_conflict"
+        assert (repo.git("rev-parse", "HEAD"), repo.git("status", "--porcelain")) == (head, "")
+        assert (path / "notes.txt").read_text() == "theirs\n"
+
+    @pytest.mark.parametrize(
+        ("dies_after", "ends"), [("read-tree", ["undone", "completed"]), ("update-ref", ["completed"])]
+    )
+    def test_the_next_merge_settles_one_that_was_killed(self, repo, dies_after, ends):
+        run, _ = work(repo, "echo new > feature.txt")
+        wrapper = repo.home / "bin/git"
+        wrapper.parent.mkdir()
+        real = require("git")
+        wrapper.write_text(f'#!/bin/sh\n[ "$1" = {dies_after} ] || exec "{real}" "$@"\n"{real}" "$@"\nkill -9 $PPID\n')
+        wrapper.chmod(0o755)
+        repo.env["PATH"] = f"{wrapper.parent}{os.pathsep}{repo.env['PATH']}"
+        repo.wf("merge", run, code=-9)
+        wrapper.unlink()
+        assert repo.json("merge", run)["commit"] == repo.git("rev-parse", "HEAD")
+        assert (repo.read("feature.txt"), repo.git("status", "--porcelain")) == ("new\n", "")
+        types = [event["event_type"] for event in repo.get(run).document["events"]]
+        assert [each[6:] for each in types if each in ("merge_undone", "merge_completed")] == ends
+
+    def test_a_deleted_worktree_is_named_and_its_commits_stay(self, repo):
+        run, path = work(repo, "echo more >> notes.txt; git commit -qam one")
+        shutil.rmtree(path)
+        for command in ("diff", "merge"):
+            assert "its commits are still on the branch" in repo.wf(command, run, code=1).stderr
+        [removed] = repo.json("clean")["removed"]
+        assert repo.git("show", f"{removed['branch']}:notes.txt") == "first\nmore"
+
+
+class TestClean:
+    def test_only_force_takes_work_that_has_not_landed(self, repo):
+        _, untouched = work(repo, "true")
+        _, dirty = work(repo, "echo new > feature.txt")
+        run, committed = work(repo, "echo more >> notes.txt; git commit -qam one")
+        assert kept(repo) == ["unlanded_work"] * 2
+        assert (untouched.exists(), dirty.exists(), committed.exists()) == (False, True, True)
+        assert "commits that have not landed" in repo.wf("clean", run, code=1).stdout
+        repo.wf("clean", run, "--force")
+        assert (dirty.exists(), committed.exists()) == (True, False)
+        assert "+more" in repo.wf("diff", run).stdout
+        assert len(repo.json("clean", "--force")["removed"]) == 1
+        assert repo.wf("clean").stdout == "There is nothing to clean.\n"
+
+    def test_force_keeps_detached_commits_on_a_branch(self, repo):
+        run, path = work(repo, "git switch -q --detach; echo more >> notes.txt; git commit -qam one")
+        commit = repo.git("-C", str(path), "rev-parse", "HEAD")
+        [removed] = repo.json("clean", run, "--force")["removed"]
+        assert repo.git("rev-parse", f"{removed['branch']}-{commit[:12]}") == commit
+
+    def test_a_live_run_is_out_of_reach_and_an_abandoned_one_needs_force(self, repo):
+        runner, path = start_sleeper(repo)
+        assert "+x" in repo.wf("diff", "last").stdout
+        assert repo.json("merge", "last", code=1)["error"] == "run_is_live"
+        assert kept(repo, "last", "--force", "--older-than", "0s", code=1) == ["run_is_live"]
+        assert kept(repo, "--force") == ["run_is_live"]
+        runner.kill()
+        runner.wait()
+        assert kept(repo) == ["run_unfinished"]
+        repo.wf("clean", "--force")
+        assert not path.exists()
+        assert "deleted by `wf clean`" in repo.wf("resume", "last", code=1).stderr
+
+    def test_a_paused_run_has_to_be_named(self, repo):
+        repo.run(GATED, "--worktree", code=3)
+        assert kept(repo, "--force") == ["run_unfinished"]
+        assert kept(repo, "last", "--force") == []
+
+    def test_a_paused_parent_keeps_its_ended_childrens_worktrees(self, repo):
+        fan_out(repo, "[1]", "true", after=", {id: gate, depends_on: [all], approval: {message: Go on}}")
+        assert kept(repo) == ["run_unfinished"]
+        repo.wf("approve", "last")
+        assert len(repo.json("clean")["removed"]) == 1
+
+    def test_old_runs_go_with_their_files_unless_they_hold_work(self, repo, model):
+        model.load([{"text": "hello"}])
+        old = repo.run("nodes: [{id: a, prompt: Hi}, {id: b, bash: 'echo x | tee $ARTIFACTS_DIR/x $STATE_DIR/x'}]")
+        root = Path(old.document["output_root"])
+        assert list(root.glob("sessions/*"))
+        holding, path = work(repo, "echo new > feature.txt")
+        assert repo.json("clean", "--older-than", "1h", "--force")["deleted_runs"] == []
+        assert path.exists()
+        assert repo.json("clean", "--older-than", "0s")["deleted_runs"] == [old.id]
+        assert [run["id"] for run in repo.json("runs")["runs"]] == [holding]
+        assert not [*root.rglob(f"{old.id}*"), *root.glob("sessions/*")]
+        assert (root / "state/x").exists()
+
+    def test_an_age_needs_a_unit(self, repo):
+        assert "needs a unit" in repo.wf("clean", "--older-than", "30", code=2).stderr
+
+
+def test_twenty_children_get_worktrees_at_once_and_each_can_be_landed(repo):
+    run = fan_out(repo, list(range(20)), "echo x > f-$INPUTS.n")
+    assert run["children"][0][:8] in repo.wf("diff", run["id"], code=1).stderr
+    for child in run["children"][:2]:
+        repo.wf("merge", child)
+    assert len(list(repo.dir.glob("f-*"))) == 2
+    cleaned = repo.json("clean", "--older-than", "0s")
+    assert (len(cleaned["removed"]), len(cleaned["kept"]), cleaned["deleted_runs"]) == (2, 18, [])
+    repo.wf("clean", "--older-than", "0s", "--force")
+    assert repo.json("get", run["children"][0], code=1)["error"] == "not_found"
+    assert len(repo.git("worktree", "list").splitlines()) == 1
+
+
+def test_copied_files_and_setup_come_before_the_first_node(repo):
+    repo.write(".env", "port=1\n")
+    repo.write(".wf/config.yaml", "worktree: {copyFiles: [.env], setup: 'echo set=up >> .env'}")
+    run, _ = work(repo, "cat .env")
+    assert repo.get(run).output("work") == "port=1\nset=up"
+
+
+def test_no_repository_and_no_commit_are_refused(project):
+    project.write("flow.yaml", "nodes: [{id: a, bash: 'true'}]")
+    assert project.json("run", "flow.yaml", "--worktree", code=2)["error"] == "not_a_repository"
+    project.git("init", "-q")
+    assert project.json("run", "flow.yaml", "--worktree", code=2)["error"] == "no_commit"
