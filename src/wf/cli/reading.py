@@ -122,9 +122,10 @@ def artifacts(reference: str, path: str | None, as_json: bool) -> None:
     """List the files in a run's $ARTIFACTS_DIR, or print the one at PATH."""
     from wf.host.artifacts import list_artifacts, resolve_artifact
     from wf.runs.context import Context
+    from wf.runs.run_files import artifacts_folder
 
     context = Context()
-    root = context.folders(context.find(reference)).artifacts
+    root = artifacts_folder(context, context.find(reference))
     if path is not None and not as_json:
         with open(resolve_artifact(root, path), "rb") as file:
             print_bytes(iter(lambda: file.read(1 << 20), b""))

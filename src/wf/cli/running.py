@@ -57,13 +57,14 @@ def run(
         from wf.cli.dry_run import show_dry_run
 
         return show_dry_run(context, compiled, request, stubs_file, default_stubs, as_json)
-    if remote:
-        from wf.cli.cluster import run_remotely
-
-        return run_remotely(context, compiled, request, as_json, detach, stay)
     from wf.cli.seeing_through import see_through
 
-    row = start_run(context, compiled, request)
+    if remote:
+        from wf.runs.remote.submit import submit_run
+
+        row = submit_run(context, compiled, request)
+    else:
+        row = start_run(context, compiled, request)
     return see_through(context, row, as_json, detach, stay, (compiled, request.overrides))
 
 

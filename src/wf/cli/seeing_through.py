@@ -33,6 +33,10 @@ def see_through(
     stay = DEFAULT_STAY_SECONDS if stay is None else stay
     progress = progress_for(row.id, surroundings_of(context.places).masker)
     progress.asks_questions &= not as_json
+    if row.is_remote:
+        say(
+            f"Run {row.id[:8]} is with the cluster's workers. Ctrl-C stops watching; `wf cancel {row.id[:8]}` stops it."
+        )
     with progress:
         ending = drive(context, row, progress, stay, compiled) if compiled else follow(context, row.id, progress, stay)
     while ending.row.status == "paused" and progress.asks_questions and _ask_in_place(context, ending.row):

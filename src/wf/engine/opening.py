@@ -35,6 +35,8 @@ async def open_and_work(run: Run) -> Scope | None:
     if CANCEL in messages:
         run.halt(Stop("cancel", messages[CANCEL]["reason"]))
         raise asyncio.CancelledError
+    if run.row.is_remote and not placement:
+        raise asyncio.CancelledError  # Any machine may cancel it, but only a worker has its files.
     if placement:
         await placement.fetch_source((request or {}).get("launch", {}).get("source", run.launch.source))
     if request is not None:

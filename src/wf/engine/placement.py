@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
@@ -21,8 +22,8 @@ class Placement(Protocol):
     async def fetch_files(self, row: RunRow) -> None:
         """Of another run, which may have been driven anywhere."""
 
-    async def arrive(self, run: Run) -> bool:
-        """Put the run's checkout and files on this machine as the log last had them. True if the checkout is new."""
+    async def arrive(self, run: Run, set_up: Callable[[], Awaitable[None]]) -> None:
+        """Put the run's checkout and files on this machine as the log last had them, and set a new checkout up."""
 
     async def checkpoint(self, run: Run) -> None:
         """Send off what has changed, and log it. A result is recorded only after the files that go with it."""

@@ -21,8 +21,7 @@ class Transcript:
 
     def append(self, lines: Sequence[Mapping[str, Any]]) -> None:
         """Raises OSError. The file is not held open, since thousands of child runs may be under way."""
-        text = self._masker.mask_json("".join([_encode(line) + "\n" for line in lines]))
-        payload = text.encode(errors="replace")
+        payload = encode_lines(lines, self._masker)
         descriptor = os.open(self._file, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
         try:
             if not self._ends_cleanly:
@@ -31,6 +30,10 @@ class Transcript:
             self._ends_cleanly = os.write(descriptor, payload) == len(payload)
         finally:
             os.close(descriptor)
+
+
+def encode_lines(lines: Sequence[Mapping[str, Any]], masker: Masker) -> bytes:
+    return masker.mask_json("".join([_encode(line) + "\n" for line in lines])).encode(errors="replace")
 
 
 def _drop_torn_line(descriptor: int) -> None:

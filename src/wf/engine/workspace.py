@@ -9,31 +9,28 @@ from wf.engine.commands import tail_of
 from wf.engine.crew import uninterrupted
 from wf.engine.run import Run
 from wf.errors import WfError
-from wf.host.folders import folder_name
+from wf.host.folders import worktree_name
 from wf.host.processes import end_marked
 from wf.host.worktrees import Workspace, create_worktree, require_present
 from wf.store.ids import derived_id
 
 
 async def ready_workspace(run: Run) -> None:
-    setup = run.plan.worktree_setup or run.plan.config.worktree_setup
     if run.driver.placement:
         # What the set-up makes is mostly ignored by git, and so does not travel: each machine needs its own.
-        if await run.driver.placement.arrive(run) and setup:
-            await _set_up(run, setup)
+        await run.driver.placement.arrive(run, lambda: _set_up(run))
         return
     if run.journal.document["workspace"] is None:
         await uninterrupted(_create(run))
     require_present(Workspace(**run.journal.document["workspace"]))
     if not run.history.workspace_ready:
-        if setup:
-            await _set_up(run, setup)
+        await _set_up(run)
         run.journal.add("workspace_ready", None, {})
 
 
 async def _create(run: Run) -> None:
     config, launch = run.plan.config, run.launch
-    name = f"{folder_name(run.plan.name)}-{run.id[:8]}"
+    name = worktree_name(run.plan.name, run.id)
     folder = os.path.join(launch.project, config.worktree_path) if config.worktree_path else run.folders.worktrees
     run.journal.flush()
     workspace = await asyncio.to_thread(
@@ -50,7 +47,10 @@ async def _create(run: Run) -> None:
     run.journal.add("workspace_created", None, workspace._asdict())
 
 
-async def _set_up(run: Run, script: str) -> None:
+async def _set_up(run: Run) -> None:
+    script = run.plan.worktree_setup or run.plan.config.worktree_setup
+    if not script:
+        return
     mark = derived_id(run.id, "worktree.setup")
     if run.row.epoch > 1:
         await end_marked([mark])

@@ -37,11 +37,13 @@ def leave_behind_files(root: str) -> dict[str, Any]:
     walk = _Walk(root, ENTRY_LIMIT)
     paths = sorted(path for path, _ in walk.files())
     internal = sum(1 for _ in _Walk(os.path.join(root, ENGINE_FOLDER), None).files())
-    omitted = {
-        "internalFiles": internal,
-        "truncated": len(paths) > LEAVE_BEHIND_LIMIT or walk.cut_short,
-        "unreadable": [note["path"] for note in walk.limitations if note["kind"] == "unreadable"],
-    }
+    unreadable = [note["path"] for note in walk.limitations if note["kind"] == "unreadable"]
+    return leave_behind_keys(paths, internal, walk.cut_short, unreadable)
+
+
+def leave_behind_keys(paths: list[str], internal: int, cut_short: bool, unreadable: list[str]) -> dict[str, Any]:
+    truncated = len(paths) > LEAVE_BEHIND_LIMIT or cut_short
+    omitted = {"internalFiles": internal, "truncated": truncated, "unreadable": unreadable}
     return {"artifactFiles": paths[:LEAVE_BEHIND_LIMIT], "artifactFilesOmitted": omitted}
 
 

@@ -50,7 +50,7 @@ def resolve_base(cwd: str, base: str | None, remote: str | None) -> Base:
     if base is None or base == "HEAD":
         return Base(git(cwd, "rev-parse", "HEAD"), current_branch(cwd))
     remotes = git(cwd, "remote").split()
-    remote = remote or _usual_remote(remotes)
+    remote = remote or usual_remote(remotes)
     named_branch = "\0" not in base and ask_git(cwd, "check-ref-format", HEADS + base) is not None
     local = commit_of(cwd, HEADS + base) if named_branch else None
     fetched = commit_of(cwd, f"{REMOTES}{remote}/{base}") if named_branch and remote else None
@@ -78,7 +78,7 @@ def default_base_branch(cwd: str, remote: str | None) -> str | None:
         return _default_base_from_git(root, remote)
     if remote is None:
         with suppress(OSError):
-            remote = _usual_remote(os.listdir(os.path.join(shared, REMOTES)))
+            remote = usual_remote(os.listdir(os.path.join(shared, REMOTES)))
     remote_head = read_line(os.path.join(shared, f"{REMOTES}{remote}/HEAD")) if remote else ""
     return _after(remote_head, f"ref: {REMOTES}{remote}/") or _after(head, f"ref: {HEADS}")
 
@@ -159,12 +159,12 @@ def _adds_nothing(repository: str, commit: str, tip: str) -> bool:
 def _default_base_from_git(root: str, remote: str | None) -> str | None:
     listing = ask_git(root, "for-each-ref", "--format=%(HEAD)%(refname) %(symref)", HEADS, f"{REMOTES}*/HEAD") or ""
     refs = dict(line.lstrip(" ").split(" ") for line in listing.splitlines())
-    remote = remote or _usual_remote([ref.split("/")[2] for ref in refs if ref.startswith(REMOTES)])
+    remote = remote or usual_remote([ref.split("/")[2] for ref in refs if ref.startswith(REMOTES)])
     current = next((ref for ref in refs if ref.startswith("*")), "")
     return _after(refs.get(f"{REMOTES}{remote}/HEAD", ""), f"{REMOTES}{remote}/") or _after(current, f"*{HEADS}")
 
 
-def _usual_remote(remotes: list[str]) -> str | None:
+def usual_remote(remotes: list[str]) -> str | None:
     if "origin" in remotes:
         return "origin"
     return remotes[0] if len(remotes) == 1 else None

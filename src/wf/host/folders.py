@@ -19,6 +19,10 @@ def folder_name(name: str) -> str:
     return re.sub(r"[^A-Za-z0-9_-]+", "-", name)[:40].strip("-") or "unnamed"
 
 
+def worktree_name(workflow: str, run_id: str) -> str:
+    return f"{folder_name(workflow)}-{run_id[:8]}"
+
+
 def sources_folder(home: str) -> str:
     return f"{home}/sources"
 

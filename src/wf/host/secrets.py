@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 
 MASK = "[REDACTED]"
-_SECRET_ENDINGS = ("TOKEN", "KEY", "SECRET", "PASSWORD")
+_SECRET_ENDINGS = ("TOKEN", "KEY", "SECRET", "PASSWORD", "DATABASE_URL")
 _SHORTEST_SECRET = 8
 _JSON_STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"'
 
@@ -60,5 +60,4 @@ class Masker:
 
 
 def _is_secret(name: str) -> bool:
-    name = name.upper()
-    return name.endswith(_SECRET_ENDINGS) or name == "DATABASE_URL"
+    return name.upper().endswith(_SECRET_ENDINGS)

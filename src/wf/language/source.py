@@ -104,7 +104,7 @@ class Source:
     def freeze(self, root: str) -> str:
         """Write `root/<digest>`, unless it is there and intact, and return it. It appears whole or not at all."""
         folder = os.path.join(root, self.digest)
-        if _is_intact(folder):
+        if is_intact(folder):
             return folder
         import shutil
 
@@ -113,13 +113,13 @@ class Source:
         try:
             copies = [(frozen_path(path), data) for path, data in self._files.items()]
             _write_all(partial, [*copies, (MANIFEST, self._manifest)])
-            if os.path.exists(folder) and not _is_intact(folder):
+            if os.path.exists(folder) and not is_intact(folder):
                 shutil.rmtree(folder, ignore_errors=True)
             os.rename(partial, folder)
         except OSError:
             shutil.rmtree(partial, ignore_errors=True)
             # Another run may have frozen the same source first.
-            if not _is_intact(folder):
+            if not is_intact(folder):
                 raise
         return folder
 
@@ -163,7 +163,7 @@ def _write_all(folder: str, files: Iterable[tuple[str, bytes]]) -> None:
             os.fsync(file.fileno())
 
 
-def _is_intact(folder: str) -> bool:
+def is_intact(folder: str) -> bool:
     try:
         Frozen(folder)
     except WorkflowError:

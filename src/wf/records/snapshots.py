@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 SNAPSHOT = "run_snapshot"
+EXECUTABLE = "+x"
 
 
 class Snapshots:

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import time
+from contextlib import suppress
 
 from wf.engine.observer import Observer
 from wf.engine.ownership import is_responsive
 from wf.errors import RefusedError, WfError
 from wf.runs.context import Context
 from wf.runs.detach import detach
-from wf.runs.drive import drive
+from wf.runs.drive import drive_here
+from wf.runs.run_files import artifacts_folder
 from wf.store.inbox import CANCEL
 from wf.store.rows import ENDED, Message, RunRow
 
@@ -34,11 +36,14 @@ def cancel_run(context: Context, row: RunRow, reason: str) -> RunRow:
 
 
 def _cancel_here(context: Context, row: RunRow) -> None:
+    with suppress(WfError):
+        artifacts_folder(context, row)  # The terminal record lists them.
     try:
-        drive(context, row, Observer())
+        drive_here(context, row, Observer())
     except RefusedError as error:
         if error.code != "run_is_live":
             raise
     root = context.store.runs.get(row.root_id)
-    if row.parent_id and (root.status == "paused" or root.is_remote):
-        detach(context, root)  # Its parent was waiting for it, and now has a failure to deal with.
+    # A parent that was waiting for it now has a failure to deal with, and Temporal may hold a timer for it.
+    if root.is_remote or (row.parent_id and root.status == "paused"):
+        detach(context, root)

@@ -12,6 +12,7 @@ import time
 from wf.errors import WfError
 from wf.host.sweep import unmarked
 from wf.runs.context import Context
+from wf.runs.remote.waking import wake_workers
 from wf.store.rows import ENDED, RunRow
 
 POLL_SECONDS = 0.02
@@ -19,6 +20,9 @@ POLL_SECONDS = 0.02
 
 def detach(context: Context, row: RunRow, stay: float = math.inf) -> RunRow:
     """Returns once the run has been taken up, so that the next command finds it as it really is."""
+    if row.is_remote:
+        wake_workers(context.store, row)
+        return context.store.runs.get(row.id)
     folders = context.folders(row)
     os.makedirs(folders.node_logs, exist_ok=True)
     log = f"{folders.node_logs}/driver.log"

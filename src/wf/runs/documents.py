@@ -10,6 +10,7 @@ from wf.errors import WfError
 from wf.records.events import Event
 from wf.records.summaries import node_summaries
 from wf.runs.context import Context
+from wf.runs.run_files import files_left_behind
 from wf.store.rows import ENDED, RunRow
 
 Document = dict[str, Any]
@@ -50,7 +51,7 @@ def run_document(context: Context, row: RunRow, verbose: bool = False, events: b
         row, log = consistent_log(context, row, provider_events=events)
     document = {
         **run_row(row),
-        "transcript_path": None if row.status == "pending" else context.folders(row).transcript,
+        "transcript_path": None if row.status == "pending" or row.is_remote else context.folders(row).transcript,
         "terminal_record": terminal_record_of(context, row),
         "children": context.store.runs.child_ids(row.id),
         "pending": pending_of(context, row),
@@ -105,9 +106,7 @@ def _workspace(row: RunRow) -> Document | None:
 
 
 def _left_behind(context: Context, row: RunRow) -> Document:
-    from wf.host.artifacts import leave_behind_files
-
-    left: Document = {"adopted_by": [], **leave_behind_files(context.folders(row).artifacts)}
+    left: Document = {"adopted_by": [], **files_left_behind(context, row)}
     if workspace := row.document["workspace"]:
         left |= {
             "branch": workspace["branch"],

@@ -6,6 +6,7 @@ import asyncio
 import signal
 import threading
 import time
+from concurrent.futures import Future
 from typing import NamedTuple
 
 from wf.engine.driver import Driver
@@ -16,6 +17,7 @@ from wf.engine.upkeep import TICK_SECONDS
 from wf.errors import RefusedError
 from wf.language.compiler import Compiled, Overrides
 from wf.runs.context import Context
+from wf.runs.remote.waking import awaits_resume, wake_workers
 from wf.store.rows import ENDED, RunRow
 
 DEFAULT_STAY_SECONDS = 600.0
@@ -39,20 +41,41 @@ def drive(
     observer: Observer,
     stay: float = DEFAULT_STAY_SECONDS,
     compiled: tuple[Compiled, Overrides] | None = None,
+    signals: Future[signal.Signals] | None = None,
 ) -> Ending:
-    """Claim the run as `row` has it, and drive it. `compiled` spares compiling its frozen source again."""
+    """Claim the run as `row` has it, and drive it; or if it is remote, wake the cluster and follow it.
+
+    `compiled` spares compiling its frozen source again. `signals` stops a drive that is not on the main thread.
+    """
+    if row.is_remote:
+        return follow(context, row.id, observer, stay)
+    return drive_here(context, row, observer, stay, compiled, signals)
+
+
+def drive_here(
+    context: Context,
+    row: RunRow,
+    observer: Observer,
+    stay: float = DEFAULT_STAY_SECONDS,
+    compiled: tuple[Compiled, Overrides] | None = None,
+    signals: Future[signal.Signals] | None = None,
+) -> Ending:
     claimed = claim(context.store, row)
     if claimed is None:
         raise still_live(row)
     driver = Driver(context.store, context.home, observer)
     if compiled:
         driver.plans[compiled[0].source.digest, compiled[1]] = compiled[0].require()
-    stop = asyncio.run(_drive_until_signalled(driver, claimed, stay))
+    stop = asyncio.run(_drive_until_signalled(driver, claimed, stay, signals))
     number = signal.Signals[stop.reason] if stop and stop.kind == "signal" else None
     return Ending(context.store.runs.get(row.id), number)
 
 
-async def _drive_until_signalled(driver: Driver, row: RunRow, stay: float) -> Stop | None:
+async def _drive_until_signalled(
+    driver: Driver, row: RunRow, stay: float, signals: Future[signal.Signals] | None
+) -> Stop | None:
+    if signals is not None:
+        asyncio.wrap_future(signals).add_done_callback(lambda sent: driver.halt(Stop("signal", sent.result().name)))
     if threading.current_thread() is not threading.main_thread():
         return await driver.drive_top(row, stay)
     loop = asyncio.get_running_loop()
@@ -72,9 +95,13 @@ async def _drive_until_signalled(driver: Driver, row: RunRow, stay: float) -> St
 def follow(context: Context, root_id: str, observer: Observer, stay: float = DEFAULT_STAY_SECONDS) -> Ending:
     """See a run on until it ends or only pauses remain: by watching its owner, or by becoming it."""
     store = context.store
-    seen = store.log.length(root_id)
+    row = store.runs.get(root_id)
+    seen = 0 if row.status == "pending" else store.log.length(root_id)
+    if row.is_remote and (warning := wake_workers(store, row)):
+        observer.warn(warning)
     while True:
-        # The inbox is read first: taking a message and leaving the paused state are one commit.
+        # The inbox is read first: taking a message and changing the status are one commit.
+        is_resuming = row.is_remote and awaits_resume(store, store.runs.get(root_id))
         has_mail = bool(store.inbox.waiting(root_id))
         due = store.inbox.next_due(root_id)
         row = store.runs.get(root_id)
@@ -82,11 +109,11 @@ def follow(context: Context, root_id: str, observer: Observer, stay: float = DEF
             observer.event(event)
             seen = event["event_order"]
         is_at_rest = row.status == "paused" and not has_mail and (due is None or due - time.time() > stay)
-        if row.status in ENDED or is_at_rest:
+        if (row.status in ENDED or is_at_rest) and not is_resuming:
             return Ending(row)
-        if not is_owned(row):
+        if not (row.is_remote or is_owned(row)):
             try:
-                return drive(context, row, observer, stay)
+                return drive_here(context, row, observer, stay)
             except RefusedError as error:
                 if error.code != "run_is_live":
                     raise

@@ -8,9 +8,14 @@ import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from wf.engine.transcript import encode_lines
 from wf.host.folders import RunFolders
 from wf.records.events import EXECUTION_EVENT_TYPES, Event
+from wf.records.snapshots import SNAPSHOT
+from wf.records.transcript import transcript_line
 from wf.runs.context import Context
+from wf.runs.masking import masker_for
+from wf.runs.run_files import fetch_logs
 from wf.runs.status import POLL_SECONDS, will_move
 from wf.store.rows import RunRow
 
@@ -77,6 +82,8 @@ def story(context: Context, row: RunRow, node: str | None, follow: bool) -> Iter
     for is_last in _rounds(context, row, follow):
         for event in context.store.log.read(row.id, seen):
             seen, path = event["event_order"], event["step_name"]
+            if event["event_type"] == SNAPSHOT:
+                fetch_logs(context, row, event["data"])
             if not is_within(path, node):
                 continue
             if event["event_type"] in EXECUTION_EVENT_TYPES.values() and path in running:
@@ -90,11 +97,24 @@ def story(context: Context, row: RunRow, node: str | None, follow: bool) -> Iter
 
 def transcript(context: Context, row: RunRow, node: str | None, follow: bool) -> Iterator[bytes]:
     """The transcript's whole lines. One that a crash tore is left out."""
+    if row.is_remote:
+        yield from _derived_transcript(context, row, node, follow)
+        return
     file = GrowingFile(context.folders(row).transcript)
     for is_last in _rounds(context, row, follow):
         if is_last and follow:
             time.sleep(POLL_SECONDS)  # A line is written just after the commit that it comes from.
         yield from (line for line in file.new_lines() if node is None or is_within(_path_of(line), node))
+
+
+def _derived_transcript(context: Context, row: RunRow, node: str | None, follow: bool) -> Iterator[bytes]:
+    """Each worker holds only its own part of the file, so the lines are made again from the events."""
+    masker, seen = masker_for(context, row), 0
+    for _ in _rounds(context, row, follow):
+        for event in context.store.log.read(row.id, seen):
+            seen = event["event_order"]
+            if is_within(event["step_name"], node) and (line := transcript_line(event)):
+                yield encode_lines([line], masker)
 
 
 def _path_of(line: bytes) -> str | None:

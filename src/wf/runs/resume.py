@@ -10,6 +10,7 @@ from wf.engine.launch import Launch, frozen_plan
 from wf.engine.ownership import has_live_owner
 from wf.engine.reload import edited_sites, sites_from
 from wf.errors import RefusedError, WorkflowError
+from wf.host.blobs import Blobs
 from wf.language.compiler import Compiled, Overrides, compile_target
 from wf.language.diagnostics import closest
 from wf.language.inputs import check_inputs
@@ -20,6 +21,7 @@ from wf.providers.catalog import capabilities
 from wf.runs.context import Context
 from wf.runs.drive import still_live
 from wf.runs.preflight import require_ready
+from wf.runs.remote import files as remote_files
 from wf.runs.start import freeze
 from wf.store.inbox import resume_subject
 from wf.store.rows import Message, RunRow
@@ -36,6 +38,8 @@ def request_resume(
     _check_resumable(row, is_directed=reload or from_node is not None)
     launch = Launch.load(context.store, row.id)
     places = Places(launch.cwd, launch.project, context.home)
+    if row.is_remote:
+        remote_files.fetch_source(Blobs(), context.home, launch.source)
     request: dict[str, Any] = {"outdated": [], "restarted": []}
     if reload:
         compiled = compile_target(launch.file, places, capabilities, launch.overrides)
@@ -49,9 +53,12 @@ def request_resume(
     if from_node is not None:
         sites = _sites_from(compiled.require(), from_node)
         request |= {key: list(dict.fromkeys(request[key] + sites)) for key in ("outdated", "restarted")}
-    require_ready(compiled, inputs, surroundings_of(places).env)
+    if not row.is_remote:
+        require_ready(compiled, inputs, surroundings_of(places).env)
     if reload:
         freeze(context, compiled)
+    if reload and row.is_remote:
+        remote_files.send_source(Blobs(), context.home, compiled.source.digest)
     if row.status == "failed" or reload or from_node is not None:
         context.store.inbox.post(row.id, Message(row.id, resume_subject(row.epoch), request), replace=True)
     elif row.status == "paused":

@@ -48,7 +48,7 @@ def start_run(context: Context, compiled: Compiled, request: Request) -> RunRow:
     launch = plan_launch(context, compiled, request)
     require_ready(compiled, launch.inputs, surroundings_of(context.places).env)
     plan = compiled.require()
-    if wants_worktree := _wants_worktree(context, plan, request):
+    if in_worktree := wants_worktree(context, plan, request):
         try:
             check_can_branch(launch.cwd)
             check_base(launch.cwd, launch.worktree_base, plan.config.remote)
@@ -56,7 +56,7 @@ def start_run(context: Context, compiled: Compiled, request: Request) -> RunRow:
             raise RefusedError(error.code, error.message) from error
     store = context.store
     freeze(context, compiled)
-    launch = launch._replace(worktree=wants_worktree)
+    launch = launch._replace(worktree=in_worktree)
     return create_run(store, context.home, new_id(), plan, launch, this_process()._asdict())
 
 
@@ -88,7 +88,7 @@ def freeze(context: Context, compiled: Compiled) -> None:
         raise WfError("home_unwritable", f"Cannot copy the workflow's files to {context.home}: {error}.") from error
 
 
-def _wants_worktree(context: Context, plan: Plan, request: Request) -> bool:
+def wants_worktree(context: Context, plan: Plan, request: Request) -> bool:
     if plan.worktree is not None and request.worktree not in (None, plan.worktree):
         flag, setting = ("--no-worktree", "true") if plan.worktree else ("--worktree", "false")
         raise RefusedError("worktree_conflict", f"{flag} goes against `worktree.enabled: {setting}` in {plan.name}.")

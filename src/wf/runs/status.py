@@ -9,6 +9,7 @@ from wf.engine.ownership import has_live_owner
 from wf.records.clock import epoch_seconds
 from wf.runs.context import Context
 from wf.runs.documents import Document, pending_of
+from wf.runs.remote.waking import is_in_hand
 from wf.store.rows import ENDED, UNFINISHED, RunRow
 
 POLL_SECONDS = 0.1
@@ -19,7 +20,8 @@ SETTLING_SECONDS = 1.0
 def liveness(row: RunRow) -> str | None:
     if row.status not in ("pending", "running"):
         return None
-    return "live" if has_live_owner(row) else "abandoned"
+    waits_in_the_cluster = row.is_remote and row.owner is None
+    return "live" if waits_in_the_cluster or has_live_owner(row) else "abandoned"
 
 
 def status_document(context: Context, row: RunRow | None) -> Document:
@@ -54,6 +56,8 @@ def _as_of_now(stored: dict[str, Any]) -> Document:
 
 def will_move(context: Context, row: RunRow) -> bool:
     """Whether some process is going to write more to this run without anybody's doing."""
+    if row.is_remote:
+        return is_in_hand(context.store, row)
     if row.status in ENDED:
         return False
     return has_live_owner(row) or (row.parent_id is not None and has_live_owner(context.store.runs.get(row.root_id)))

@@ -1,0 +1,190 @@
+"""The engine's `Placement` on a worker, for one drive of one placed run and of the children that share its checkout."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import os
+import time
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
+
+from wf.cluster.checkout import TravellingCheckout
+from wf.cluster.luggage import Luggage
+from wf.cluster.visits import Visit
+from wf.cluster.waker import Waker
+from wf.engine.crew import uninterrupted
+from wf.engine.launch import frozen_plan, worktree_base
+from wf.engine.results import folders_of
+from wf.engine.run import Run
+from wf.errors import RefusedError, WfError
+from wf.host import blobs, snapshots
+from wf.host.folders import worktree_name
+from wf.host.worktrees import Workspace
+from wf.language.plan import Plan
+from wf.records.snapshots import SNAPSHOT
+from wf.runs.preflight import require_ready
+from wf.runs.remote import files
+from wf.runs.remote.terms import GitTerms, git_terms
+from wf.store.rows import RunRow
+from wf.store.store import Store
+
+T = TypeVar("T")
+OUTAGE_SECONDS = 60.0
+
+
+class WorkerPlacement:
+    def __init__(self, store: Store, home: str, shelf: blobs.Blobs, waker: Waker) -> None:
+        self._store, self._home, self._blobs, self._waker = store, home, shelf, waker
+        self._checkout: TravellingCheckout | None = None
+        self._luggage: dict[str, Luggage] = {}
+        self._sources_sent: set[str] = set()
+        self._child_terms: dict[bool, dict[str, Any]] = {}
+        """By whether the child has a branch of its own. They hold until the next checkpoint."""
+        self._turn = asyncio.Lock()
+
+    async def fetch_source(self, digest: str) -> None:
+        await _patiently(files.fetch_source, self._blobs, self._home, digest)
+
+    async def send_source(self, digest: str) -> None:
+        if digest not in self._sources_sent:
+            await _patiently(files.send_source, self._blobs, self._home, digest)
+            self._sources_sent.add(digest)
+
+    async def fetch_files(self, row: RunRow) -> None:
+        folders, listed = folders_of(self._home, row), files.snapshots_of(self._store, row.id).files
+        await _patiently(files.fetch_artifacts, self._blobs, folders, listed, folders.spills)
+
+    async def place(self, row: RunRow) -> None:
+        await self._waker.place(row.id)
+
+    async def arrive(self, run: Run, set_up: Callable[[], Awaitable[None]]) -> None:
+        visit = Visit(self._home, run.row)
+        luggage = self._luggage[run.id] = Luggage(self._blobs, run.folders, run.sessions_folder)
+        self._find_working_directory(run)
+        checkout = self._checkout if run.row.is_placed else None
+        is_new = not visit.last_epoch or (checkout is not None and not checkout.exists)
+        if is_new and run.row.parent_id is None:
+            require_ready(frozen_plan(run.launch, self._home), run.launch.inputs, run.surroundings.env)
+        if is_new or not visit.is_unbroken:
+            visit.note(in_order=False)
+            await _patiently(luggage.unpack, dict(run.history.snapshots.files))
+            if checkout:
+                how = (run.row.parent_id is None, run.launch.base_branch, run.plan.config.init_submodules)
+                await _patiently(checkout.restore, is_new, *how)
+            elif run.row.is_placed:
+                await self._fill_plain_folder(run)
+        self._record_place(run)
+        if is_new and checkout:
+            await set_up()
+        visit.note(in_order=True)
+
+    async def checkpoint(self, run: Run) -> None:
+        if run.parent is not None:
+            # The checkout is the parent's, and its snapshot must be in the log before this run's result is.
+            await self.checkpoint(run.parent)
+            run.parent.journal.flush_if_pending()
+        async with self._turn:
+            self._child_terms.clear()
+            # If this worker has been superseded, it finds out here, before it sends anything.
+            run.journal.flush()
+            checkout, data = self._checkout if run.row.is_placed else None, dict[str, Any]()
+            known = dict(run.history.snapshots.files)
+            if changed := await _patiently(self._luggage[run.id].pack, known, _finished_logs(run)):
+                data["files"] = changed
+            if checkout and (state := await _patiently(checkout.change)):
+                checkout.latest = await _patiently(checkout.publish, state)
+            if checkout and checkout.latest != _logged(run, checkout.terms):
+                data["checkout"] = checkout.latest._asdict()
+            if data:
+                run.journal.add(SNAPSHOT, None, data)
+
+    async def terms_for_child(self, run: Run, plan: Plan, source: str, own_worktree: bool) -> dict[str, Any]:
+        async with self._turn:
+            await self.send_source(source)
+            if plan.mutates_checkout and not own_worktree:
+                return {"placed": False, "host_id": run.row.host_id}
+            if own_worktree not in self._child_terms:
+                self._child_terms[own_worktree] = await self._terms_for_placed_child(run, own_worktree)
+            return self._child_terms[own_worktree]
+
+    async def _terms_for_placed_child(self, run: Run, own_worktree: bool) -> dict[str, Any]:
+        if self._checkout and own_worktree:
+            base = run.launch.worktree_base or worktree_base(run.plan, run.launch.base_branch)
+            return (await _patiently(self._checkout.terms_for_branch, base)).stored()
+        if self._checkout:
+            return self._checkout.terms_for_copy().stored()
+        if own_worktree:
+            raise RefusedError("not_a_repository", "a worktree needs a git repository, and the run began outside one")
+        host = run.driver.runs[run.row.host_id]
+        prefix = os.path.relpath(host.cwd, host.folders.root) + "/"
+        listed = host.history.snapshots.files
+        listing = {path.removeprefix(prefix): listed[path] for path in listed if path.startswith(prefix)}
+        if not listing:
+            return {"placed": True}
+        return {"placed": True, "listing": await _patiently(self._blobs.put_bytes, json.dumps(listing).encode())}
+
+    def _find_working_directory(self, run: Run) -> None:
+        if run.parent is not None:
+            run.cwd_on_worker = run.parent.cwd
+        elif terms := git_terms(run.launch.remote):
+            self._checkout = TravellingCheckout(self._home, run.id, run.row.epoch, terms, _logged(run, terms))
+            run.cwd_on_worker = self._checkout.cwd
+        else:
+            # With no repository to carry them, the working files travel among the artifacts.
+            run.cwd_on_worker = f"{run.folders.artifacts}/.wf/work"
+
+    async def _fill_plain_folder(self, run: Run) -> None:
+        os.makedirs(run.cwd, exist_ok=True)
+        listing = (run.launch.remote or {}).get("listing")
+        if listing and not run.history.snapshots.files:
+            listed = json.loads(await _patiently(self._blobs.get_bytes, listing))
+            await _patiently(files.fetch_all, self._blobs, run.cwd, listed)
+        elif run.row.parent_id is None and run.journal.document["checkout_baseline"] is None:
+            run.notice(None, "The run began outside a git repository, so its working directory starts empty.")
+
+    def _record_place(self, run: Run) -> None:
+        run.journal.update_document(working_path=run.cwd, output_root=run.folders.root)
+        if run.launch.worktree and self._checkout and run.row.is_placed:
+            terms = self._checkout.terms
+            workspace = Workspace(run.cwd, _branch_of(run), terms.start.head, terms.source_branch, run.launch.project)
+            if run.journal.document["workspace"] is None:
+                run.journal.add("workspace_created", None, workspace._asdict())
+            run.journal.update_document(workspace=workspace._asdict())
+
+
+def _branch_of(run: Run) -> str:
+    workspace = run.journal.document["workspace"]
+    return str(workspace["branch"]) if workspace else f"wf/{worktree_name(run.plan.name, run.id)}"
+
+
+def _logged(run: Run, terms: GitTerms) -> snapshots.Snapshot:
+    if logged := run.history.snapshots.checkout:
+        return snapshots.Snapshot(**logged)
+    return terms.start._replace(branch=_branch_of(run)) if run.launch.worktree else terms.start
+
+
+def _finished_logs(run: Run) -> list[str]:
+    """An empty log says nothing, but for a later command's stdout, which tells a reader that the command ran."""
+    logs = []
+    for attempt in run.attempts:
+        for number in range(1, attempt.commands_run + (not attempt.streams)):
+            stdout, stderr = run.folders.streams(attempt.id, number)
+            logs += [path for path in (stdout, stderr) if _has_content(path) or (number > 1 and path == stdout)]
+    return logs
+
+
+def _has_content(path: str) -> bool:
+    return os.path.exists(path) and os.path.getsize(path) > 0
+
+
+async def _patiently(work: Callable[..., T], *arguments: Any) -> T:
+    """Do blocking work, again and again through a short outage of the git remote or of the file store."""
+    give_up_at = time.monotonic() + OUTAGE_SECONDS
+    while True:
+        try:
+            return await uninterrupted(asyncio.to_thread(work, *arguments))
+        except WfError as error:
+            if error.code not in (blobs.UNAVAILABLE, snapshots.UNREACHABLE) or time.monotonic() > give_up_at:
+                raise
+        await asyncio.sleep(2)

@@ -1,0 +1,81 @@
+"""What a worker keeps of a run between drives, and when it lets go of it."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import time
+from contextlib import suppress
+
+from wf.host.files import write_atomically
+from wf.host.folders import run_folders
+from wf.host.git import read_line
+from wf.records.clock import epoch_seconds
+from wf.runs.remote.waking import awaits_resume
+from wf.store.rows import RunRow
+from wf.store.store import Store
+
+FINAL = ("completed", "cancelled")
+KEEP_FAILED_SECONDS = 7 * 24 * 3600
+
+
+def checkout_path(home: str, run_id: str) -> str:
+    return f"{home}/checkouts/{run_id}"
+
+
+class Visit:
+    """Says under which epoch this worker last had the run's files in order."""
+
+    def __init__(self, home: str, row: RunRow) -> None:
+        self._file, self._row = f"{home}/visits/{row.id}", row
+        epoch = read_line(self._file).partition(" ")[0]
+        self.last_epoch = int(epoch) if epoch.isdigit() else 0
+
+    @property
+    def is_unbroken(self) -> bool:
+        """Whether no other worker has had the run since."""
+        return self.last_epoch > 0 and self.last_epoch == self._row.epoch - 1
+
+    def note(self, in_order: bool) -> None:
+        epoch = self._row.epoch if in_order else 0
+        write_atomically(self._file, [f"{epoch} {self._row.root_id} {self._row.project}".encode()])
+
+
+def drop_checkout(home: str, row: RunRow) -> None:
+    if os.path.isdir(checkout_path(home, row.id)):
+        Visit(home, row).note(in_order=False)
+        shutil.rmtree(checkout_path(home, row.id), ignore_errors=True)
+
+
+def tidy(home: str, store: Store) -> None:
+    """Delete the files of runs whose whole family is over. A snapshot has all of them but what git ignores."""
+    roots: dict[str, bool] = {}
+    with suppress(FileNotFoundError):
+        for run_id in os.listdir(f"{home}/visits"):
+            words = read_line(f"{home}/visits/{run_id}").split()
+            if len(words) != 3 or run_id.startswith("."):
+                continue
+            _, root_id, project = words
+            if root_id not in roots:
+                roots[root_id] = _is_over(store, root_id)
+            if roots[root_id]:
+                _forget(home, project, run_id, root_id)
+
+
+def _is_over(store: Store, root_id: str) -> bool:
+    root = store.runs.find(root_id)
+    if root is None:
+        return True
+    if root.owner is not None or awaits_resume(store, root):
+        return False
+    ended_at = root.document["completed_at"]
+    return root.status in FINAL or bool(ended_at and time.time() - epoch_seconds(ended_at) > KEEP_FAILED_SECONDS)
+
+
+def _forget(home: str, project: str, run_id: str, root_id: str) -> None:
+    folders = run_folders(home, project, run_id, root_id)
+    os.unlink(f"{home}/visits/{run_id}")
+    for folder in (checkout_path(home, run_id), folders.artifacts, folders.node_logs, f"{folders.sessions}/{run_id}"):
+        shutil.rmtree(folder, ignore_errors=True)
+    with suppress(FileNotFoundError):
+        os.unlink(folders.transcript)

@@ -1,0 +1,1 @@
+"""Runs that a cluster's workers drive, as every other machine deals with them."""

@@ -1,0 +1,63 @@
+"""Hands a new run to the cluster. Every service is tried before the run is stored, so a fault leaves no half run."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+from typing import Any
+
+from wf.engine.launch import Launch, create_run
+from wf.errors import RefusedError, WfError
+from wf.host import snapshots, temporal
+from wf.host.blobs import Blobs
+from wf.host.branches import check_can_branch, resolve_base
+from wf.host.git import find_root
+from wf.language.compiler import Compiled
+from wf.language.plan import Plan
+from wf.runs.context import Context
+from wf.runs.remote.files import send_source
+from wf.runs.remote.terms import GitTerms, snapshot_ref
+from wf.runs.start import Request, freeze, plan_launch, wants_worktree
+from wf.store.ids import new_id
+from wf.store.rows import RunRow
+
+# Such a file holds keys, and a remote is read by others.
+NO_DOTENV = ":(exclude,glob)**/.env"
+
+
+def require_shared_database() -> None:
+    if not os.environ.get("WF_DATABASE_URL"):
+        raise RefusedError("missing_setting", "Set WF_DATABASE_URL to the PostgreSQL database that the cluster shares.")
+
+
+def submit_run(context: Context, compiled: Compiled, request: Request) -> RunRow:
+    """Store a pending run for the workers. Providers and runtimes are theirs to have, so they are not checked here."""
+    plan, run_id = compiled.require(), new_id()
+    launch = plan_launch(context, compiled, request)._replace(worktree=wants_worktree(context, plan, request))
+    try:
+        require_shared_database()
+        blobs, store = Blobs(), context.store
+        asyncio.run(temporal.connect())
+        freeze(context, compiled)
+        send_source(blobs, context.home, launch.source)
+        launch = launch._replace(remote=_send_checkout(run_id, plan, launch))
+    except WfError as error:
+        raise RefusedError(error.code, error.message) from error
+    return create_run(store, context.home, run_id, plan, launch, creator=None)
+
+
+def _send_checkout(run_id: str, plan: Plan, launch: Launch) -> dict[str, Any]:
+    root = find_root(launch.cwd)
+    if root is None and not launch.worktree:
+        return {"placed": True}
+    check_can_branch(launch.cwd)
+    assert root is not None
+    remote = snapshots.find_remote(root, plan.config.remote)
+    if launch.worktree:
+        base = resolve_base(root, launch.worktree_base, plan.config.remote)
+        state, subfolder, source_branch = snapshots.clean_state(root, base.commit), ".", base.branch
+    else:
+        state = snapshots.read_state(root, ".", NO_DOTENV)
+        subfolder, source_branch = os.path.relpath(launch.cwd, root), state.branch
+    start = snapshots.publish(root, remote, snapshot_ref(run_id, 0), state)
+    return GitTerms(snapshots.without_credentials(remote), start, subfolder, source_branch).stored()

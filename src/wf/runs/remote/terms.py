@@ -1,0 +1,34 @@
+"""Where a run that the cluster places gets its first working files. Stored as `Launch.remote`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from wf.host.snapshots import Remote, Snapshot
+
+
+class GitTerms(NamedTuple):
+    remote: Remote
+    start: Snapshot
+    subfolder: str = "."
+    """The working directory, within the checkout."""
+    source_branch: str | None = None
+    """What a run with a branch of its own is merged back into."""
+
+    def stored(self) -> dict[str, Any]:
+        terms = {**self._asdict(), "remote": self.remote._asdict(), "start": self.start._asdict()}
+        return {"placed": True, "git": terms}
+
+
+def git_terms(remote: Mapping[str, Any] | None) -> GitTerms | None:
+    """None for a run that was started outside a repository."""
+    terms = (remote or {}).get("git")
+    if terms is None:
+        return None
+    return GitTerms(Remote(**terms["remote"]), Snapshot(**terms["start"]), terms["subfolder"], terms["source_branch"])
+
+
+def snapshot_ref(run_id: str, name: int | str) -> str:
+    """A ref for each epoch, so that a superseded worker cannot move its successor's."""
+    return f"refs/wf/{run_id}/{name}"

@@ -1,0 +1,47 @@
+"""Tells the cluster that a run has something to do."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from wf.engine.ownership import is_owned
+from wf.errors import WfError
+from wf.host import temporal
+from wf.store.inbox import resume_subject
+from wf.store.rows import ENDED, RunRow
+from wf.store.store import Store
+
+
+def wake_workers(store: Store, row: RunRow) -> str | None:
+    """Wake the run, and the runs under it that have mail. Returns a warning if Temporal could not be told."""
+    import asyncio
+
+    addressees = {message.run_id for message in store.inbox.waiting(row.root_id)}
+    hosts = {row.host_id, *(store.runs.get(run_id).host_id for run_id in addressees)}
+    try:
+        asyncio.run(_wake_all(hosts))
+    except WfError as error:
+        return f"{error.message} The request is stored, and a worker will find it."
+    return None
+
+
+async def _wake_all(run_ids: Iterable[str]) -> None:
+    client = await temporal.connect()
+    for run_id in run_ids:
+        await temporal.wake(client, run_id)
+
+
+def awaits_resume(store: Store, row: RunRow) -> bool:
+    """Whether a request to resume lies ready for the next owner, or for the one that has just made its claim."""
+    waiting = store.inbox.waiting_for(row.id)
+    return resume_subject(row.epoch) in waiting or (resume_subject(row.epoch - 1) in waiting and is_owned(row))
+
+
+def is_in_hand(store: Store, row: RunRow) -> bool:
+    """Whether the cluster will move a remote run on with no further word from anybody."""
+    if awaits_resume(store, row):
+        return True
+    if row.status == "paused" and (store.inbox.waiting(row.root_id) or store.inbox.next_due(row.root_id)):
+        return True
+    # Read again, and last: taking a message and changing the status are one commit.
+    return store.runs.get(row.id).status not in (*ENDED, "paused")
