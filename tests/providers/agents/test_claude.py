@@ -40,6 +40,27 @@ def test_a_hook_can_deny_a_tool(agent):
     assert "Not today." in agent.sent() and not (agent.cwd / "made").exists()
 
 
+DEFER = {"hookSpecificOutput": {"hookEventName": "PreToolUse", "permissionDecision": "defer"}}
+
+
+@pytest.mark.parametrize(("response", "reason"), [({"continue": False}, "hook_stopped"), (DEFER, "tool_deferred")])
+def test_a_turn_that_a_hook_ends_is_no_answer(agent, response, reason):
+    options = {"hooks": {"PreToolUse": [{"response": response}]}}
+    with pytest.raises(OutputContractError, match=reason):
+        agent.call(agent.shell("true") | {"text": "Let me look."}, DONE, options=options)
+    assert agent.tokens == (1000, 100)
+
+
+def test_a_reply_that_fills_the_context_window_keeps_its_first_half(agent):
+    first = {"text": "first half, ", "stop_reason": "model_context_window_exceeded"}
+    assert agent.call(first, {"text": "second half"}).text == "first half, second half"
+
+
+def test_a_paused_turn_is_no_answer(agent):
+    with pytest.raises(OutputContractError, match="stopped short"):
+        agent.call({"text": "first half", "stop_reason": "pause_turn"})
+
+
 @pytest.mark.parametrize(("options", "loaded"), [({}, True), ({"settingSources": []}, False)])
 def test_setting_sources_decide_whether_the_projects_instructions_load(agent, options, loaded):
     write(agent.cwd / "CLAUDE.md", "Always mention the walrus.")

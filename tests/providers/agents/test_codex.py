@@ -1,6 +1,7 @@
 import pytest
 
 from tests.providers.agents.harness import DONE
+from tests.support import model_server
 
 pytestmark = pytest.mark.parametrize("backend", ["codex"])
 
@@ -37,3 +38,20 @@ def test_a_prompt_over_codexs_limit_is_refused_before_anything_is_spent(agent):
 def test_an_overload_inside_a_stream_is_classed(agent):
     assert agent.failure({"text": "par", "stream_error": 529}, DONE).failure_class == "overloaded"
     assert agent.meter.tokens_unknown and len(agent.bodies) == 1
+
+
+@pytest.mark.parametrize(
+    ("last_phase", "expected"), [("final_answer", "One.\n\nTwo."), (None, "One.\n\nTwo."), ("commentary", "One.")]
+)
+def test_an_answer_given_in_parts_is_whole_and_holds_no_commentary(agent, monkeypatch, last_phase, expected):
+    without_phases = model_server._response_events
+
+    def with_phases(step):
+        for event in without_phases(step):
+            if event.get("item", {}).get("type") == "message":
+                event["item"]["phase"] = step["phase"]
+            yield event
+
+    monkeypatch.setattr(model_server, "_response_events", with_phases)
+    first = agent.shell("true") | {"text": "One.", "phase": "partial_answer"}
+    assert agent.call(first, {"text": "Two.", "phase": last_phase}).text == expected

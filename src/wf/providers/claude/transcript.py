@@ -29,6 +29,9 @@ _ERROR_CLASSES: dict[str | None, FailureClass] = {
     "server_error": "transient",
 }
 _NEVER_SENT = ("authentication_failed", "billing_error", "invalid_request")
+_CUT_OFF = ("max_tokens", "model_context_window_exceeded")
+_UNFINISHED = (*_CUT_OFF, "refusal", "pause_turn")
+_ANSWERED = (None, "completed", "stop_hook_prevented")
 _AGENT_TASKS = ("local_agent", "local_workflow")
 # Without a `retry-after`, Claude Code's first wait is about half a second.
 _SHORTEST_RETRY_AFTER_MS = 1000
@@ -85,9 +88,9 @@ class Transcript:
         return AgentReply("".join(self._said) or self.result.result or "", self.result.session_id)
 
     def _follow(self, event: Mapping[str, Any]) -> None:
-        """When a message reaches the output limit, Claude Code has the model carry on in another."""
+        """When a message is cut off at a limit, Claude Code has the model carry on in another."""
         if event["type"] == "message_delta":
-            self._continuing = event["delta"].get("stop_reason") == "max_tokens"
+            self._continuing = event["delta"].get("stop_reason") in _CUT_OFF
         elif event["type"] == "message_start" and not self._continuing:
             self._said.clear()
 
@@ -149,8 +152,11 @@ class Transcript:
         if result.is_error:
             self.spend.request_ended(refused=result.api_error_status is not None or self._api_error in _NEVER_SENT)
         self.spend.settle(result, still_delegated=bool(self.subagents))
-        if result.is_error or result.stop_reason in ("refusal", "max_tokens"):
+        if result.is_error or result.stop_reason in _UNFINISHED:
             self._fail(self._result_failure(result))
+        elif result.terminal_reason not in _ANSWERED and self._structured is None:
+            # A turn that a hook stops or defers ends as a success, though its last words only announce a tool.
+            self._fail(OutputContractError(f"Claude Code stopped before it answered: {result.terminal_reason}"))
 
     def _result_failure(self, result: sdk.ResultMessage) -> Exception:
         evidence = "; ".join(result.errors or ()) or result.result or result.subtype
@@ -158,7 +164,7 @@ class Transcript:
             return ProviderError("budget_exceeded", evidence)
         if result.subtype in ("error_max_turns", "error_max_structured_output_retries"):
             return OutputContractError(evidence)
-        if result.stop_reason in ("refusal", "max_tokens") or self._api_error == "max_output_tokens":
+        if result.stop_reason in _UNFINISHED or self._api_error == "max_output_tokens":
             return OutputContractError(f"the model stopped short: {evidence}")
         return self._api_failure(result.api_error_status, self._api_error, evidence)
 

@@ -45,6 +45,7 @@ class Turn:
         self._request, self._meter, self._emit = request, meter, emit
         self.finished = False
         self._thread = self._text = ""
+        self._earlier_parts: list[str] = []
         self._has_final_answer = False
         self._reconnects_left = 0
         self._answering = False
@@ -91,7 +92,8 @@ class Turn:
     def reply(self) -> AgentReply:
         if self._thread in self._totals:
             save_baseline(self._request, self._thread, self._totals[self._thread])
-        return AgentReply(self._text, self._thread)
+        parts = [part for part in (*self._earlier_parts, self._text) if part]
+        return AgentReply("\n\n".join(parts if self._request.schema is None else parts[-1:]), self._thread)
 
     def _count(self, thread: str, usage: Mapping[str, Json]) -> None:
         self._totals[thread] = _tokens(usage["total"])
@@ -119,9 +121,7 @@ class Turn:
         kind = item["type"]
         if kind == "agentMessage" and own:
             self._emit(events.message_chunk(item["text"]))
-            final = item.get("phase") == "final_answer"
-            if final or not self._has_final_answer:
-                self._text, self._has_final_answer = item["text"], final
+            self._said(item["text"], item.get("phase"))
         elif kind == "reasoning" and own and item.get("summary"):
             self._emit(events.thought_chunk("\n".join(item["summary"])))
         elif kind in _TOOL_ITEMS:
@@ -129,6 +129,15 @@ class Turn:
             self._emit(events.tool_call_update(item["id"], status, _tool_output(item), item.get("exitCode")))
         elif kind == "contextCompaction":
             self._emit(events.compaction("completed"))
+
+    def _said(self, text: str, phase: str | None) -> None:
+        """Not every model gives a phase. Without one, the last message is the answer."""
+        if phase == "partial_answer":
+            self._earlier_parts.append(text)
+        elif phase == "final_answer":
+            self._text, self._has_final_answer = text, True
+        elif phase is None and not self._has_final_answer:
+            self._text = text
 
     def _retrying(self, error: Mapping[str, Json]) -> None:
         if self._reconnects_left and _status(error) is None:
