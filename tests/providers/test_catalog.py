@@ -1,6 +1,8 @@
 import asyncio
+import shlex
 import subprocess
 import sys
+from importlib.metadata import requires
 
 import pytest
 
@@ -11,10 +13,9 @@ from wf.providers.protocol import AgentRequest, Meter
 from wf.providers.structured import call_structured
 
 PLUGIN = """
-from wf.language.capabilities import Capabilities
+from wf.providers import AgentReply, Capabilities, Readiness
 capabilities = Capabilities(reports_cost=True)
 async def call(request, meter, emit):
-    from wf.providers.protocol import AgentReply
     meter.called, meter.cost_usd = True, 0.25
     return AgentReply('Here: {"said": "%s"}' % request.prompt.split()[0])
 """
@@ -75,6 +76,15 @@ def test_a_missing_key_is_named_with_its_fix(env):
     assert not state.ready and state.fix.startswith("export ANTHROPIC_API_KEY=")
 
 
+@pytest.mark.parametrize(("name", "extra"), [("claude", "claude"), ("codex", "codex"), ("pi", "acp")])
+def test_a_missing_extra_is_fixed_by_installing_its_package_for_this_python(monkeypatch, name, extra):
+    monkeypatch.setattr("wf.providers.declarations.find_spec", lambda module: None)
+    state = catalog.readiness(name, {}, {})
+    python, *_, package = shlex.split(state.fix)
+    assert not state.ready and python == sys.executable
+    assert any(line.startswith(f"{package}>") and line.endswith(f"'{extra}'") for line in requires("wf-runner"))
+
+
 def test_another_package_adds_a_provider(install):
     install("theirs", PLUGIN)
     assert catalog.capabilities("theirs", {}).reports_cost is True
@@ -85,9 +95,7 @@ def test_another_package_adds_a_provider(install):
 
 
 def test_an_added_provider_may_judge_its_own_readiness(install):
-    install(
-        "theirs", PLUGIN + "from wf.providers.readiness import Readiness as R\nreadiness = lambda s, e: R(False, 'x')"
-    )
+    install("theirs", PLUGIN + "readiness = lambda settings, env: Readiness(False, 'x')")
     assert catalog.readiness("theirs", {}, {}) == (False, "x", None)
 
 

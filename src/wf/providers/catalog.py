@@ -10,7 +10,7 @@ from wf.errors import RefusedError
 from wf.language.capabilities import Capabilities
 from wf.providers.declarations import ACP, ACP_PRESETS, CLAUDE, CODEX, external_readiness
 from wf.providers.protocol import Provider
-from wf.providers.readiness import Readiness
+from wf.providers.readiness import Readiness, install_command
 
 ENTRY_POINT_GROUP = "wf.providers"
 
@@ -96,9 +96,16 @@ def load(name: str, settings: Mapping[str, object]) -> Provider:
     return cast(Provider, plugin)
 
 
+def added_names() -> list[str]:
+    """The providers that installed packages add."""
+    from importlib.metadata import entry_points
+
+    return sorted(entry_points(group=ENTRY_POINT_GROUP).names)
+
+
 def _anthropic_readiness(env: Mapping[str, str]) -> Readiness:
     if find_spec("anthropic") is None:
-        return Readiness(False, "the anthropic package is not installed", "pip install anthropic")
+        return Readiness(False, "the anthropic package is not installed", install_command("anthropic"))
     for variable in ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"):
         if env.get(variable, "").strip():
             return Readiness(True, f"{variable} is set")

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from wf.language.capabilities import Capabilities
 from wf.language.plan import Json
-from wf.providers.readiness import Readiness
+from wf.providers.readiness import Readiness, install_command
 
 CLAUDE = Capabilities(
     reports_tokens=True,
@@ -94,7 +94,12 @@ ACP_PRESETS: Mapping[str, Preset] = {
     ),
 }
 
-_SDKS = {"claude": "claude_agent_sdk", "codex": "openai_codex", "acp": "acp"}
+_SDKS = {
+    "claude": ("claude_agent_sdk", "claude-agent-sdk"),
+    "codex": ("openai_codex", "openai-codex"),
+    "acp": ("acp", "agent-client-protocol"),
+}
+"""By extra: the module, and the package that holds it."""
 
 
 def acp_command(name: str, settings: Mapping[str, Json]) -> tuple[str, ...]:
@@ -109,8 +114,9 @@ def acp_command(name: str, settings: Mapping[str, Json]) -> tuple[str, ...]:
 def external_readiness(name: str, settings: Mapping[str, Json], env: Mapping[str, str]) -> Readiness:
     """Whether the back end is installed. Its login is its own affair: a missing one fails the first call as `auth`."""
     extra = name if name in ("claude", "codex") else "acp"
-    if find_spec(_SDKS[extra]) is None:
-        return Readiness(False, f"the `{extra}` extra is not installed", f'pip install ".[{extra}]"')
+    module, package = _SDKS[extra]
+    if find_spec(module) is None:
+        return Readiness(False, f"the `{extra}` extra is not installed", install_command(package))
     if extra != "acp":
         return Readiness(True, f"the `{extra}` extra is installed; it uses your own login", None)
     return _agent_readiness(name, settings, env.get("PATH"))

@@ -33,7 +33,7 @@ def check_everything(context: Context) -> Iterator[Check]:
         yield Check("config", "config.yaml", False, error.message, required=True)
     env = {**surroundings_of(context.places).env, **config.env}
     default = config.default_provider or DEFAULT_PROVIDERS["wf"]
-    for name in dict.fromkeys((default, *catalog.BUILT_IN, *config.assistants)):
+    for name in dict.fromkeys((default, *catalog.BUILT_IN, *catalog.added_names(), *config.assistants)):
         ready, detail, fix = catalog.readiness(name, config.assistants.get(name, {}), env)
         yield Check("provider", name, ready, f"{detail} (the default)" if name == default else detail, fix)
     for name, hint in INSTALL_HINTS.items():

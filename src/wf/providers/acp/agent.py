@@ -25,7 +25,7 @@ class Agent:
         self.choices = {"model": request.model, "thought_level": request.effort}
         """What to select over the protocol, by category of option."""
         self.preamble: tuple[str | None, ...] = (request.system_prompt, request.system_context)
-        """The protocol has no system prompt, so these lead the message."""
+        """Few agents take a system prompt over the protocol, so these lead the message."""
 
     def prepare(self) -> None:
         """Adjusts the command, the environment and the choices."""

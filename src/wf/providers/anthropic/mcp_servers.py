@@ -14,6 +14,7 @@ from wf.language.plan import Json
 from wf.providers import events
 from wf.providers.anthropic.toolbox import Result, Tool
 from wf.providers.protocol import AgentRequest, Emit, ProviderError
+from wf.providers.readiness import install_command
 
 if TYPE_CHECKING:
     from mcp import Client
@@ -30,9 +31,7 @@ async def connect(request: AgentRequest, stack: AsyncExitStack, emit: Emit) -> l
     try:
         await asyncio.to_thread(import_module, "mcp")
     except ImportError as error:
-        raise ProviderError(
-            "misconfigured", 'MCP servers need the mcp extra: run pip install ".[mcp]" in a clone of wf'
-        ) from error
+        raise ProviderError("misconfigured", f"MCP servers need the mcp extra: {install_command('mcp')}") from error
     servers = [_Server(name, config, request) for name, config in request.mcp_servers.items()]
     stack.push_async_callback(_stop, servers)
     tools = []
