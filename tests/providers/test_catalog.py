@@ -58,6 +58,12 @@ def test_a_name_with_a_command_is_an_acp_agent():
     assert catalog.capabilities("mine", {"model": "m"}) is None
 
 
+@pytest.mark.parametrize("command", [5, True, " ", {"bash": "x"}, "agent 'unclosed"])
+def test_a_command_that_is_not_words_is_named(command):
+    state = catalog.readiness("mine", {"command": command}, {})
+    assert not state.ready and state.detail.startswith("assistants.mine.command cannot be split")
+
+
 def test_an_unknown_name_is_refused_with_the_known_ones():
     assert not catalog.readiness("nope", {}, {}).ready
     with pytest.raises(WfError, match=r"anthropic, claude.*assistants\.nope\.command"):

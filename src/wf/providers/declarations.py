@@ -107,7 +107,10 @@ def acp_command(name: str, settings: Mapping[str, Json]) -> tuple[str, ...]:
     written = settings.get("command")
     if not written:
         return ACP_PRESETS[name].command if name in ACP_PRESETS else ()
-    program, *arguments = shlex.split(written) if isinstance(written, str) else map(str, written)
+    words = shlex.split(written) if isinstance(written, str) else written
+    if not (words and isinstance(words, list | tuple)):
+        raise ValueError("it must be a command line, or a list")
+    program, *arguments = map(str, words)
     return (os.path.expanduser(program), *arguments)
 
 

@@ -47,4 +47,5 @@ def _check_store(context: Context) -> Check:
         count = context.store.runs.count(None)
     except WfError as error:
         return Check("store", "database", False, error.message, required=True)
-    return Check("store", "database", True, f"{context.store.database.name}, {count:,} runs", required=True)
+    detail = f"{context.store.database.name}, {count:,} run{'' if count == 1 else 's'}"
+    return Check("store", "database", True, detail, required=True)

@@ -25,6 +25,15 @@ def test_only_a_sandbox_stops_a_write_outside_the_checkout(agent, options, confi
     assert outside.exists() != confined
 
 
+def test_one_folder_in_place_of_a_list_does_not_open_the_sandbox(agent):
+    folder = str(agent.cwd / "out")
+    in_node = agent.failure(DONE, options={"sandbox": {"enabled": True, "filesystem": {"allowWrite": folder}}})
+    agent.settings = {"additionalDirectories": folder}
+    in_config = agent.failure(DONE, options={"sandbox": {"enabled": True}})
+    assert "`allowWrite` must be a list" in in_node.evidence and "`additionalDirectories` must" in in_config.evidence
+    assert not agent.meter.called
+
+
 def test_cached_input_is_part_of_the_input(agent):
     agent.call(DONE | {"usage": {"cache_read_input_tokens": 400}})
     assert (agent.meter.tokens["input"], agent.meter.tokens["cacheRead"]) == (1000, 400)

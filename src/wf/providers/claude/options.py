@@ -18,6 +18,7 @@ from claude_agent_sdk import (
 from wf.language.plan import Json
 from wf.providers.agent_process import MAX_MESSAGE_BYTES
 from wf.providers.protocol import AgentRequest
+from wf.providers.settings import text_list
 
 _NEED_A_PERSON = ("AskUserQuestion", "EnterPlanMode", "ExitPlanMode")
 _DEFAULT_THINKING_TOKENS = 10_000
@@ -40,7 +41,7 @@ def build_options(request: AgentRequest, scratch: Path) -> ClaudeAgentOptions:
         max_budget_usd=given.get("maxBudgetUsd"),
         resume=request.session,
         fork_session=request.session is not None,
-        setting_sources=list(given.get("settingSources", request.settings.get("settingSources", ("project", "user")))),
+        setting_sources=text_list({**request.settings, **given}, "settingSources", ("project", "user")),
         skills=list(given.get("skills", ())),
         agents={name: AgentDefinition(**agent) for name, agent in given.get("agents", {}).items()},
         hooks={event: [_hook(entry) for entry in entries] for event, entries in given.get("hooks", {}).items()},

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from wf.language.plan import Json
 from wf.providers import events
 from wf.providers.protocol import AgentRequest, Emit, ProviderError
+from wf.providers.settings import text_list
 
 _SCHEMA_MAPS = ("properties", "$defs", "definitions")
 _SCHEMA_LISTS = ("anyOf", "oneOf", "allOf", "prefixItems")
@@ -69,15 +70,15 @@ def _sandbox(request: AgentRequest, emit: Emit) -> tuple[str, dict[str, Json]]:
         mode = "workspace-write"
     mode = given.pop("mode", mode)
     folders = [
-        *filesystem.pop("allowWrite", ()),
-        *request.settings.get("additionalDirectories", ()),
+        *text_list(filesystem, "allowWrite"),
+        *text_list(request.settings, "additionalDirectories"),
         *(request.env[name] for name in ("ARTIFACTS_DIR", "STATE_DIR") if request.env.get(name)),
     ]
     workspace = {
         "writable_roots": [os.path.join(request.cwd, os.path.expanduser(folder)) for folder in folders],
         "network_access": given.pop("networkAccess", False),
     }
-    if ignored := [*given, *(f"filesystem.{key}" for key in filesystem)]:
+    if ignored := [*given, *(f"filesystem.{key}" for key in filesystem if key != "allowWrite")]:
         emit(events.warning("option_ignored", f"Codex's sandbox has no {', '.join(ignored)}"))
     return mode, workspace
 
