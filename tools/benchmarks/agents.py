@@ -19,7 +19,7 @@ from benchmarks.support.scratch import PATH, PROGRAMS, Scratch, scratch_project
 from tests.providers.agents.backends import BACKENDS
 from tests.support.model_server import ModelServer
 
-NODES = {"anthropic": 50, "claude": 5, "codex": 5, "pi": 4}
+NODES = {"anthropic": 50, "claude": 10, "codex": 10, "pi": 6}
 LIMIT_MS = 50
 CHUNKS = 10_000
 CHUNK = "sixteen letters\n"
@@ -41,7 +41,7 @@ def overhead(name: str, count: int, model: ModelServer) -> Row:
             "wf": ("wf", "run", "flow.yaml"),
         }
         contenders = {who: partial(gaps, scratch, model, count, command) for who, command in commands.items()}
-        taken = timing.interleave(contenders, timing.rounds)
+        taken = timing.interleave(contenders, timing.slow_rounds())
     bare, whole = (median(gap for run in taken[who] for gap in run) for who in commands)
     added_ms = (whole - bare) * 1000
     return judged(case, target, f"{added_ms:+.0f} ms on {seconds(bare)}", added_ms < LIMIT_MS)

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -53,4 +54,5 @@ elif max(map(len, chains)) == 1:
     asyncio.run(all_at_once([command for (command,) in chains]))
 else:
     side_by_side(chains)
-DBOS.destroy()
+# Everything is committed. An orderly shutdown would add up to a second of waiting for idle threads.
+os._exit(0)
