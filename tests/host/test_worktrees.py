@@ -10,7 +10,7 @@ import pytest
 from tests.support.repository import Repository
 from wf.errors import RefusedError, WfError
 from wf.host import worktrees
-from wf.host.merging import commit_work, plan_merge
+from wf.host.merging import commit_work
 from wf.host.worktrees import create_worktree, default_base_branch, has_landed, is_untouched, remove_worktree
 
 CREATE = """
@@ -152,7 +152,7 @@ class TestCauses:
             cut(path=folder)
         assert (folder / "mine.txt").exists()
 
-    @pytest.mark.parametrize("action", [diff_of, plan_merge, lambda workspace: commit_work(workspace, "work")])
+    @pytest.mark.parametrize("action", [diff_of, lambda workspace: commit_work(workspace, "work")])
     def test_a_deleted_worktree(self, cut, action):
         workspace = cut()
         Repository(workspace.path).commit({"c.txt": "c"})

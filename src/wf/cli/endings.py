@@ -61,7 +61,7 @@ def next_steps(row: RunRow, pending: Sequence[Document]) -> Iterator[str]:
     if error := row.document["metadata"].get("error"):
         yield error
     for pause in pending[:MOST_PAUSES_LISTED]:
-        yield from _how_to_continue(run, pause, pending)
+        yield from _how_to_continue(run, pause, pending, row.is_remote)
     if len(pending) > MOST_PAUSES_LISTED:
         yield f"... and {len(pending) - MOST_PAUSES_LISTED} more: wf status {run} --json"
     if state == "failed":
@@ -72,14 +72,13 @@ def next_steps(row: RunRow, pending: Sequence[Document]) -> Iterator[str]:
         yield f"The work is on the branch {workspace['branch']}. Next: wf diff {row.id[:8]}, then wf merge {row.id[:8]}"
 
 
-def _how_to_continue(run: str, pause: Document, pending: Sequence[Document]) -> Iterator[str]:
+def _how_to_continue(run: str, pause: Document, pending: Sequence[Document], is_remote: bool) -> Iterator[str]:
     if "form" not in pause:
         yield f"{pause['path']} waits {waiting_for(pause)}"
-        yield (
-            f"  wf signal {run} {shlex.quote(pause['event'])} [--data JSON]"
-            if "event" in pause
-            else "  wf wake   (once it is due)"
-        )
+        if "event" in pause:
+            yield f"  wf signal {run} {shlex.quote(pause['event'])} [--data JSON]"
+        elif not is_remote:
+            yield "  wf wake   (once it is due)"
         return
     questions = [each["path"] for each in pending if "form" in each]
     which = "" if len(questions) == 1 else f" --node {shlex.quote(pause['path'])}"

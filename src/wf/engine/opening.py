@@ -44,7 +44,7 @@ async def open_and_work(run: Run) -> Scope | None:
     elif run.was_interrupted:
         run.journal.add("workflow_resumed", None, {"workflowName": run.plan.name, "takeover": True})
     if placement and run.history.takeovers > MOST_TAKEOVERS:
-        raise WfError("too_many_takeovers", f"{run.history.takeovers} workers in a row died while they had this run.")
+        raise WfError("too_many_takeovers", f"{run.history.takeovers} workers died while they had this run.")
     run.surroundings.masker.learn(run.plan.config.env)
     if not run.history.started:
         _begin(run)

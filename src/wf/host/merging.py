@@ -54,7 +54,6 @@ def commit_work(workspace: Workspace, message: str) -> str:
 
 def plan_merge(workspace: Workspace) -> MergeIntent:
     """Work out the merge of the branch as committed, without touching the target."""
-    require_present(workspace)
     _, branch, base_sha, source, repository = workspace
     if source is None:
         raise WfError("no_source_branch", f"{branch} was not cut from a branch; merge it with git where you want it")

@@ -11,6 +11,7 @@ import os
 import re
 import shutil
 import tempfile
+from contextlib import suppress
 from typing import NamedTuple
 
 from wf.errors import RefusedError, WfError
@@ -122,6 +123,8 @@ def clone(mirror: str, remote: Remote, path: str) -> None:
 
 def restore(root: str, state: State) -> None:
     """Make the checkout as `state` has it. Ignored files stay."""
+    with suppress(FileNotFoundError):
+        os.unlink(f"{root}/.git/index.lock")  # Only a git that was killed with its run can have left it.
     if state.branch is None:
         git(root, "update-ref", "--no-deref", "HEAD", state.head)
     else:

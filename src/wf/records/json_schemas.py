@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 
-from wf.records import documents, models
+from wf.records import documents, models, workspace_documents
 
 RECORD_MODELS: dict[str, Any] = {
     "execution-record": models.ExecutionRecord,
@@ -21,6 +21,8 @@ _OTHER_MODELS: dict[str, Any] = {
     "runs": documents.RunsDocument,
     "status": documents.StatusDocument,
     "validate": documents.ValidateDocument,
+    "merge": workspace_documents.MergeDocument,
+    "clean": workspace_documents.CleanDocument,
     "error": documents.ErrorDocument,
 }
 

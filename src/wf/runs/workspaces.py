@@ -10,6 +10,7 @@ from wf.errors import WfError
 from wf.host.merging import MergeIntent, apply_merge, commit_work, plan_merge, recover_merge
 from wf.host.worktrees import Workspace, has_landed, write_diff
 from wf.runs.context import Context
+from wf.runs.remote.work import bring_branch, remote_diff
 from wf.store.rows import ENDED, RunRow
 
 STARTED, COMPLETED, UNDONE = "merge_started", "merge_completed", "merge_undone"
@@ -25,8 +26,6 @@ class Merged(NamedTuple):
 
 def workspace_of(context: Context, row: RunRow) -> Workspace:
     """The run's worktree on this machine. Raises WfError, saying where the work is, if it has none."""
-    if row.is_remote:
-        raise WfError("remote_run", f"Run {row.id[:8]} ran on a cluster, so it has no worktree on this machine.")
     if row.document["workspace"] is None:
         raise WfError("no_worktree", f"Run {row.id[:8]} has no worktree: {_where_it_worked(context, row)}")
     return Workspace(**row.document["workspace"])
@@ -34,6 +33,8 @@ def workspace_of(context: Context, row: RunRow) -> Workspace:
 
 def diff_of(context: Context, row: RunRow) -> bytes:
     """A patch of all that the run has changed, committed or not. It changes nothing, so a live run can be read."""
+    if row.is_remote:
+        return remote_diff(context, row)
     patch = io.BytesIO()
     write_diff(workspace_of(context, row), patch)
     return patch.getvalue()
@@ -41,14 +42,16 @@ def diff_of(context: Context, row: RunRow) -> bytes:
 
 def merge_run(context: Context, row: RunRow) -> Merged:
     """Safe to repeat. On a conflict or a dirty target, raises WfError with the target unchanged."""
-    workspace = workspace_of(context, row)
     if _is_live(context, row):
         advice = f"`wf wait {row.id[:8]}` waits for it"
         raise WfError("run_is_live", f"Run {row.id[:8]} is still at work in its worktree. {advice}.")
+    message = _commit_message(row)
+    workspace = bring_branch(context, row, message) if row.is_remote else workspace_of(context, row)
     recovered = _settle_last_merge(context, row)
     if has_landed(workspace):
         return Merged(workspace, recovered)
-    commit_work(workspace, _commit_message(row))
+    if not row.is_remote:
+        commit_work(workspace, message)
     if has_landed(workspace):
         return Merged(workspace, recovered)
     intent = plan_merge(workspace)
@@ -60,6 +63,8 @@ def merge_run(context: Context, row: RunRow) -> Merged:
 
 def _is_live(context: Context, row: RunRow) -> bool:
     """An unfinished child goes on whenever its parent does. One that has ended can be merged from its parent."""
+    if row.is_remote:
+        return row.status in ("pending", "running")
     return has_live_owner(row) or (row.status not in ENDED and has_live_owner(context.store.runs.get(row.root_id)))
 
 

@@ -1,0 +1,68 @@
+"""What a remote run did to its checkout, read from its last snapshot."""
+
+from __future__ import annotations
+
+import os
+from typing import NamedTuple
+
+from wf.engine.launch import Launch
+from wf.errors import WfError
+from wf.host import snapshots
+from wf.host.branches import HEADS, missing_identity
+from wf.host.folders import worktree_name
+from wf.host.git import commit_of, failure, find_root, git, is_ancestor, try_git
+from wf.host.worktrees import Workspace
+from wf.runs.context import Context
+from wf.runs.remote.files import snapshots_of
+from wf.runs.remote.terms import GitTerms, git_terms
+from wf.store.rows import RunRow
+
+
+class _Work(NamedTuple):
+    terms: GitTerms
+    latest: snapshots.Snapshot
+
+
+def remote_diff(context: Context, row: RunRow) -> bytes:
+    terms, latest = _work_of(context, row)
+    repository = find_root(context.places.cwd)
+    if repository and commit_of(repository, terms.start.head):
+        snapshots.fetch(repository, terms.remote, latest)
+    else:
+        repository = snapshots.fill_mirror(f"{context.home}/mirrors", terms.remote, latest, refresh=False)
+    done = try_git(repository, "diff-tree", "--patch", "--binary", "--find-renames", terms.start.tree, latest.tree)
+    if done.returncode != 0:
+        raise failure(repository, done)
+    return done.stdout
+
+
+def bring_branch(context: Context, row: RunRow, message: str) -> Workspace:
+    """Put the work on a branch of the repository that this command runs in. The result has no folder."""
+    terms, latest = _work_of(context, row)
+    root = find_root(context.places.cwd)
+    if root is None:
+        raise WfError("not_a_repository", f"Run {row.id[:8]} is merged from a clone of {terms.remote.url}.")
+    snapshots.fetch(root, terms.remote, latest)
+    tip = latest.head
+    if latest.tree != git(root, "rev-parse", f"{tip}^{{tree}}"):
+        # With the snapshot's own date, a second merge makes the same commit.
+        date = git(root, "log", "-1", "--no-show-signature", "--format=%cI", latest.commit)
+        env = {**missing_identity(root), "GIT_AUTHOR_DATE": date, "GIT_COMMITTER_DATE": date}
+        tip = git(root, "commit-tree", "-p", tip, latest.tree, stdin=message.encode(errors="replace"), env=env)
+    branch = f"wf/{worktree_name(row.document['workflow_name'], row.id)}"
+    existing = commit_of(root, HEADS + branch)
+    if existing and not is_ancestor(root, existing, tip):
+        branch = f"{branch}-{tip[:12]}"  # The branch has commits that this snapshot lacks, and keeps them.
+    git(root, "branch", "--force", "--no-track", branch, tip)
+    nowhere = os.path.join(context.folders(row).worktrees, row.id)
+    return Workspace(nowhere, branch, terms.start.head, terms.source_branch, root)
+
+
+def _work_of(context: Context, row: RunRow) -> _Work:
+    if not row.is_placed:
+        raise WfError("no_worktree", f"Run {row.id[:8]} works in the checkout of run {row.host_id[:8]}.")
+    terms = git_terms(Launch.load(context.store, row.id).remote)
+    if terms is None:
+        raise WfError("no_worktree", f"Run {row.id[:8]} began outside a git repository, so it has no checkout.")
+    logged = snapshots_of(context.store, row.id).checkout
+    return _Work(terms, snapshots.Snapshot(**logged) if logged else terms.start)
