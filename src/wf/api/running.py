@@ -1,0 +1,70 @@
+"""`wf.run`."""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections.abc import Mapping
+from concurrent.futures import Future
+from contextlib import closing
+from signal import Signals
+from typing import Any
+
+from wf.api.building import Workflow, plain_data
+from wf.api.reading import Run, places_at
+from wf.api.worker_thread import on_worker_thread
+from wf.engine.observer import Observer
+from wf.errors import RefusedError
+from wf.language.compiler import Compiled, compile_text
+from wf.providers.catalog import capabilities
+from wf.runs.context import Context
+from wf.runs.drive import DEFAULT_STAY_SECONDS, drive
+from wf.runs.start import Request, compile_request, start_run
+
+logger = logging.getLogger("wf")
+
+
+class _Warnings(Observer):
+    def warn(self, message: str) -> None:
+        logger.warning("%s", message)
+
+
+def run(
+    workflow: Workflow | str | os.PathLike[str],
+    message: str = "",
+    *,
+    inputs: Mapping[str, Any] | None = None,
+    provider: str | None = None,
+    model: str | None = None,
+    worktree: bool | None = None,
+    base: str | None = None,
+    max_parallel: int | None = None,
+    stay: float = DEFAULT_STAY_SECONDS,
+    cwd: str | os.PathLike[str] | None = None,
+) -> Run:
+    """Start a run of a `Workflow`, a file or a workflow's name, and return once it has ended or paused.
+
+    The options are those of `wf run`, with `stay` in seconds. A run that fails is returned like any other, so check its
+    `status`. One that cannot start raises WfError, and leaves no record.
+    """
+    if max_parallel is not None and max_parallel < 1:
+        raise RefusedError("bad_usage", f"max_parallel must be 1 or more, not {max_parallel}.")
+    places = places_at(cwd)
+    request = Request(message, plain_data(inputs or {}, "`inputs`"), provider, model, worktree, base, max_parallel)
+
+    def start_and_drive(signals: Future[Signals]) -> Run:
+        with closing(Context(places)) as context:
+            compiled = _compile(context, workflow, request)
+            row = start_run(context, compiled, request)
+            for warning in compiled.require().warnings:
+                logger.warning("%s", warning)
+            drive(context, row, _Warnings(), stay, (compiled, request.overrides), signals=signals)
+            return Run(row.id, places)
+
+    return on_worker_thread(start_and_drive)
+
+
+def _compile(context: Context, workflow: Workflow | str | os.PathLike[str], request: Request) -> Compiled:
+    if isinstance(workflow, Workflow):
+        return compile_text(workflow.to_yaml(), workflow.name, context.places, capabilities, request.overrides)
+    return compile_request(context, os.fspath(workflow), request)
