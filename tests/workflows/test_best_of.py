@@ -1,0 +1,160 @@
+"""best-of from end to end, with scripted candidates and judges."""
+
+import json
+import re
+
+import pytest
+
+from tests.workflows.agents import answer_with, does, prompt_of, prompts
+
+# Each signs its work in the ways that real agents do.
+WORK = {
+    "zebra-one": "echo '42 # plain' > answer.txt; echo 'Generated with Claude Code by zebra-one' > NOTES",
+    "yak-two": (
+        "echo '42 # tidy' > answer.txt;"
+        "echo \"askClaude() { cd $PWD; git switch $(git branch --show-current); }\" > x.sh;"
+        "git add -A; git commit -qm 'Fix' -m 'Co-Authored-By: Yak-Two <noreply@anthropic.com>'"
+    ),
+    "walrus-three": 'echo "43 # wrong, says walrus-three of OpenAI in $PWD, run $WF_RUN_ID" > answer.txt',
+    "idle": "true",
+}
+JUDGES = "anthropic:first,anthropic:second,anthropic:third"
+
+
+def labels_in(prompt):
+    """By what marks each patch, in the order shown."""
+    return {mark: label for label, mark in re.findall(r'(?s)<patch label="(\w)">.*?# (plain|tidy|wrong)', prompt)}
+
+
+def ballot(body, *marks):
+    labels = labels_in(prompt_of(body))
+    ranking = ", ".join(labels[mark] for mark in marks if mark in labels)
+    return {"text": f"The {marks[0]} one reads best, as Claude would say.\nRANKING: {ranking}"}
+
+
+def contest(repo, judge, candidates=("zebra-one", "yak-two"), code=3):
+    def reply(body):
+        return does(body, WORK[body["model"]], f"I am {body['model']}.") if body["model"] in WORK else judge(body)
+
+    answer_with(repo.model, reply)
+    named = ",".join(f"anthropic:{name}" for name in candidates)
+    inputs = (
+        f"--input=candidates={named}",
+        "--input=verify=test -f answer.txt\nsh check.sh",
+        f"--input=judges={JUDGES}",
+    )
+    return repo.get(repo.json("run", "best-of", *inputs, "Make the answer right", code=code)["id"])
+
+
+def judged(model):
+    return [request for request in model.requests if request["body"]["model"] not in WORK]
+
+
+def test_the_judges_are_blind_and_the_winning_patch_lands(repo, model):
+    def judge(body):
+        prompt = prompt_of(body)
+        if body["model"] == "third" and "could not be counted" not in prompt and "<ballot" not in prompt:
+            return {"text": "I like them all."}
+        if body["model"] == "first" and "<ballot" not in prompt:
+            return ballot(body, "plain", "tidy", "wrong")
+        return ballot(body, "wrong", "tidy", "plain")
+
+    base = repo.git("rev-parse", "HEAD")
+    run = contest(repo, judge, candidates=WORK)
+    assert (repo.git("rev-parse", "HEAD"), repo.git("status", "--porcelain")) == (base, "")
+
+    # Three ballots, one asked for again, and a second round because the first choices differed.
+    assert len(judged(model)) == 7
+    assert len(prompts(model, "could not be counted")) == 1 and len(prompts(model, '<ballot by="you"')) == 3
+    assert len({tuple(labels_in(prompt)) for prompt in prompts(model, "<patch")}) == 3
+    assert all("expected 42, got 43" in prompt for prompt in prompts(model, "<patch"))
+    children = [repo.get(child) for child in run.document["children"]]
+    telltales = [
+        "zebra",
+        "yak",
+        "walrus",
+        "idle",
+        "claude",
+        "anthropic",
+        "openai",
+        "co-authored",
+        "i am ",
+        "worktrees/",
+    ]
+    telltales += [each for child in children for each in (child.id[:8], child.document["workspace"]["branch"])]
+    for shown in (*(request["body"] for request in judged(model)), run.pending[0]["message"]):
+        assert [each for each in telltales if each in json.dumps(shown).lower()] == []
+    assert not any(request["body"].get("tools") for request in judged(model))
+
+    report = repo.wf("approve", run.id).stdout
+    assert (repo.read("answer.txt"), repo.git("status", "--porcelain")) == ("42 # tidy\n", "")
+    assert repo.git("log", "--format=%B", f"{base}..") == "Make the answer right"
+    assert "by anthropic:yak-two, won as the first choice of 3 of 3 judges" in report
+    assert re.search(r"anthropic:walrus-three +failed", report) and "anthropic:idle changed nothing" in report
+    cleaned = repo.json("clean")
+    assert (len(cleaned["removed"]), len(cleaned["kept"])) == (2, 2)
+
+
+def test_without_a_majority_it_fails_and_a_resume_asks_only_the_missing_judges(repo, model):
+    down = {"second", "third"}
+    run = contest(
+        repo, lambda body: {"status": 401} if body["model"] in down else ballot(body, "plain", "tidy"), code=1
+    )
+    assert "Only 1 of 3 judges answered" in run.error("voting")
+    down.remove("second")
+    model.requests.clear()
+    repo.wf("resume", run.id, code=3)
+    assert sorted(request["body"]["model"] for request in model.requests) == ["second", "third"]
+
+    repo.write("answer.txt", "mine\n")
+    assert "main is unchanged" in repo.wf("approve", run.id, code=1).stderr
+    assert repo.read("answer.txt") == "mine\n"
+    repo.git("restore", "answer.txt")
+    repo.wf("resume", run.id)
+    assert repo.read("answer.txt") == "42 # plain\n"
+
+
+def test_as_an_include_a_rejection_merges_nothing_and_is_no_success(repo, model):
+    answer_with(
+        model,
+        lambda body: does(body, WORK[body["model"]], "Done.") if body.get("tools") else ballot(body, "tidy", "plain"),
+    )
+    workflow = """
+        nodes:
+          - id: pick
+            include: best-of
+            with: {candidates: "anthropic:zebra-one,anthropic:yak-two", verify: sh check.sh, task: Mend it}
+    """
+    run = repo.run(workflow, code=3)
+    assert "by anthropic:yak-two" in repo.wf("reject", run.id, code=1).stderr
+    assert (repo.get().status, repo.read("answer.txt")) == ("cancelled", "41\n")
+
+
+def test_as_a_child_run_in_a_worktree_the_winner_lands_on_that_branch(repo, model):
+    answer_with(
+        model,
+        lambda body: does(body, WORK[body["model"]], "Done.") if body.get("tools") else ballot(body, "plain", "tidy"),
+    )
+    workflow = """
+        nodes:
+          - id: pick
+            workflow: best-of
+            with: {candidates: "anthropic:zebra-one,anthropic:yak-two", verify: sh check.sh, task: Mend it}
+    """
+    run = repo.run(workflow, "--worktree", code=3)
+    repo.wf("approve", run.id)
+    assert repo.read("answer.txt") == "41\n"
+    repo.wf("merge", run.id)
+    assert repo.read("answer.txt") == "42 # plain\n"
+
+
+def test_no_judge_is_paid_if_no_patch_passes(repo, model):
+    run = contest(repo, None, candidates=("walrus-three", "idle"), code=1)
+    assert "failed `sh check.sh`" in run.error("patches") and not judged(model)
+
+
+@pytest.mark.parametrize(("git", "said"), [((), "needs a git repository"), (("init", "-q"), "no commit yet")])
+def test_a_folder_that_cannot_hold_a_contest(project, model, git, said):
+    if git:
+        project.git(*git)
+    assert said in contest(project, None, code=1).error("contest") and not model.requests

@@ -1,0 +1,41 @@
+# /// script
+# requires-python = ">=3.9"
+# ///
+"""Turns whatever a candidate did, committed or not, into one commit whose message is the task."""
+
+import os
+import textwrap
+
+from node_io import emit, git, text
+
+LONGEST_BODY = 4000
+
+
+def commit_message(task):
+    subject = textwrap.shorten(task.split("\n")[0], 72, placeholder="...")
+    return subject if subject == task else f"{subject}\n\n{task[:LONGEST_BODY]}"
+
+
+def main():
+    base, branch = text("base"), text("branch")
+    git("add", "--all")
+    tree = git("write-tree")
+    changed = tree != git("rev-parse", f"{base}^{{tree}}")
+    commit = git("commit-tree", tree, "-p", base, "-m", commit_message(text("task"))) if changed else base
+    # The agent may have switched to another branch, which is not ours to move.
+    git("update-ref", "-m", "best-of: commit the work", branch, commit)
+    git("symbolic-ref", "HEAD", branch)
+    emit(
+        {
+            "changed": changed,
+            "base": base,
+            "commit": commit,
+            "branch": branch.removeprefix("refs/heads/"),
+            "worktree": os.getcwd(),
+            "run": os.environ["WF_RUN_ID"],
+        }
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,103 @@
+# /// script
+# requires-python = ">=3.9"
+# ///
+"""One patch for each file that differs from where this branch left the base, uncommitted and untracked ones too."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from fnmatch import fnmatch
+
+LONGEST_PATCH = 60_000
+GENERATED = ("*.lock", "*-lock.json", "*-lock.yaml", "go.sum", "*.min.js", "*.min.css", "*.js.map", "*.css.map")
+
+
+def git(*args, otherwise=None):
+    """On failure, exits with `otherwise` or git's own message. Only an empty `otherwise` is returned instead."""
+    done = subprocess.run(["git", "--literal-pathspecs", "-c", "core.quotePath=false", *args], capture_output=True)
+    if done.returncode and otherwise != "":
+        sys.exit(otherwise or done.stderr.decode(errors="replace").strip())
+    return os.fsdecode(done.stdout).removesuffix("\n")
+
+
+def readable(text):
+    return os.fsencode(text).decode(errors="replace")
+
+
+def fork_point(base):
+    """A clone made for CI often has the base branch only as the remote's."""
+    for name in (base, f"origin/{base}"):
+        if commit := git("rev-parse", "--quiet", "--verify", "--end-of-options", f"{name}^{{commit}}", otherwise=""):
+            unrelated = f"HEAD shares no history with '{name}'. In a shallow clone, run `git fetch --unshallow`."
+            return git("merge-base", commit, "HEAD", otherwise=unrelated)
+    sys.exit(f"'{base}' is not a branch or commit here. Name one with --input base=...")
+
+
+def show_untracked_files(scratch):
+    """In a copy of the index, so that what the user has staged stays as it is."""
+    index = git("rev-parse", "--git-path", "index")
+    os.environ["GIT_INDEX_FILE"] = os.path.join(scratch, "index")
+    if os.path.exists(index):
+        shutil.copy2(index, os.environ["GIT_INDEX_FILE"])
+    git("add", "--all", "--intent-to-add")
+
+
+def changed_files(start):
+    """Each file's paths (two if it was renamed, the new one last), and its size or None if it is binary."""
+    fields = iter(git("diff-index", "--numstat", "-M", "-z", start, "--").split("\0")[:-1])
+    for record in fields:
+        added, removed, path = record.split("\t", 2)
+        yield [path] if path else [next(fields), next(fields)], None if added == "-" else f"+{added} -{removed}"
+
+
+def is_generated(path):
+    return any(fnmatch(os.path.basename(path), pattern) for pattern in GENERATED)
+
+
+def describe(start, base, max_files):
+    wanted, left_out = [], []
+    for paths, size in changed_files(start):
+        if size and not is_generated(paths[-1]):
+            wanted.append((paths, size))
+        else:
+            left_out.append(paths[-1])
+    if not wanted:
+        what = "Only binary and generated files differ" if left_out else "Nothing differs"
+        sys.exit(f"{what} from {base}, so nothing was reviewed. To compare with another commit: --input base=HEAD~1")
+    if len(wanted) > max_files:
+        sys.exit(f"{len(wanted)} files differ from {base}. To review that many, pass --input max_files={len(wanted)}")
+    patches = {paths[-1]: git("diff-index", "--patch", "-U10", "-M", start, "--", *paths) for paths, _ in wanted}
+    coverage = [f"Files reviewed: {len(wanted)}, against {base} ({start[:12]})."]
+    if long := [path for path in patches if len(patches[path]) > LONGEST_PATCH]:
+        coverage.append(f"So long that the reviewer was given only the start of the patch: {', '.join(long)}.")
+    if left_out:
+        coverage.append(f"Not reviewed, being binary or generated: {', '.join(left_out)}.")
+    return {
+        "root": readable(os.getcwd()),
+        "patches": [readable(shortened(patch)) for patch in patches.values()],
+        "listing": readable("\n".join(f"{' -> '.join(paths)} ({size})" for paths, size in wanted)),
+        "coverage": readable("\n".join(coverage)),
+    }
+
+
+def shortened(patch):
+    if len(patch) <= LONGEST_PATCH:
+        return patch
+    return f"{patch[:LONGEST_PATCH]}\n[The patch goes on. Read the file for the rest.]"
+
+
+def main():
+    os.chdir(git("rev-parse", "--show-toplevel", otherwise="review needs a git repository, and this is not in one."))
+    git("rev-parse", "--verify", "HEAD", otherwise="This repository has no commit yet to compare with.")
+    base = os.environ["INPUTS_BASE"].strip() or os.environ.get("BASE_BRANCH") or "HEAD"
+    start = fork_point(base)
+    with tempfile.TemporaryDirectory() as scratch:
+        show_untracked_files(scratch)
+        print(json.dumps(describe(start, base, int(os.environ["INPUTS_MAX_FILES"]))))
+
+
+if __name__ == "__main__":
+    main()
