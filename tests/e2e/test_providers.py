@@ -70,7 +70,8 @@ def test_two_nodes_share_a_session_and_each_records_its_own_spend(project, provi
         assert cost == {"source": "unavailable", "reason": "unsupported"} and "total_cost_usd" not in run.metadata
 
 
-@pytest.mark.parametrize("provider", chosen("anthropic", "claude", "pi"))
+# The others keep the header to themselves, or wait before wf hears of it.
+@pytest.mark.parametrize("provider", ["anthropic", "claude", "pi"])
 def test_a_rate_limit_is_waited_out_for_as_long_as_asked_and_progress_says_so(project, backend):
     arrivals = []
 

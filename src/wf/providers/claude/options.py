@@ -41,7 +41,7 @@ def build_options(request: AgentRequest, scratch: Path) -> ClaudeAgentOptions:
         max_budget_usd=given.get("maxBudgetUsd"),
         resume=request.session,
         fork_session=request.session is not None,
-        setting_sources=text_list({**request.settings, **given}, "settingSources", ("project", "user")),
+        setting_sources=cast(Any, text_list({**request.settings, **given}, "settingSources", ("project", "user"))),
         skills=list(given.get("skills", ())),
         agents={name: AgentDefinition(**agent) for name, agent in given.get("agents", {}).items()},
         hooks={event: [_hook(entry) for entry in entries] for event, entries in given.get("hooks", {}).items()},
