@@ -17,6 +17,7 @@ from benchmarks.support import timing
 from reference.markdown import NOTHING, table
 
 TOOLS = Path(__file__).resolve().parent
+ON_REQUEST = ("cluster_scale",)
 HEADER = ("Case", "Target", "Measured")
 
 
@@ -42,7 +43,9 @@ def report(group: str) -> bool:
 def parse_arguments() -> argparse.Namespace:
     known = group_names()
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"{', '.join(known)}; by default, all")
+    parser.add_argument(
+        "groups", nargs="*", metavar="GROUP", help=f"{', '.join(known)}; by default, all but {ON_REQUEST[0]}"
+    )
     parser.add_argument(
         "--rounds",
         type=int,
@@ -54,7 +57,7 @@ def parse_arguments() -> argparse.Namespace:
         parser.error(f"there is no group {unknown[0]!r}; there are: {', '.join(known)}")
     if arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
-    arguments.groups = arguments.groups or known
+    arguments.groups = arguments.groups or [group for group in known if group not in ON_REQUEST]
     return arguments
 
 

@@ -31,6 +31,7 @@ from wf.store.store import Store
 
 T = TypeVar("T")
 OUTAGE_SECONDS = 60.0
+CALLS_AT_ONCE = 8
 
 
 class WorkerPlacement:
@@ -42,6 +43,7 @@ class WorkerPlacement:
         self._child_terms: dict[bool, dict[str, Any]] = {}
         """By whether the child has a branch of its own. They hold until the next checkpoint."""
         self._turn = asyncio.Lock()
+        self._calls = asyncio.Semaphore(CALLS_AT_ONCE)
 
     async def fetch_source(self, digest: str) -> None:
         await _patiently(files.fetch_source, self._blobs, self._home, digest)
@@ -56,7 +58,8 @@ class WorkerPlacement:
         await _patiently(files.fetch_artifacts, self._blobs, folders, listed, folders.spills)
 
     async def place(self, row: RunRow) -> None:
-        await self._waker.place(row.id)
+        async with self._calls:
+            await self._waker.place(row.id)
 
     async def arrive(self, run: Run, set_up: Callable[[], Awaitable[None]]) -> None:
         visit = Visit(self._home, run.row)
@@ -101,6 +104,7 @@ class WorkerPlacement:
 
     async def terms_for_child(self, run: Run, plan: Plan, source: str, own_worktree: bool) -> dict[str, Any]:
         async with self._turn:
+            await asyncio.sleep(0)  # Thousands of children are created in a row, and heartbeats must get between.
             await self.send_source(source)
             if plan.mutates_checkout and not own_worktree:
                 return {"placed": False, "host_id": run.row.host_id}
