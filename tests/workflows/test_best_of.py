@@ -12,7 +12,7 @@ WORK = {
     "zebra-one": "echo '42 # plain' > answer.txt; echo 'Generated with Claude Code by zebra-one' > NOTES",
     "yak-two": (
         "echo '42 # tidy' > answer.txt;"
-        "echo \"askClaude() { cd $PWD; git switch $(git branch --show-current); }\" > x.sh;"
+        'echo "askClaude() { cd $PWD; git switch $(git branch --show-current); }" > x.sh;'
         "git add -A; git commit -qm 'Fix' -m 'Co-Authored-By: Yak-Two <noreply@anthropic.com>'"
     ),
     "walrus-three": 'echo "43 # wrong, says walrus-three of OpenAI in $PWD, run $WF_RUN_ID" > answer.txt',
@@ -40,7 +40,7 @@ def contest(repo, judge, candidates=("zebra-one", "yak-two"), code=3):
     named = ",".join(f"anthropic:{name}" for name in candidates)
     inputs = (
         f"--input=candidates={named}",
-        "--input=verify=test -f answer.txt\nsh check.sh",
+        "--input=verify=test -f answer.txt\nsh check.sh | cat",
         f"--input=judges={JUDGES}",
     )
     return repo.get(repo.json("run", "best-of", *inputs, "Make the answer right", code=code)["id"])
@@ -110,6 +110,10 @@ def test_without_a_majority_it_fails_and_a_resume_asks_only_the_missing_judges(r
     assert "main is unchanged" in repo.wf("approve", run.id, code=1).stderr
     assert repo.read("answer.txt") == "mine\n"
     repo.git("restore", "answer.txt")
+    repo.write(".git/info/exclude", "NOTES\n")
+    notes = repo.write("NOTES", "mine\n")
+    assert "in the way: NOTES" in repo.wf("resume", run.id, code=1).stderr
+    notes.unlink()
     repo.wf("resume", run.id)
     assert repo.read("answer.txt") == "42 # plain\n"
 
@@ -150,7 +154,7 @@ def test_as_a_child_run_in_a_worktree_the_winner_lands_on_that_branch(repo, mode
 
 def test_no_judge_is_paid_if_no_patch_passes(repo, model):
     run = contest(repo, None, candidates=("walrus-three", "idle"), code=1)
-    assert "failed `sh check.sh`" in run.error("patches") and not judged(model)
+    assert "failed `sh check.sh | cat`" in run.error("patches") and not judged(model)
 
 
 @pytest.mark.parametrize(("git", "said"), [((), "needs a git repository"), (("init", "-q"), "no commit yet")])

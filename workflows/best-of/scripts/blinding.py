@@ -16,8 +16,10 @@ _SUFFIX = (
 _STARTS, _ENDS = r"(?:(?<![A-Za-z])|(?<=[a-z])(?=[A-Z]))", r"(?![a-z])"
 # Only whole lines go, and none that could hold a statement: no code may be hidden from the judges.
 _ATTRIBUTION = re.compile(
-    r"(?!-(?!- ))[^\w\n]*(?:(?:co-authored|authored|signed-off|assisted|generated)-by:"
-    r"|(?:generated|written|created|authored|made) (?:with|by|using) \W{0,3}name\])[^;=\n]*",
+    r"(?!-(?!- ))\+?[ \t#/*;%<!>🤖-]*"
+    r"(?:(?:co-authored|authored|signed-off|assisted|generated)-by:"
+    r"|(?:generated|written|created|authored|made) (?:with|by|using) \W{0,3}name\])"
+    r"(?:[\w \t.,'@+:/<>\[\]-]|(?<=[ \]])\([\w .:/\[\]-]*\))*(?:\*/ *)?\r?",
     re.IGNORECASE,
 )
 

@@ -4,15 +4,16 @@
 """Turns whatever a candidate did, committed or not, into one commit whose message is the task."""
 
 import os
-import textwrap
 
 from node_io import emit, git, text
 
-LONGEST_BODY = 4000
+LONGEST_SUBJECT, LONGEST_BODY = 72, 4000
 
 
 def commit_message(task):
-    subject = textwrap.shorten(task.split("\n")[0], 72, placeholder="...")
+    subject = task.splitlines()[0]
+    if len(subject) > LONGEST_SUBJECT:
+        subject = subject[: LONGEST_SUBJECT - 3] + "..."
     return subject if subject == task else f"{subject}\n\n{task[:LONGEST_BODY]}"
 
 

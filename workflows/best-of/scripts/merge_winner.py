@@ -3,6 +3,7 @@
 # ///
 """Merges the very commit that was verified and judged. If it cannot, the checkout stays as it was. Safe to repeat."""
 
+import os
 import sys
 
 from node_io import current_branch, data, git, try_git
@@ -18,6 +19,14 @@ def undo_own_merge(commit):
         git("merge", "--abort")
 
 
+def untracked_in_the_way(winner):
+    """Git refuses to overwrite most untracked files, but takes the ignored ones without a word."""
+    os.chdir(git("rev-parse", "--show-toplevel"))
+    added = git("diff-tree", "-r", "-z", "--name-only", "--diff-filter=A", winner["base"], winner["commit"])
+    present = [path for path in added.split("\0") if os.path.isfile(path) or os.path.islink(path)]
+    return [path for path in present if not git("--literal-pathspecs", "ls-files", "--", path)]
+
+
 def main():
     branch, label = data("contest")["branch"], data("vote")["winner"]
     winner = data("patches")["labelled"][label]
@@ -29,6 +38,8 @@ def main():
     if try_git("rev-parse", "--quiet", "--verify", "MERGE_HEAD").returncode == 0:
         sys.exit("A merge is in progress in the checkout. Commit or abort it, then resume the run.")
     if not contains("HEAD", commit):
+        if blocking := untracked_in_the_way(winner):
+            sys.exit(f"Untracked files are in the way: {', '.join(blocking)}. Move them, then resume the run.")
         options = ("--ff", "--commit", "--no-squash", "--no-edit", "-m", f"Merge patch {label} of best-of")
         merge = try_git("-c", "merge.autoStash=false", "merge", *options, commit)
         if not contains("HEAD", commit):

@@ -16,7 +16,9 @@ def read_ballot(reply, labels):
     if not found:
         return unusable("it had no RANKING line", labels)
     last = found[-1]
-    ranking = [word for word in re.findall(r"[A-Z0-9]+|=", last[1].upper()) if word != "PATCH"]
+    ranking = [word for word in re.findall(r"[A-Z0-9]+|[=<]", last[1].upper()) if word != "PATCH"]
+    if ranking[::2] == [str(place + 1) for place in range(len(labels))]:
+        ranking = ranking[1::2]
     reasons = (reply[: last.start()] + reply[last.end() :]).strip()
     if sorted(ranking) != sorted(labels):
         return unusable("its RANKING line did not name each label exactly once, with no ties", labels)
