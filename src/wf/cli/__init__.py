@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 
@@ -13,10 +14,16 @@ from wf.errors import WfError
 
 INTERRUPTED = 130
 BROKEN_PIPE = 141
+YOUNG_OBJECTS = 200_000
 
 
 def main() -> None:
-    sys.exit(run_command(sys.argv[1:]))
+    # Imports and compiling make objects by the hundred thousand, and nearly all of them last. Collecting at Python's
+    # usual pace, and once more on the way out, would take a fifth of a short command's time.
+    gc.set_threshold(YOUNG_OBJECTS, 20, 20)
+    exit_code = run_command(sys.argv[1:])
+    gc.freeze()
+    sys.exit(exit_code)
 
 
 def run_command(arguments: list[str]) -> int:
