@@ -28,7 +28,7 @@ def publish_budget(run: Run) -> None:
 
 
 def admit_work(run: Run) -> None:
-    """Charge one unit of work, or refuse it. The caller commits its start before it yields, which keeps units exact."""
+    """Charge one unit of work, or refuse it."""
     fail_if_refused(run)
     for limits, used in _budgets(run):
         for key, amount in zip(("max_work_units", "max_tokens", "max_spend_usd"), used, strict=True):
@@ -36,7 +36,7 @@ def admit_work(run: Run) -> None:
                 _refuse(run, limits, f"{key} is {limits[key]:g}, and {amount:g} is used")
         if time.time() >= limits.get("deadline", float("inf")):
             _refuse(run, limits, f"max_duration of {limits['max_duration_ms'] / 1000:g} s has passed")
-    run.journal.charge(Usage(work_units=1))
+    _charge(run, Usage(work_units=1))
 
 
 def fail_if_refused(run: Run) -> None:
@@ -47,8 +47,15 @@ def fail_if_refused(run: Run) -> None:
 def charge_call(run: Run, tokens: Mapping[str, float] | None, spend: Mapping[str, Any]) -> None:
     """`tokens` are those counted, even if more were lost: a lower bound still counts against a ceiling."""
     counted = tokens.get("input", 0) + tokens.get("output", 0) if tokens else 0
-    run.journal.charge(Usage(0, counted, spend["costUsd"].get("value", 0)))
+    _charge(run, Usage(0, counted, spend["costUsd"].get("value", 0)))
     run.journal.change.durable = True
+
+
+def _charge(run: Run, usage: Usage) -> None:
+    run.journal.charge(usage)
+    if run.is_budgeted:
+        # Each child run batches its own commits, and a sibling must not be admitted on a total that lacks this.
+        run.journal.flush()
 
 
 def require_priced(run: Run, spend: Mapping[str, Any]) -> None:
