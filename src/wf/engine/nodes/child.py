@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any
 
 from wf.engine.attempt import Attempt
@@ -73,14 +74,16 @@ async def _fan_out(attempt: Attempt, fan_out: FanOut, children: Children, inputs
 def _items_as_first_seen(attempt: Attempt, fan_out: FanOut) -> list[Json]:
     """Children are keyed by index, so a list that changed midway would pair results with the wrong items."""
     progress = attempt.entry.progress
-    items = items_of(attempt, fan_out)
     if progress.instances is None:
+        items = items_of(attempt, fan_out)
         attempt.log("fan_out_children", {"instances": [{"item": item} for item in items]})
         return items
     first_seen = [instance["item"] for instance in progress.instances]
-    if first_seen != items:
-        advice = f"`wf resume RUN --from {attempt.site}` starts over with the new ones"
-        attempt.run.notice(attempt.path, f"The items have changed; this fan-out goes on with the old ones. {advice}.")
+    with suppress(NodeError):
+        if items_of(attempt, fan_out) == first_seen:
+            return first_seen
+    advice = f"`wf resume RUN --from {attempt.site}` starts over with the new ones"
+    attempt.run.notice(attempt.path, f"The items have changed; this fan-out goes on with the old ones. {advice}.")
     return first_seen
 
 
