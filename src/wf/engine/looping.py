@@ -37,7 +37,7 @@ async def repeat(attempt: Attempt, control: LoopControl, work: Callable[[int, st
     """`work` takes the iteration's number and a person's feedback. It must not redo what the log already holds."""
     progress = attempt.entry.progress
     attempt.diagnostics["maxIterations"] = control.max_iterations
-    number = max(progress.iteration, 1)
+    number = progress.iteration + 1 if _was_overturned(attempt) else max(progress.iteration, 1)
     while True:
         attempt.diagnostics["iteration"] = number
         about = {"nodeId": attempt.node.id, "iteration": number}
@@ -61,6 +61,13 @@ async def repeat(attempt: Attempt, control: LoopControl, work: Callable[[int, st
         if not may_go_on:
             raise NodeError("max_iterations", _exhausted(control, done.output))
         number += 1
+
+
+def _was_overturned(attempt: Attempt) -> bool:
+    """Whether the loop met its condition and then broke a promise, such as `produces`. Only another turn can help."""
+    progress = attempt.entry.progress
+    verdict = progress.verdict
+    return verdict is not None and verdict[:2] == (progress.iteration, True) and progress.broke_contract_at > verdict[2]
 
 
 def elapsed_ms(since: float) -> int:

@@ -60,6 +60,8 @@ class Progress:
         """The last two answers of a `loop` node's agent."""
         self.verdict: tuple[int, bool, int] | None = None
         """Iteration, whether it met completion, and the position of that finding."""
+        self.broke_contract_at = 0
+        """The position of its last `output_contract` failure."""
         self.check_exits: dict[int, int] = {}
         """By iteration: how `until_bash` exited."""
         self.pause: Data | None = None
@@ -229,6 +231,8 @@ class History:
             self._account(entry, data)
             if data.get("failure_kind") == "max_iterations":
                 entry.restart_loop(self.position)
+            elif data.get("failure_kind") == "output_contract":
+                entry.progress.broke_contract_at = self.position
 
     def _account(self, entry: Entry, data: Data) -> None:
         accounting, spend = data["accounting"], data["spend"]
