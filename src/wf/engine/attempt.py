@@ -50,6 +50,8 @@ class Attempt:
         """The files that its running command writes to."""
         self.commands_run = self.events_seen = 0
         self.scratch_files: list[str] = []
+        self.in_files: list[str] = []
+        """The variables that were too large for its last environment, which has NAME_FILE in their place."""
         self.deadline: float | None = None
         """When `timeout` runs out, in seconds since the epoch."""
         self.alarm: asyncio.Timeout | None = None

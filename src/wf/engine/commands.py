@@ -6,11 +6,11 @@ import asyncio
 import codecs
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from wf.engine.attempt import Attempt
-from wf.engine.environment import as_output, node_environment, value_file
+from wf.engine.environment import as_output, node_environment, reads_of_large_values, value_file
 from wf.engine.failures import NodeError
 from wf.engine.outputs import ABSENT, CHUNK_BYTES, OUTPUT_LIMIT, Output, stored, too_much_output
 from wf.engine.references import Reader, Value, unresolved
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from wf.host.tmux import Window
 
 TAIL_CHARACTERS = 2000
+PROBE_BYTES = 1 << 16
 LARGEST_ARGUMENT = 30_000
 """In characters, which take up to four of the 128 KiB that the system allows."""
 
@@ -51,8 +52,8 @@ async def run_command(
 ) -> Finished:
     """`action` is None for a loop's `until_bash`."""
     run = attempt.run
-    argv = _argv(attempt, command, reader, action)
     env = node_environment(attempt, reader)
+    argv = _argv(attempt, command, reader, action, env)
     if action and action.runtime != "sh":
         env["PYTHONDONTWRITEBYTECODE"] = "1"
     attempt.commands_run += 1
@@ -65,6 +66,8 @@ async def run_command(
         exit_code = await _wait(attempt, process, timeout_ms)
     finally:
         attempt.streams = ()
+    if exit_code == 0:
+        _require_room(attempt)
     masker = run.surroundings.masker
     size = _size_of(stdout)
     finished = Finished(exit_code, stdout, size, tail_of(stdout, masker) if size else "", tail_of(stderr, masker))
@@ -116,13 +119,19 @@ async def _wait(attempt: Attempt, process: Process | Window, timeout_ms: float |
         return None
 
 
-def _argv(attempt: Attempt, command: Code | ScriptFile, reader: Reader, action: Exec | None) -> list[str]:
+def _argv(
+    attempt: Attempt, command: Code | ScriptFile, reader: Reader, action: Exec | None, env: Mapping[str, str]
+) -> list[str]:
     run = attempt.run
     deps = action.deps if action else ()
     if isinstance(command, ScriptFile):
         file = f"{sources_folder(run.driver.home)}/{run.launch.source}/{command.path}"
+        if attempt.in_files:
+            with open(file, encoding="utf-8", errors="replace") as script:
+                reads_of_large_values(attempt, script.read(), env, is_bash=False)
         return program_argv("python" if file.endswith(".py") else "typescript", deps, run.env, file=file)
     source = program(command, [_fill(attempt, command, slot, reader.value(slot.ref)) for slot in command.slots])
+    source = reads_of_large_values(attempt, command.text, env, command.language == "bash") + source
     if len(source) <= LARGEST_ARGUMENT:
         return program_argv(command.language, deps, run.env, source=source)
     suffix = {"bash": "sh", "python": "py", "typescript": "ts"}[command.language]
@@ -140,6 +149,19 @@ def _fill(attempt: Attempt, code: Code, slot: Slot, value: Value) -> Filled:
     if structured is ABSENT:
         kind = "text" if isinstance(slot.ref, OutputRef) else "string"
     return Filled(value_file(attempt, output), kind)
+
+
+def _require_room(attempt: Attempt) -> None:
+    """Many programs exit 0 after a write that failed, so on a full disk their output may be cut short."""
+    folder = attempt.run.folders.node_logs
+    try:
+        disk = os.statvfs(folder)
+        # The figure is only a hint: root has a reserve, and some file systems report nothing.
+        if disk.f_bavail * disk.f_frsize < CHUNK_BYTES:
+            value_file(attempt, Output("\n" * PROBE_BYTES))
+    except OSError as error:
+        problem = f"The output may be cut short, because {folder} cannot be written: {error.strerror}"
+        raise NodeError("fatal", f"{problem}. If the disk is full, free some space and resume.") from error
 
 
 def _size_of(file: str) -> int:

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import json
+import re
+from collections.abc import Mapping
+from functools import partial
 
 from wf.engine.attempt import Attempt
 from wf.engine.failures import NodeError
-from wf.engine.outputs import Output
+from wf.engine.outputs import CHUNK_BYTES, Output
 from wf.engine.references import Reader, Value, as_text
 from wf.language.inputs import input_variable
 
@@ -16,7 +19,7 @@ _compact = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 def node_environment(attempt: Attempt, reader: Reader) -> dict[str, str]:
     run, record = attempt.run, attempt.record
-    env = dict(run.env)
+    env, attempt.in_files = dict(run.env), []
     authored = {name: attempt.reader.text(template) for name, template in attempt.node.env.items()}
     given = {**authored, **{input_variable(name): value for name, value in reader.inputs().items()}}
     if given:
@@ -46,10 +49,26 @@ def _set_with_care(attempt: Attempt, env: dict[str, str], name: str, value: Valu
     if (output.size or len(output.text.encode(errors="replace"))) > LARGEST_VARIABLE:
         env.pop(name, None)
         env[f"{name}_FILE"] = value_file(attempt, output)
+        attempt.in_files.append(name)
         return
     env[name] = output.whole_text()
     if "\0" in env[name]:
         raise NodeError("config", f"The value of {name} holds a NUL byte, which no environment variable can.")
+
+
+def reads_of_large_values(attempt: Attempt, source: str, env: Mapping[str, str], is_bash: bool) -> str:
+    """Source that names a variable but not NAME_FILE must not take a large value for an empty one.
+
+    Bash gets this start for its first line, which sets such variables without exporting them. A script fails.
+    """
+    names = [name for name in attempt.in_files if re.search(rf"\b{name}\b", source) and f"{name}_FILE" not in source]
+    for name in names:
+        if not is_bash:
+            raise NodeError("config", f"{name} is over the limit of 64 KiB. Read the file that {name}_FILE names.")
+        with open(env[f"{name}_FILE"], "rb") as file:
+            if any(b"\0" in chunk for chunk in iter(partial(file.read, CHUNK_BYTES), b"")):
+                raise NodeError("config", f"The value of {name} holds a NUL byte, which bash cannot take.")
+    return "".join(f'{{ LC_ALL=C IFS= read -r -d "" {name} || :; }} <"${name}_FILE" || exit; ' for name in names)
 
 
 def as_output(value: Value) -> Output:
