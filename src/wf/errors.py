@@ -1,5 +1,7 @@
 """Errors that reach a user as a message, never as a traceback."""
 
+import sys
+
 
 class WfError(Exception):
     """A failure with a stable `code` for programs and a `message` for people."""
@@ -23,3 +25,14 @@ class WorkflowError(RefusedError):
 
     def __init__(self, message: str, code: str = "invalid_workflow") -> None:
         super().__init__(code, message)
+
+
+def missing_extra(what: str, *packages: str) -> RefusedError:
+    return RefusedError("missing_extra", f"{what} needs more packages. Install them: {install_command(*packages)}")
+
+
+def install_command(*packages: str) -> str:
+    """Works from any folder, and where there is no pip: uv comes with wf, and installs for the Python that runs it."""
+    import shlex
+
+    return shlex.join([sys.executable, "-m", "uv", "pip", "install", *packages])

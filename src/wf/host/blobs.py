@@ -8,7 +8,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from wf.errors import RefusedError, WfError
+from wf.errors import RefusedError, WfError, missing_extra
 from wf.host.files import write_atomically
 
 CHUNK_BYTES = 1 << 20
@@ -27,8 +27,7 @@ class Blobs:
         try:
             import fsspec
         except ImportError as error:
-            advice = "Install it with: pip install 'wf-runner[temporal]'"
-            raise RefusedError("missing_extra", f"WF_ARTIFACTS_URL needs fsspec. {advice}") from error
+            raise missing_extra("A cluster", "temporalio", "fsspec") from error
         try:
             # Other machines write here, so a remembered listing would be wrong.
             self._fs, root = fsspec.url_to_fs(url, use_listings_cache=False)

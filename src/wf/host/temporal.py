@@ -7,7 +7,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from wf.errors import RefusedError, WfError
+from wf.errors import RefusedError, WfError, missing_extra
 
 if TYPE_CHECKING:
     from temporalio.client import Client
@@ -28,8 +28,7 @@ async def connect() -> Client:
         from temporalio.client import Client
         from temporalio.service import RPCError
     except ImportError as error:
-        advice = "Install it with: pip install 'wf-runner[temporal]'"
-        raise RefusedError("missing_extra", f"A cluster needs Temporal's client. {advice}") from error
+        raise missing_extra("A cluster", "temporalio", "fsspec") from error
     namespace, api_key = os.environ.get("WF_TEMPORAL_NAMESPACE") or "default", os.environ.get("WF_TEMPORAL_API_KEY")
     try:
         client = await Client.connect(

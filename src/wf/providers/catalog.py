@@ -6,11 +6,11 @@ from importlib.util import find_spec
 from types import MappingProxyType
 from typing import Any, cast
 
-from wf.errors import RefusedError
+from wf.errors import RefusedError, install_command
 from wf.language.capabilities import Capabilities
 from wf.providers.declarations import ACP, ACP_PRESETS, CLAUDE, CODEX, external_readiness
 from wf.providers.protocol import Provider
-from wf.providers.readiness import Readiness, install_command
+from wf.providers.readiness import Readiness
 
 ENTRY_POINT_GROUP = "wf.providers"
 

@@ -7,9 +7,10 @@ from collections.abc import Mapping
 from importlib.util import find_spec
 from typing import NamedTuple
 
+from wf.errors import install_command
 from wf.language.capabilities import Capabilities
 from wf.language.plan import Json
-from wf.providers.readiness import Readiness, install_command
+from wf.providers.readiness import Readiness
 
 CLAUDE = Capabilities(
     reports_tokens=True,

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Protocol, TypeVar
 
-from wf.errors import RefusedError, WfError
+from wf.errors import RefusedError, WfError, missing_extra
 
 T = TypeVar("T")
 Row = tuple[Any, ...]
@@ -51,6 +51,5 @@ def connect(home: str) -> Database:
     try:
         from wf.store.postgres import PostgresDatabase
     except ImportError as error:
-        advice = "Install it with: pip install 'wf-runner[postgres]'"
-        raise RefusedError("missing_extra", f"WF_DATABASE_URL needs the PostgreSQL driver. {advice}") from error
+        raise missing_extra("WF_DATABASE_URL", "psycopg[binary]") from error
     return PostgresDatabase(url)

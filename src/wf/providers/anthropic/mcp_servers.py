@@ -10,11 +10,11 @@ from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from wf.errors import install_command
 from wf.language.plan import Json
 from wf.providers import events
 from wf.providers.anthropic.toolbox import Result, Tool
 from wf.providers.protocol import AgentRequest, Emit, ProviderError
-from wf.providers.readiness import install_command
 
 if TYPE_CHECKING:
     from mcp import Client
