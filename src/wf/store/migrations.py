@@ -13,7 +13,7 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             id {key} PRIMARY KEY, created BIGINT NOT NULL, schema_version INTEGER NOT NULL, project TEXT NOT NULL,
             root_id TEXT NOT NULL, parent_id TEXT NOT NULL, parent_invocation TEXT, status TEXT NOT NULL,
             document TEXT NOT NULL, launch TEXT NOT NULL)""",
-        "CREATE INDEX runs_of_project ON runs (project, created) WHERE parent_id = ''",
+        "CREATE INDEX runs_of_project ON runs (parent_id, project, created) WHERE parent_id = ''",
         "CREATE INDEX runs_of_parent ON runs (parent_id, created)",
         "CREATE INDEX runs_of_invocation ON runs (parent_invocation) WHERE parent_invocation IS NOT NULL",
         "CREATE INDEX runs_by_status ON runs (status, parent_id, project, created)",

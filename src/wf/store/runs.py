@@ -11,7 +11,7 @@ from wf.records.clock import now
 from wf.records.events import SCHEMA_VERSION
 from wf.store.database import Database, Row, StoreError, Transaction
 from wf.store.inbox import PARENTS_RESUME
-from wf.store.rows import RunRow, Usage, decode, encode
+from wf.store.rows import ENDED, RunRow, Usage, decode, encode
 
 SELECT = (
     "SELECT id, project, root_id, parent_id, status, document, schema_version, epoch, owner, heartbeat_at,"
@@ -63,7 +63,9 @@ class Runs:
     def newest(self, project: str | None, statuses: Sequence[str] = (), limit: int = 2**31 - 1) -> list[RunRow]:
         """Top-level runs, newest first: of one project, or with None of all."""
         where, values = _top_level(project, statuses)
-        return self._select(f"{where} ORDER BY created DESC LIMIT ?", (*values, limit))
+        # Few runs are unfinished. The sum keeps the database from walking all of them in order to find those few.
+        order = "created + 0" if statuses and ENDED.isdisjoint(statuses) else "created"
+        return self._select(f"{where} ORDER BY {order} DESC LIMIT ?", (*values, limit))
 
     def count(self, project: str | None, statuses: Sequence[str] = ()) -> int:
         where, values = _top_level(project, statuses)
