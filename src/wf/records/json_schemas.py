@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 
-from wf.records import documents, models, workspace_documents
+from wf.records import authoring_documents, documents, listing_documents, models, workspace_documents
 
 RECORD_MODELS: dict[str, Any] = {
     "execution-record": models.ExecutionRecord,
@@ -23,6 +23,14 @@ _OTHER_MODELS: dict[str, Any] = {
     "validate": documents.ValidateDocument,
     "merge": workspace_documents.MergeDocument,
     "clean": workspace_documents.CleanDocument,
+    "output": listing_documents.OutputDocument,
+    "artifacts": listing_documents.ArtifactsDocument,
+    "report": listing_documents.ReportDocument,
+    "list": listing_documents.ListDocument,
+    "doctor": listing_documents.DoctorDocument,
+    "dry-run": authoring_documents.DryRunDocument,
+    "test": authoring_documents.FixturesDocument,
+    "graph": authoring_documents.GraphDocument,
     "error": documents.ErrorDocument,
 }
 
