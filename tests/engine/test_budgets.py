@@ -1,0 +1,106 @@
+"""Totals and budgets. The harness checks every ended run's total against what the provider charged."""
+
+import pytest
+
+ITEMS = "fan_out: {items: '[1, 2, 3, 4, 5, 6]', as: item, max_parallel: 6}"
+LOOP = "loop: {prompt: Go, until: NEVER, max_iterations: 6}"
+SPENDERS = {
+    "retries": "prompt: fail, retry: {max_attempts: 5}",
+    "loop": LOOP,
+    "group": "loop_group: {max_iterations: 6, until_bash: 'false', nodes: [{id: b, prompt: Go}]}",
+    "items": f"prompt: Go, {ITEMS}",
+    "looping items": f"include: looping, {ITEMS}",
+    "children": f"workflow: once, {ITEMS}",
+    "looping children": f"workflow: looping, {ITEMS}",
+    "grandchildren": f"workflow: calling, {ITEMS}",
+}
+
+
+def spend(flows, spender, budget, more=""):
+    flows.agent.reply = lambda request: {"fail": "transient"} if request.prompt == "fail" else "more"
+    flows.save("once.yaml", "- {id: b, prompt: Go}")
+    flows.save("looping.yaml", f"- {{id: b, {LOOP}}}")
+    flows.save("calling.yaml", "- {id: b, workflow: once}")
+    return flows.run(f"budget: {{{budget}}}\n{more}\nnodes: [{{id: a, allow_failure: true, {SPENDERS[spender]}}}]")
+
+
+@pytest.mark.parametrize("spender", SPENDERS)
+def test_work_units_are_exact_and_carry_across_resume(flows, spender):
+    run = spend(flows, spender, "max_work_units: 4")
+    assert (run.status, run.metadata["stop_reason"]["reason"], len(flows.agent.prompts)) == (
+        "failed",
+        "budget_refused",
+        4,
+    )
+    assert (run.resume().status, len(flows.agent.prompts)) == ("failed", 4)
+
+
+@pytest.mark.parametrize("spender", SPENDERS)
+@pytest.mark.parametrize("budget", ["max_spend_usd: 0.7", "max_tokens: 330"])
+def test_spend_overshoots_only_by_what_is_in_flight(flows, spender, budget):
+    run = spend(flows, spender, budget, "max_parallel: 1")
+    assert (run.status, run.cost) == ("failed", 0.75)
+
+
+def test_commands_in_child_runs_are_units_too(flows):
+    flows.save("child.yaml", "- {id: b, bash: echo ran >> log}")
+    run = flows.run(f"budget: {{max_work_units: 4}}\nnodes: [{{id: a, workflow: child, {ITEMS}}}]")
+    assert (run.status, len(flows.words("log"))) == ("failed", 4)
+
+
+@pytest.mark.parametrize("spender", ["items", "children", "grandchildren"])
+def test_reload_takes_a_raised_budget_and_pays_for_nothing_twice(flows, spender):
+    run = spend(flows, spender, "max_work_units: 4")
+    run = run.reload(flows.read("flow.yaml").replace("units: 4", "units: 6"))
+    assert (run.status, run.cost, "archon_failed" in run.result) == ("completed", 1.5, False)
+
+
+def test_a_childs_own_budget_fails_only_that_child(flows):
+    flows.save("child.yaml", f"budget: {{max_work_units: 1}}\nnodes: [{{id: b, {LOOP}}}]")
+    run = flows.run("""
+        - {id: c, workflow: child, allow_failure: true}
+        - {id: a, depends_on: [c], trigger_rule: all_done, prompt: Go}
+    """)
+    assert (run.status, run.child().status, run.cost) == ("completed", "failed", 0.5)
+
+
+def test_max_duration_is_checked_before_each_attempt(flows):
+    run = flows.run("""
+        budget: {max_duration: 500}
+        nodes: [{id: a, bash: sleep 0.55}, {id: b, depends_on: [a], bash: touch ran}]
+    """)
+    assert ("max_duration" in run.metadata["error"], run.resume().status, flows.has("ran")) == (True, "failed", False)
+
+
+@pytest.mark.parametrize("meter", [{"cost_usd": None}, {"cost_partial": True}])
+def test_a_call_without_a_whole_cost_fails_a_spending_limit(flows, meter):
+    flows.agent.script = [{"meter": meter}]
+    run = flows.run("budget: {max_spend_usd: 9}\nnodes: [{id: a, prompt: A}, {id: b, depends_on: [a], prompt: B}]")
+    assert (run.status, flows.agent.prompts) == ("failed", ["A"])
+
+
+def test_a_spending_limit_on_a_provider_without_cost_is_refused_before_the_run(flows):
+    flows.save("flow.yaml", "provider: anthropic\nbudget: {max_spend_usd: 1}\nnodes: [{id: a, prompt: Hi}]")
+    assert flows.cli("run", "flow.yaml", "--json", code=2).json["error"] == "unpriced_budget"
+
+
+@pytest.mark.parametrize("spender", SPENDERS)
+def test_one_incomplete_call_makes_every_total_around_it_unknown(flows, spender):
+    flows.agent.script = [{"fail": "transient", "meter": {"tokens_unknown": True}}]
+    run = spend(flows, spender, "max_work_units: 99")
+    assert (run.metadata["total_tokens_unknown"], run.tokens) == (True, (None, None))
+    assert run.cost == 0.25 * len(flows.agent.prompts)
+    assert {"source": "unavailable", "reason": "incomplete"} in [row["spend"]["tokens"] for row in run.rows("a")]
+
+
+def test_what_nobody_reported_is_absent_and_zero_is_a_value(flows):
+    assert flows.run("- {id: a, bash: 'true'}").metadata.keys().isdisjoint({"total_cost_usd", "total_tokens_in"})
+    flows.agent.script = [{"meter": {"cost_usd": 0.0}}]
+    assert flows.run("- {id: a, prompt: Hi}").cost == 0
+
+
+def test_a_workflow_node_carries_only_what_its_earlier_rows_did_not(flows):
+    flows.save("child.yaml", "- {id: a, prompt: A}\n- {id: b, depends_on: [a], prompt: B}")
+    flows.agent.script = ["a", {"fail": "auth"}]
+    run = flows.run("- {id: c, workflow: child}").resume()
+    assert [row["cost_usd"] for row in run.rows("c") if "cost_usd" in row] == [0.5, 0.25]
