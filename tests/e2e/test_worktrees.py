@@ -3,12 +3,14 @@
 import os
 import shutil
 import subprocess
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from tests.support.programs import require
 from tests.support.project import eventually
+from wf.store.store import open_store
 
 GATED = "nodes: [{id: work, bash: 'true'}, {id: gate, depends_on: [work], approval: {message: Go on}}]"
 
@@ -180,6 +182,15 @@ class TestClean:
         assert [run["id"] for run in repo.json("runs")["runs"]] == [holding]
         assert not [*root.rglob(f"{old.id}*"), *root.glob("sessions/*")]
         assert (root / "state/x").exists()
+
+    def test_an_old_remote_run_goes_only_by_force(self, repo):
+        run = repo.run("nodes: [{id: a, bash: 'true'}]")
+        with closing(open_store(repo.env["WF_HOME"])) as store:
+            local = store.runs.get(run.id)
+            document = {**local.document, "host_id": "abc"}
+            store.runs.create(local._replace(id="abc", root_id="abc", document=document), {})
+        assert repo.json("clean", "--older-than", "0s")["deleted_runs"] == [run.id]
+        assert repo.json("clean", "--older-than", "0s", "--force")["deleted_runs"] == ["abc"]
 
     def test_an_age_needs_a_unit(self, repo):
         assert "needs a unit" in repo.wf("clean", "--older-than", "30", code=2).stderr

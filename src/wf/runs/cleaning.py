@@ -28,7 +28,9 @@ def clean(context: Context, named: RunRow | None, force: bool, older_than: float
         family, kept_before = _family(context, top), len(report["kept"])
         for row in reversed(family):
             _clean_worktree(context, row, force and (is_old or older_than is None), named is not None, report)
-        if is_old and len(report["kept"]) == kept_before and _is_untouched_since(context, top):
+        # A remote run's record is the only way to its snapshots, which may hold work that has not landed.
+        holds_work = len(report["kept"]) > kept_before or (top.is_remote and not force)
+        if is_old and not holds_work and _is_untouched_since(context, top):
             _delete(context, family)
             report["deleted_runs"].append(top.id)
     return report
