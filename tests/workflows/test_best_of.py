@@ -118,38 +118,27 @@ def test_without_a_majority_it_fails_and_a_resume_asks_only_the_missing_judges(r
     assert repo.read("answer.txt") == "42 # plain\n"
 
 
-def test_as_an_include_a_rejection_merges_nothing_and_is_no_success(repo, model):
-    answer_with(
-        model,
-        lambda body: does(body, WORK[body["model"]], "Done.") if body.get("tools") else ballot(body, "tidy", "plain"),
-    )
-    workflow = """
-        nodes:
-          - id: pick
-            include: best-of
-            with: {candidates: "anthropic:zebra-one,anthropic:yak-two", verify: sh check.sh, task: Mend it}
-    """
-    run = repo.run(workflow, code=3)
+def called_by(repo, key, *args):
+    def reply(body):
+        return does(body, WORK[body["model"]], "Done.") if body.get("tools") else ballot(body, "tidy", "plain")
+
+    answer_with(repo.model, reply)
+    given = '{candidates: "anthropic:zebra-one,anthropic:yak-two", verify: sh check.sh, task: Mend it}'
+    return repo.run(f"nodes: [{{id: pick, {key}: best-of, with: {given}}}]", *args, code=3)
+
+
+def test_as_an_include_a_rejection_merges_nothing_and_is_no_success(repo):
+    run = called_by(repo, "include")
     assert "by anthropic:yak-two" in repo.wf("reject", run.id, code=1).stderr
     assert (repo.get().status, repo.read("answer.txt")) == ("cancelled", "41\n")
 
 
-def test_as_a_child_run_in_a_worktree_the_winner_lands_on_that_branch(repo, model):
-    answer_with(
-        model,
-        lambda body: does(body, WORK[body["model"]], "Done.") if body.get("tools") else ballot(body, "plain", "tidy"),
-    )
-    workflow = """
-        nodes:
-          - id: pick
-            workflow: best-of
-            with: {candidates: "anthropic:zebra-one,anthropic:yak-two", verify: sh check.sh, task: Mend it}
-    """
-    run = repo.run(workflow, "--worktree", code=3)
+def test_as_a_child_run_in_a_worktree_the_winner_lands_on_that_branch(repo):
+    run = called_by(repo, "workflow", "--worktree")
     repo.wf("approve", run.id)
     assert repo.read("answer.txt") == "41\n"
     repo.wf("merge", run.id)
-    assert repo.read("answer.txt") == "42 # plain\n"
+    assert repo.read("answer.txt") == "42 # tidy\n"
 
 
 def test_no_judge_is_paid_if_no_patch_passes(repo, model):

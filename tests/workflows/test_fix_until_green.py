@@ -28,10 +28,8 @@ def test_the_agents_word_is_not_enough_and_a_resume_tries_again(repo, model):
     assert "Mended." in repo.wf("resume", "last").stdout
 
 
-@pytest.mark.parametrize(
-    "test", ["sh check.sh | cat", "sh check.sh\r\ntrue\r\n", r"printf 'passed\0\377'; sh check.sh"]
-)
-def test_no_failure_is_hidden(repo, model, test):
+def test_a_pipe_a_later_line_or_odd_output_hides_no_failure(repo, model):
+    test = "printf 'passed\\0\\377'\r\nsh check.sh | cat\r\ntrue\r\n"
     answer_with(model, lambda body: does(body, "echo 42 > answer.txt", "Mended."))
     assert "Mended." in fix(repo, test).stdout
 
