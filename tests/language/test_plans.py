@@ -89,7 +89,7 @@ def test_an_include_is_flattened(folder):
     assert (plan.graph.returns, nodes["end"].depends_on) == ("qa__sum", ("qa__sum", "qa__log"))
     assert nodes["end"].action.prompt == Template((OutputRef("qa__sum"),))
     assert nodes["qa__sum"].action.prompt == Template(("Sum ", OutputRef("qa__lint")))
-    assert nodes["qa__log"].action.commands[0].slots == (Slot(OutputRef("qa__lint")),)
+    assert nodes["qa__log"].action.commands[0].slots == (Slot(OutputRef("qa__lint"), written="$lint.output"),)
     assert nodes["qa__sum"].frames == ({"depth": Constant(1), "target": Template((OutputRef("lint"),))},)
     assert nodes["qa__sum"].include_gates == (IncludeGate(("lint",), "one_success", None, ()),)
     assert [node.id for node in nodes.values() if node.opens_block] == ["qa__lint"]

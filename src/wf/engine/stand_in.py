@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
     from wf.engine.attempt import Attempt
+    from wf.engine.failures import Skip
     from wf.engine.outputs import Output
     from wf.engine.references import Reader
 
@@ -17,7 +18,7 @@ class StandIn(Protocol):
     def agent(self, attempt: Attempt, prompt: str) -> Output:
         """In place of one call to a provider."""
 
-    def command(self, attempt: Attempt) -> Output | None:
+    def command(self, attempt: Attempt) -> Output | Skip | None:
         """In place of an exec node's commands; None runs them for real."""
 
     def check(self, attempt: Attempt, reader: Reader) -> bool | None:

@@ -105,6 +105,8 @@ class Slot(NamedTuple):
 
     ref: Ref
     numeric: bool = False
+    written: str = ""
+    """The reference as the code spells it, which an include's renaming leaves alone."""
 
 
 class Code(NamedTuple):

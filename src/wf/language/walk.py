@@ -36,23 +36,30 @@ def all_nodes(graph: Graph, prefix: str = "") -> Iterator[tuple[str, Node]]:
             yield from all_nodes(inner, f"{prefix}{node.id}.")
 
 
-def nodes_read_by(node: Node) -> Iterator[str]:
-    """The ids that the node refers to, but not through `$LOOP_PREV` and not to nodes inside itself."""
-    inner = inner_graph(node)
+def parts_of(node: Node) -> Iterator[object]:
+    """The references, templates and graphs that a node is made of. It does not look inside the graphs."""
     unvisited: list[object] = [node.action, node.when, node.frames, node.env, node.produces]
     while unvisited:
         part = unvisited.pop()
+        if isinstance(part, OutputRef | ExecutionRef | JinjaTemplate | Graph):
+            yield part
+        elif isinstance(part, Code):
+            unvisited += part.slots
+        elif isinstance(part, tuple) and not isinstance(part, Schema | Constant):
+            unvisited += [each for each in part if isinstance(each, tuple | Mapping)]
+        elif isinstance(part, Mapping):
+            unvisited += part.values()
+
+
+def nodes_read_by(node: Node) -> Iterator[str]:
+    """The ids that the node refers to, but not through `$LOOP_PREV` and not to nodes inside itself."""
+    inner = inner_graph(node)
+    for part in parts_of(node):
         read: tuple[str, ...] = ()
         if isinstance(part, OutputRef | ExecutionRef):
             read = () if isinstance(part, OutputRef) and part.previous else (part.node,)
         elif isinstance(part, JinjaTemplate):
             read = tuple(part.nodes.values())
-        elif isinstance(part, Code):
-            unvisited += part.slots
         elif isinstance(part, Graph):
             read = tuple(node_id for each in part.nodes.values() for node_id in nodes_read_by(each))
-        elif isinstance(part, tuple) and not isinstance(part, Schema | Constant):
-            unvisited += [each for each in part if isinstance(each, tuple | Mapping)]
-        elif isinstance(part, Mapping):
-            unvisited += part.values()
         yield from (node_id for node_id in read if inner is None or node_id not in inner.nodes)

@@ -98,11 +98,15 @@ def lower_code(site: Site, language: Language, text: str, where: Where) -> Code:
         return Code(language, text, text)
     # Only the references that got a slot count: those in comments did not.
     code = known[key]
-    places = {(type(ref), ref): where.inside(text, start, end) for start, end, ref in reversed(spans)}
-    refs = (resolve(site, slot.ref, places[type(slot.ref), slot.ref], "unchecked") for slot in code.slots)
+    first_uses = {(type(ref), ref): (start, end) for start, end, ref in reversed(spans)}
+    slots = []
+    for slot in code.slots:
+        start, end = first_uses[type(slot.ref), slot.ref]
+        ref = resolve(site, slot.ref, where.inside(text, start, end), "unchecked")
+        slots.append(slot._replace(ref=ref, written=text[start:end]))
     if language == "bash":
         _warn_of_inline_programs(site, text, spans, where)
-    return code._replace(slots=tuple(slot._replace(ref=ref) for slot, ref in zip(code.slots, refs, strict=True)))
+    return code._replace(slots=tuple(slots))
 
 
 def _is_replaced(site: Site, language: Language, text: str, span: Span, where: Where) -> bool:

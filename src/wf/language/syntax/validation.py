@@ -17,8 +17,8 @@ from wf.language.values import canonical
 
 Path: TypeAlias = tuple[str | int, ...]
 
-# An unknown key inside these would change what the run may do, so it is never just a warning.
-_CLOSED_SECTIONS = ("hooks", "wait", "budget")
+# An unknown key inside these would change what a run may do or what a test checks, so it is never just a warning.
+_CLOSED_SECTIONS = ("hooks", "wait", "budget", "fixture")
 _HABITS = {
     "needs": "depends_on",
     "depends": "depends_on",

@@ -1,0 +1,1 @@
+"""Operations for those who write workflows: dry runs, fixtures, graphs and a project's first files."""
