@@ -7,13 +7,13 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from wf.api.yaml_text import yaml_text
 from wf.errors import WorkflowError
 from wf.language.compiler import check_node_keys
 from wf.language.diagnostics import Findings, Reporter, closest
 from wf.language.documents import Document, Where
 from wf.language.syntax import workflow
 from wf.language.syntax.validation import validate
+from wf.language.yaml_text import yaml_text
 
 
 class Workflow:
