@@ -18,6 +18,9 @@ YOUNG_OBJECTS = 200_000
 
 
 def main() -> None:
+    if sys.getfilesystemencoding() != "utf-8":
+        # Workflows are UTF-8, and their text must reach commands as the same bytes in every locale.
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
     # Imports and compiling make objects by the hundred thousand, and nearly all of them last. Collecting at Python's
     # usual pace, and once more on the way out, would take a fifth of a short command's time.
     gc.set_threshold(YOUNG_OBJECTS, 20, 20)

@@ -7,11 +7,11 @@ import shutil
 import time
 from contextlib import suppress
 
+from wf.engine.ownership import awaits_resume
 from wf.host.files import write_atomically
 from wf.host.folders import run_folders
 from wf.host.git import read_line
 from wf.records.clock import epoch_seconds
-from wf.runs.remote.waking import awaits_resume
 from wf.store.rows import RunRow
 from wf.store.store import Store
 

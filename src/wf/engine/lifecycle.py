@@ -25,7 +25,7 @@ async def run_node(attempt: Attempt) -> None:
         if wait is None or run.history.budget_refusal:
             return
         attempt.log("node_retry_scheduled", wait.to_event(node.id))
-        await asyncio.sleep(wait.delay_ms / 1000)
+        await asyncio.sleep(0 if run.driver.stand_in else wait.delay_ms / 1000)
 
 
 async def _try_once(attempt: Attempt) -> NodeError | None:

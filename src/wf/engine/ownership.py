@@ -6,6 +6,7 @@ import time
 
 from wf.host.identity import Owner, is_alive, this_process
 from wf.records.clock import epoch_seconds
+from wf.store.inbox import resume_subject
 from wf.store.rows import RunRow
 from wf.store.store import Store
 
@@ -27,6 +28,12 @@ def is_owned(row: RunRow) -> bool:
 def is_responsive(row: RunRow, patience: float = UNRESPONSIVE_SECONDS) -> bool:
     """Whether its owner is not just alive but at work. One that is frozen can be superseded."""
     return is_owned(row) and time.time() - epoch_seconds(row.heartbeat_at or "") < patience
+
+
+def awaits_resume(store: Store, row: RunRow) -> bool:
+    """Whether a request to resume lies ready for the next owner, or for the one that has just made its claim."""
+    waiting = store.inbox.waiting_for(row.id)
+    return resume_subject(row.epoch) in waiting or (resume_subject(row.epoch - 1) in waiting and is_owned(row))
 
 
 def claim(store: Store, row: RunRow) -> RunRow | None:

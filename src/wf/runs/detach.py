@@ -9,11 +9,12 @@ import sys
 import threading
 import time
 
+from wf.engine.ownership import awaits_resume, is_owned
 from wf.errors import WfError
 from wf.host.sweep import unmarked
 from wf.runs.context import Context
 from wf.runs.remote.waking import wake_workers
-from wf.store.rows import ENDED, RunRow
+from wf.store.rows import RunRow
 
 POLL_SECONDS = 0.02
 
@@ -28,7 +29,7 @@ def detach(context: Context, row: RunRow, stay: float = math.inf) -> RunRow:
     log = f"{folders.node_logs}/driver.log"
     with open(log, "ab") as output:
         process = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__, row.id, str(row.epoch), str(stay)],
+            [sys.executable, "-P", "-X", "utf8", "-m", __name__, row.id, str(stay)],
             cwd=context.places.cwd,
             env={**unmarked(os.environ), "WF_HOME": context.home},
             stdin=subprocess.DEVNULL,
@@ -40,35 +41,30 @@ def detach(context: Context, row: RunRow, stay: float = math.inf) -> RunRow:
     threading.Thread(target=process.wait, daemon=True).start()
     while True:
         exit_code = process.returncode
-        now = context.store.runs.get(row.id)
-        if exit_code == 0 or _was_taken_up(context, row, now):
-            return now
+        if exit_code == 0 or _was_taken_up(context, row):
+            return context.store.runs.get(row.id)
         if exit_code is not None:
             raise WfError("detach_failed", f"The background process for run {row.id[:8]} stopped at once. See {log}.")
         time.sleep(POLL_SECONDS)
 
 
-def _was_taken_up(context: Context, before: RunRow, now: RunRow) -> bool:
-    from wf.engine.ownership import is_owned
-
+def _was_taken_up(context: Context, before: RunRow) -> bool:
+    if awaits_resume(context.store, context.store.runs.get(before.id)):
+        return False
+    now = context.store.runs.get(before.id)
     has_moved = now.status == "running" or (now.status != "pending" and not context.store.inbox.waiting(now.id))
     return has_moved and (now.epoch > before.epoch or is_owned(now))
 
 
-def main(run_id: str, epoch: int, stay: float) -> None:
+def main(run_id: str, stay: float) -> None:
     from wf.engine.observer import Observer
-    from wf.runs.drive import drive, follow
+    from wf.runs.drive import follow
 
-    context = Context()
-    row = context.store.runs.get(run_id)
-    if row.status in ENDED and row.epoch == epoch:
-        drive(context, row, Observer(), stay)  # A request to resume waits in its inbox.
-    else:
-        follow(context, run_id, Observer(), stay)
+    follow(Context(), run_id, Observer(), stay)
 
 
 if __name__ == "__main__":
     try:
-        main(sys.argv[1], int(sys.argv[2]), float(sys.argv[3]))
+        main(sys.argv[1], float(sys.argv[2]))
     except WfError as failure:
         sys.exit(failure.message)

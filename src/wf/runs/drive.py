@@ -12,12 +12,12 @@ from typing import NamedTuple
 from wf.engine.driver import Driver
 from wf.engine.failures import Stop
 from wf.engine.observer import Observer
-from wf.engine.ownership import claim, is_owned
+from wf.engine.ownership import awaits_resume, claim, is_owned
 from wf.engine.upkeep import TICK_SECONDS
 from wf.errors import RefusedError
 from wf.language.compiler import Compiled, Overrides
 from wf.runs.context import Context
-from wf.runs.remote.waking import awaits_resume, wake_workers
+from wf.runs.remote.waking import wake_workers
 from wf.store.rows import ENDED, RunRow
 
 DEFAULT_STAY_SECONDS = 600.0
@@ -101,7 +101,7 @@ def follow(context: Context, root_id: str, observer: Observer, stay: float = DEF
         observer.warn(warning)
     while True:
         # The inbox is read first: taking a message and changing the status are one commit.
-        is_resuming = row.is_remote and awaits_resume(store, store.runs.get(root_id))
+        is_resuming = awaits_resume(store, store.runs.get(root_id))
         has_mail = bool(store.inbox.waiting(root_id))
         due = store.inbox.next_due(root_id)
         row = store.runs.get(root_id)

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from wf.engine.ownership import is_owned
+from wf.engine.ownership import awaits_resume
 from wf.errors import WfError
 from wf.host import temporal
-from wf.store.inbox import resume_subject
 from wf.store.rows import ENDED, RunRow
 from wf.store.store import Store
 
@@ -29,12 +28,6 @@ async def _wake_all(run_ids: Iterable[str]) -> None:
     client = await temporal.connect()
     for run_id in run_ids:
         await temporal.wake(client, run_id)
-
-
-def awaits_resume(store: Store, row: RunRow) -> bool:
-    """Whether a request to resume lies ready for the next owner, or for the one that has just made its claim."""
-    waiting = store.inbox.waiting_for(row.id)
-    return resume_subject(row.epoch) in waiting or (resume_subject(row.epoch - 1) in waiting and is_owned(row))
 
 
 def is_in_hand(store: Store, row: RunRow) -> bool:
