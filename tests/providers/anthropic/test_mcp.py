@@ -54,7 +54,7 @@ def test_a_server_that_cannot_start_fails_before_any_spend(agent, config, cause)
 
 def test_a_missing_extra_is_named(agent, monkeypatch):
     monkeypatch.setitem(sys.modules, "mcp", None)
-    with pytest.raises(ProviderError, match="mcp extra: .* pip install mcp"):
+    with pytest.raises(ProviderError, match=r"mcp extra: .* pip install mcp"):
         agent.call(DONE, mcp_servers=STDIO)
 
 

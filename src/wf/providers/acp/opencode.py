@@ -7,7 +7,7 @@ database has all three. `opencode export` would too, but takes over a second to 
 import json
 import sqlite3
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from wf.language.plan import Json
@@ -56,6 +56,9 @@ class OpenCode(Agent):
 
     def before_prompt(self, session: str) -> None:
         self._since_ms = int(time.time() * 1000)
+        self._data = Path(self.env.get("XDG_DATA_HOME") or self.home / ".local/share", "opencode")
+        self._log = self._data / "log/opencode.log"
+        self._log_start = self._log.stat().st_size if self._log.exists() else 0
 
     def review(self, turn: Turn) -> None:
         meter, replies = turn.meter, self._replies(turn.session)
@@ -68,7 +71,7 @@ class OpenCode(Agent):
             return
         error = own[-1].get("error", {}).get("data", {})
         status = error.get("statusCode")
-        meter.tokens_unknown = any(_uncounted(reply) for _, reply in replies)
+        meter.tokens_unknown = any(_uncounted(reply) for _, reply in replies) or self._lost_a_stream(turn.session)
         if isinstance(turn.failure, ProviderError):
             if status or error.get("isRetryable"):
                 failure_class = class_of_status(status) if _refused(own[-1]) else "transient"
@@ -79,10 +82,17 @@ class OpenCode(Agent):
         elif len(own[-1]["tries"]) > 1:
             turn.text = own[-1]["tries"][-1]
 
+    def _lost_a_stream(self, session: str) -> bool:
+        """A stream that broke before OpenCode had read an event shows only in its log. A refusal is an APICallError."""
+        marks = ('message="stream error"', f"session.id={session}")
+        with suppress(OSError), self._log.open(errors="replace") as log:
+            log.seek(self._log_start)
+            return any(all(mark in line for mark in marks) and "APICallError" not in line for line in log)
+        return False
+
     def _replies(self, session: str) -> list[tuple[bool, Json]]:
         """The model's replies to this prompt, and whether each is the main agent's. Empty if they cannot be read."""
-        data = Path(self.env.get("XDG_DATA_HOME") or self.home / ".local/share", "opencode")
-        database = (data / (self.env.get("OPENCODE_DB") or "opencode.db")).absolute()
+        database = (self._data / (self.env.get("OPENCODE_DB") or "opencode.db")).absolute()
         try:
             with closing(sqlite3.connect(f"{database.as_uri()}?mode=ro", uri=True, timeout=1)) as connection:
                 rows = connection.execute(_MESSAGES, {"session": session, "since": self._since_ms})
