@@ -1,0 +1,94 @@
+"""What a person reads to judge a run: its open questions, its plan, its changes, and what its commands printed."""
+
+from __future__ import annotations
+
+import io
+import os
+from itertools import count
+from typing import NamedTuple
+
+from wf.engine.launch import Launch, frozen_plan
+from wf.host.blobs import Blobs
+from wf.host.git import find_root
+from wf.host.worktrees import Workspace, write_diff
+from wf.language.plan import Plan
+from wf.runs.context import Context
+from wf.runs.documents import Document
+from wf.runs.remote.files import fetch_source, snapshots_of
+from wf.runs.run_files import fetch_logs
+from wf.runs.workspaces import diff_of
+from wf.store.rows import ENDED, RunRow
+
+
+class Changes(NamedTuple):
+    patch: bytes
+    base_sha: str
+    is_shared: bool
+    """The checkout is the user's own, so the patch may hold changes that are not the run's."""
+
+
+class Printed(NamedTuple):
+    """The end of what an attempt's commands wrote to one stream."""
+
+    tail: bytes
+    size: int
+
+
+def open_questions(context: Context) -> list[tuple[RunRow, list[Document]]]:
+    """The project's top-level runs that wait for a person, longest first, with their children's questions too."""
+    runs = context.store.runs
+    roots: dict[str, str] = {}
+    by_root: dict[str, list[Document]] = {}
+    for pause in context.store.inbox.pending():
+        if "form" in pause:
+            if pause["run_id"] not in roots:
+                roots[pause["run_id"]] = runs.get(pause["run_id"]).root_id
+            by_root.setdefault(roots[pause["run_id"]], []).append(pause)
+    asking = ((runs.get(root_id), questions) for root_id, questions in by_root.items())
+    return [(row, questions) for row, questions in asking if row.project == context.project]
+
+
+def plan_of(context: Context, row: RunRow, launch: Launch) -> Plan:
+    """The workflow as the run froze it."""
+    if row.is_remote:
+        fetch_source(Blobs(), context.home, launch.source)
+    return frozen_plan(launch, context.home).require()
+
+
+def changes_of(context: Context, row: RunRow) -> Changes:
+    """The changes in the checkout that the run works in. Raises WfError, saying where the work is, if there are none
+    to show: once a run in the user's own checkout has ended, what is there now says nothing about it."""
+    has_ended = row.status in ENDED
+    while row.parent_id is not None and row.document["workspace"] is None:
+        row = context.store.runs.get(row.parent_id)
+    base_sha = (row.document["checkout_baseline"] or {}).get("commit")
+    if base_sha and not (has_ended or row.is_remote or row.document["workspace"]):
+        checkout, patch = find_root(row.document["working_path"]) or row.document["working_path"], io.BytesIO()
+        write_diff(Workspace(checkout, "", base_sha, None, checkout), patch)
+        return Changes(patch.getvalue(), base_sha, is_shared=True)
+    return Changes(diff_of(context, row), row.document["workspace"]["base_sha"], is_shared=False)
+
+
+def printed_by(context: Context, row: RunRow, attempt_id: str, most: int) -> tuple[Printed, Printed]:
+    """The last `most` bytes of an attempt's stdout, and of its stderr."""
+    if row.is_remote:
+        files = snapshots_of(context.store, row.id).files
+        fetch_logs(context, row, {"files": {path: content for path, content in files.items() if attempt_id in path}})
+    folders = context.folders(row)
+    stdout = stderr = Printed(b"", 0)
+    for command in count(1):
+        out_file, err_file = folders.streams(attempt_id, command)
+        if not (os.path.exists(out_file) or os.path.exists(err_file)):
+            break
+        stdout, stderr = _extended(stdout, out_file, most), _extended(stderr, err_file, most)
+    return stdout, stderr
+
+
+def _extended(printed: Printed, path: str, most: int) -> Printed:
+    try:
+        with open(path, "rb") as file:
+            size = file.seek(0, os.SEEK_END)
+            file.seek(max(size - most, 0))
+            return Printed((printed.tail + file.read(most))[-most:], printed.size + size)
+    except FileNotFoundError:
+        return printed

@@ -1,0 +1,102 @@
+"""The console's pages. They only read: their forms call the API."""
+
+import os
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Header, Query, Request
+from starlette.responses import HTMLResponse, Response, StreamingResponse
+
+from wf.engine.driver import surroundings_of
+from wf.host.secrets import Masker
+from wf.language.discovery import list_workflows
+from wf.records.parts.terminal import RunStatus
+from wf.runs.context import Context
+from wf.runs.discovered import compile_discovered
+from wf.runs.masking import masker_for
+from wf.runs.outputs import read_output
+from wf.runs.review import open_questions
+from wf.runs.start import Request as StartRequest
+from wf.server.api import INERT, Here, Run
+from wf.server.export import run_page
+from wf.server.rendering import NO_SECRETS, render
+from wf.server.view.files import files_of
+from wf.server.view.run_view import Choice, RunView, version_of
+from wf.store.rows import ENDED
+
+RUNS_A_PAGE = 30
+MOST_RUNS_LISTED = 3000
+
+router = APIRouter()
+Refresh = Annotated[str | None, Header(alias="wf-refresh")]
+"""Sent by an open page that wants its changing part again, with the version that it has."""
+Keys = Annotated[list[str] | None, Query()]
+
+
+def _page(
+    context: Context, template: str, masker: Masker = NO_SECRETS, refresh: str | None = None, **values: Any
+) -> Response:
+    project = os.path.basename(context.places.project)
+    return HTMLResponse(render(template, masker, refresh is not None, project=project, **values))
+
+
+@router.get("/")
+def runs(
+    context: Here,
+    status: RunStatus | None = None,
+    limit: Annotated[int, Query(ge=1, le=MOST_RUNS_LISTED)] = RUNS_A_PAGE,
+    refresh: Refresh = None,
+) -> Response:
+    rows = context.store.runs.newest(context.project, [status] if status else (), limit + 1)
+    more = min(limit * 2, MOST_RUNS_LISTED) if len(rows) > limit < MOST_RUNS_LISTED else None
+    listed = {"rows": rows[:limit], "status": status, "more": more, "asking": open_questions(context)}
+    return _page(context, "runs.html", surroundings_of(context.places).masker, refresh, **listed)
+
+
+@router.get("/runs/{run_id}")
+def run(
+    request: Request,
+    context: Here,
+    row: Run,
+    view: Literal["graph", "timeline", "files"] = "graph",
+    node: str | None = None,
+    open: Keys = None,
+    shut: Keys = None,
+    refresh: Refresh = None,
+) -> Response:
+    if row.status in ENDED and refresh == version_of(row, context.store.log.length(row.id)):
+        return Response(status_code=204)
+    library = request.app.state.libraries.of(row)
+    with library.lock:
+        shown = RunView(library, row, Choice(view, node, set(open or ()), set(shut or ())))
+        return _page(context, "run.html", masker_for(context, row), refresh, view=shown)
+
+
+@router.get("/runs/{run_id}/files")
+def files(context: Here, row: Run) -> Response:
+    """Apart from the run's page, which is fetched far more often than a diff is worth making."""
+    return _page(context, "files.html", masker_for(context, row), row=row, files=files_of(context, row))
+
+
+@router.get("/runs/{run_id}/output")
+def output(context: Here, row: Run, node: str | None = None) -> Response:
+    found = read_output(context, row, node)
+    if found.size is not None:
+        found.whole_file()  # Once the reply has begun, it is too late to say that the file is lost.
+    return StreamingResponse(found.chunks(), 200, INERT, "text/plain")
+
+
+@router.get("/runs/{run_id}/export")
+def export(context: Here, row: Run) -> Response:
+    attachment = {"Content-Disposition": f'attachment; filename="run-{row.id[:8]}.html"'}
+    return HTMLResponse(run_page(context, row), headers=attachment)
+
+
+@router.get("/workflows")
+def workflows(context: Here) -> Response:
+    return _page(context, "workflows.html", workflows=list_workflows(context.places))
+
+
+@router.get("/workflows/{name:path}")
+def start_form(context: Here, name: str) -> Response:
+    plan = compile_discovered(context, name, StartRequest()).require()
+    return _page(context, "start.html", name=name, plan=plan)

@@ -1,0 +1,81 @@
+"""The server as a process: its socket, its link, and the timers that it wakes."""
+
+from __future__ import annotations
+
+import ipaddress
+import logging
+import socket
+import threading
+from types import FrameType
+from urllib.parse import urlencode
+
+import uvicorn
+
+from wf.errors import WfError
+from wf.runs.context import Context
+from wf.runs.wake import wake_due_runs
+from wf.server.app import create_app
+from wf.server.guard import Access
+from wf.server.streams import Streams
+
+WAKE_SECONDS = 1.0
+WAKE_AFTER_FAILURE_SECONDS = 15.0
+SHUTDOWN_SECONDS = 5
+
+log = logging.getLogger(__name__)
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except (OSError, TypeError) as error:
+        advice = "--host and --port choose another address"
+        raise WfError("cannot_listen", f"Cannot listen on {host}:{port}: {error}. {advice}.") from error
+    # asyncio sets this only on the sockets that it makes itself. Without it, each reply waits 40 ms for an ACK.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def is_private(listener: socket.socket) -> bool:
+    return ipaddress.ip_address(listener.getsockname()[0]).is_loopback
+
+
+def link_to(listener: socket.socket, token: str) -> str:
+    host, port = listener.getsockname()[:2]
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://{f'[{host}]' if ':' in host else host}:{port}/?{urlencode({'token': token})}"
+
+
+def serve_until_stopped(context: Context, listener: socket.socket, access: Access) -> None:
+    streams, stopped = Streams(context), threading.Event()
+
+    class Server(uvicorn.Server):
+        def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+            streams.is_closing = True  # uvicorn waits for every response to end, and a stream never would.
+            super().handle_exit(sig, frame)
+
+    config = uvicorn.Config(
+        create_app(context, access, streams),
+        log_level="warning",
+        access_log=False,  # The link holds the token.
+        server_header=False,
+        lifespan="off",
+        ws="none",
+        timeout_graceful_shutdown=SHUTDOWN_SECONDS,
+    )
+    threading.Thread(target=_wake_timers, args=(context, stopped), daemon=True).start()
+    try:
+        Server(config).run([listener])
+    finally:
+        stopped.set()
+
+
+def _wake_timers(context: Context, stopped: threading.Event) -> None:
+    pause = 0.0
+    while not stopped.wait(pause):
+        try:
+            wake_due_runs(context, wait=False)
+            pause = WAKE_SECONDS
+        except Exception as error:  # Whatever went wrong with one run, the others' timers must still be served.
+            log.warning("Could not wake the runs that are due: %s", error)
+            pause = WAKE_AFTER_FAILURE_SECONDS

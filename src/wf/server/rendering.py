@@ -1,0 +1,119 @@
+"""Pages from templates. Every page carries its own styles and script, so a saved one is whole."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import json
+import time
+from functools import cache
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
+from jinja2.runtime import Context as Variables
+from markupsafe import Markup
+
+from wf.host.secrets import Masker
+from wf.language.values import canonical
+from wf.records import clock, wording
+from wf.server.view import files
+from wf.server.view.layout import lay_out
+from wf.server.view.library import status_of
+from wf.server.view.measurements import measurements_of, spend_of_run
+from wf.server.view.run_view import last_moment
+from wf.server.view.timeline import critical_path
+
+STATIC = Path(__file__).parent / "static"
+STYLES = ("base.css", "pages.css", "run.css", "graph.css")
+SCRIPTS = ("morph.js", "edges.js", "live.js", "run.js", "forms.js", "page.js")
+LONGEST_TEXT = 20_000
+NO_SECRETS = Masker({})
+
+
+def render(template: str, masker: Masker = NO_SECRETS, is_refresh: bool = False, **values: Any) -> str:
+    """With `is_refresh`, only the part that changes. `masker` is applied to every text on the page."""
+    page = (
+        _environment()
+        .get_template(template)
+        .render({"is_export": False, **values}, masker=masker, is_refresh=is_refresh)
+    )
+    return page.encode(errors="replace").decode()
+
+
+@cache
+def content_policy(connect: str = "'self'") -> str:
+    """Only the page's own script and styles, so that markup which got past the escaping could do nothing."""
+    style, script = (
+        base64.b64encode(hashlib.sha256(_joined(each).encode()).digest()).decode() for each in (STYLES, SCRIPTS)
+    )
+    sources = f"style-src 'sha256-{style}'; script-src 'sha256-{script}'; img-src data:"
+    return f"default-src 'none'; {sources}; connect-src {connect}; form-action {connect}; base-uri 'none'"
+
+
+@cache
+def _joined(names: tuple[str, ...]) -> str:
+    return "".join((STATIC / name).read_text(encoding="utf-8") for name in names)
+
+
+@pass_context
+def _masked(variables: Variables, value: Any) -> Any:
+    return variables["masker"].mask(value) if type(value) is str else value
+
+
+@pass_context
+def _clip(variables: Variables, text: str, most: int = LONGEST_TEXT, keep_end: bool = False) -> str:
+    """Masked before it is cut, so that no secret is cut in half."""
+    masked: str = variables["masker"].mask(text)
+    if len(masked) <= most:
+        return masked
+    return f"…{masked[-most:]}" if keep_end else f"{masked[:most]}…"
+
+
+def _size(count: int) -> str:
+    if count < 1000:
+        return f"{count} B"
+    return f"{count / 1000:.1f} kB" if count < 1_000_000 else f"{count / 1_000_000:.1f} MB"
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("wf.server"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_masked,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    environment.filters.update(
+        canonical=canonical,
+        clip=_clip,
+        duration=lambda seconds: wording.duration(max(seconds, 0) * 1000),
+        epoch=clock.epoch_seconds,
+        iso=clock.iso,
+        number="{:,}".format,
+        pretty=lambda value: json.dumps(value, ensure_ascii=False, indent=2),
+        # Markup, because a link has to keep working even if it spells a secret.
+        segment=lambda text, safe="": Markup(quote(text, safe=safe, errors="replace")),
+        size=_size,
+        skip_cause=wording.skip_cause,
+        spend=spend_of_run,
+        text=lambda data: data.decode(errors="replace"),
+    )
+    environment.globals.update(
+        MOST_FILES=files.MOST_FILES,
+        LONGEST_TEXT=LONGEST_TEXT,
+        clock=time.time,
+        content_policy=content_policy,
+        critical_path=critical_path,
+        last_moment=last_moment,
+        lay_out=lay_out,
+        measurements_of=measurements_of,
+        script=Markup(_joined(SCRIPTS)),
+        status_of=status_of,
+        style=Markup(_joined(STYLES)),
+    )
+    return environment

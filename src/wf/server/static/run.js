@@ -1,0 +1,77 @@
+
+/** A live page keeps the reader's choices in its address and asks the server. A saved one holds everything. */
+async function choose(change) {
+  const query = new URLSearchParams(location.search);
+  change(query);
+  history.replaceState(null, "", `?${query}`);
+  await refresh({ isForced: true });
+}
+
+function markCurrent(selector, isCurrent, value) {
+  for (const link of main.querySelectorAll(selector)) {
+    if (isCurrent(link)) link.setAttribute("aria-current", value);
+    else link.removeAttribute("aria-current");
+  }
+}
+
+function showView(name) {
+  markCurrent("[data-view]", (link) => link.dataset.view === name, "page");
+  if (isLive) return choose((query) => query.set("view", name));
+  for (const view of main.querySelectorAll(".view")) view.hidden = view.id !== name;
+}
+
+/** An empty key closes the details. */
+async function showNode(key) {
+  const before = main.querySelector(".view:not([hidden]) [data-node][aria-current]");
+  markCurrent(".view [data-node]", (link) => link.dataset.node === key, "true");
+  if (isLive) await choose((query) => (key ? query.set("node", key) : query.delete("node")));
+  else for (const panel of main.querySelectorAll(".panel")) panel.hidden = (panel.dataset.key ?? "") !== key;
+  (key ? main.querySelector(".panel.selected:not([hidden])") : before)?.focus({ preventScroll: true });
+}
+
+function toggleInside(button) {
+  const key = button.dataset.toggle;
+  const opens = button.getAttribute("aria-expanded") === "false";
+  if (isLive) {
+    return choose((query) => {
+      query.delete(opens ? "shut" : "open", key);
+      query.append(opens ? "open" : "shut", key);
+    });
+  }
+  button.setAttribute("aria-expanded", opens);
+  const inside = button.closest(".node").querySelector(":scope > .inside");
+  if (inside) inside.hidden = !opens;
+}
+
+function onRunClick(event) {
+  const control = event.target.closest("[data-view], [data-node], [data-toggle]");
+  if (!control || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  if ("view" in control.dataset) showView(control.dataset.view);
+  else if ("node" in control.dataset) showNode(control.dataset.node);
+  else toggleInside(control);
+}
+
+const DIRECTIONS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
+
+function onRunKey(event) {
+  if (event.key === "Escape" && main.querySelector(".panel.selected:not([hidden])")) showNode("");
+  if (event.key in DIRECTIONS && !event.altKey && !event.metaKey && event.target.matches(".view [data-node]")) {
+    event.preventDefault();
+    nearestNode(event.target, DIRECTIONS[event.key])?.focus();
+  }
+}
+
+function nearestNode(from, [right, down]) {
+  const here = from.getBoundingClientRect();
+  let [nearest, least] = [null, Infinity];
+  for (const link of from.closest(".view").querySelectorAll("[data-node]")) {
+    const there = link.getBoundingClientRect();
+    const gapX = Math.max(there.left - here.right, here.left - there.right, 0);
+    const gapY = Math.max(there.top - here.bottom, here.top - there.bottom, 0);
+    const isAhead = right ? gapX && (there.left - here.left) * right > 0 : (there.top - here.top) * down > 1;
+    const distance = right ? gapX + 5 * gapY : 2 * gapX + gapY;
+    if (there.width && isAhead && distance < least) [nearest, least] = [link, distance];
+  }
+  return nearest;
+}

@@ -1,0 +1,183 @@
+"""A run as a tree of boxes: nodes, and inside them iterations, items and child runs. Insides are built on demand.
+
+A box's *key* is the way down to it, such as `fix/2/test`. Unlike a path, it tells iterations apart.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+from urllib.parse import quote
+
+from wf.language import plan
+from wf.language.values import canonical
+from wf.language.walk import inner_graph
+from wf.records.clock import epoch_seconds
+from wf.records.history import LoopKey, inner_prefix
+from wf.server.view.ledger import Attempt, Entry
+from wf.server.view.library import Library, Reading, status_of
+from wf.store.ids import derived_id
+from wf.store.rows import RunRow
+
+UNSETTLED = ("running", "waiting")
+KINDS: dict[type, str] = {
+    plan.Agent: "agent",
+    plan.Loop: "loop",
+    plan.LoopGroup: "loop",
+    plan.Gate: "gate",
+    plan.Halt: "cancel",
+    plan.TimeWait: "wait",
+    plan.Question: "question",
+    plan.Child: "workflow",
+    plan.Composed: "fan-out",
+}
+STATE_OF_RUN = {"paused": "waiting", "abandoned": "interrupted"}
+
+
+class Box:
+    def __init__(self, key: str, label: str, kind: str, run: Reading, attempts: Sequence[Attempt] = ()) -> None:
+        self.key, self.label, self.kind, self.run, self.attempts = key, label, kind, run, attempts
+        self.state = attempts[-1].state if attempts else "pending"
+        if self.state in UNSETTLED and not run.is_going:
+            self.state = "interrupted"
+        self.after: Sequence[int] = ()
+        """The positions, among its siblings, of the boxes that it depends on."""
+        self.path: str | None = None
+        self.node: plan.Node | None = None
+        self.entry: Entry | None = None
+        self.child: RunRow | None = None
+        self.fill: Callable[[], list[Box]] | None = None
+        """Set if the box opens up."""
+        self._inside: list[Box] | None = None
+
+    @property
+    def inside(self) -> list[Box]:
+        if self._inside is None:
+            self._inside = self.fill() if self.fill else []
+        return self._inside
+
+    @property
+    def is_part(self) -> bool:
+        """Whether it is one of a row of its like, and no node of a graph."""
+        return self.kind in ("iteration", "item", "run")
+
+
+class Place(NamedTuple):
+    """Where a graph runs."""
+
+    run: Reading
+    key: str = ""
+    prefix: str = ""
+    loop_key: LoopKey = ()
+    floor: int = 0
+
+
+def find_box(boxes: Sequence[Box], key: str) -> Box | None:
+    found = next((box for box in boxes if f"{key}/".startswith(f"{box.key}/")), None)
+    return found if found is None or found.key == key else find_box(found.inside, key)
+
+
+class Builder:
+    def __init__(self, library: Library) -> None:
+        self._library = library
+
+    def run(self, run: Reading, key: str = "") -> list[Box]:
+        if run.plan is not None:
+            return self._graph(run.plan.graph, Place(run, key))
+        return [
+            _box_of(key + quote(path, safe=""), path, entry.attempts[-1].data.get("type", "node"), run, path, entry)
+            for path, entry in run.ledger.latest.items()
+        ]
+
+    def _graph(self, graph: plan.Graph, place: Place) -> list[Box]:
+        """In the order of the layers, so that a box comes after all that it depends on."""
+        positions = {node_id: at for at, node_id in enumerate(each for layer in graph.layers for each in layer)}
+        boxes = [self._node(graph.nodes[node_id], place) for node_id in positions]
+        for box, node_id in zip(boxes, positions, strict=True):
+            box.after = [positions[each] for each in graph.nodes[node_id].depends_on if each in positions]
+        return boxes
+
+    def _node(self, node: plan.Node, place: Place) -> Box:
+        path, action = place.prefix + node.id, node.action
+        entry = place.run.ledger.find(path, place.loop_key, place.floor)
+        box = _box_of(place.key + quote(node.id, safe=""), node.id, _kind_of(action), place.run, path, entry)
+        box.node = node
+        if entry is None or box.state in ("pending", "skipped"):
+            return box
+        inner = place._replace(key=f"{box.key}/", floor=entry.floor)
+        if entry.iterations:
+            box.fill = lambda: list(self._iterations(box, entry, inner._replace(prefix=f"{path}.")))
+        elif isinstance(action, plan.Composed) and entry.items:
+            prefix = inner_prefix(path, entry.attempts[-1].data)
+            box.fill = lambda: list(self._items(action.block, entry, inner._replace(prefix=prefix)))
+        elif isinstance(action, plan.Child) and entry.items:
+            box.fill = lambda: list(self._child_runs(entry, inner))
+        elif isinstance(action, plan.Child):
+            self._attach(box, self._library.context.store.runs.find(derived_id(entry.invocation_id, 0)))
+        elif isinstance(action, plan.Gate) and (rework := inner_graph(node)):
+            reworked = self._graph(rework, inner)
+            box.fill = reworked.copy if reworked[0].entry else None
+        return box
+
+    def _iterations(self, loop: Box, entry: Entry, place: Place) -> Iterator[Box]:
+        body = inner_graph(loop.node) if loop.node else None
+        for number, iteration in enumerate(entry.iterations, 1):
+            box = Box(f"{place.key}{number}", f"Iteration {number}", "iteration", place.run, [iteration])
+            box.after = [number - 2] if number > 1 else []
+            if iteration.state != "completed" and number == len(entry.iterations):
+                box.state = loop.state  # A retry or a resume takes an iteration up without a new start.
+            if body is not None:
+                key, loop_key = f"{box.key}/", (*place.loop_key, number)
+                self._fill(box, body, place._replace(key=key, loop_key=loop_key, floor=iteration.order))
+            yield box
+
+    def _items(self, block: plan.Graph, entry: Entry, place: Place) -> Iterator[Box]:
+        for instance in entry.items:
+            key, path = f"{place.key}{instance['ordinal']}", place.prefix + instance["identity"]
+            own = place.run.ledger.find(path, place.loop_key, place.floor)
+            box = _box_of(key, canonical(instance["item"]), "item", place.run, path, own)
+            if own is not None:
+                self._fill(box, block, place._replace(key=f"{key}/", prefix=f"{path}__"))
+            yield box
+
+    def _child_runs(self, entry: Entry, place: Place) -> Iterator[Box]:
+        children = {row.id: row for row in self._library.context.store.runs.children(place.run.row.id)}
+        for index, instance in enumerate(entry.items):
+            child = children.get(derived_id(entry.invocation_id, index))
+            attempts = [] if child is None else [_as_attempt(child)]
+            box = Box(f"{place.key}{index}", canonical(instance["item"]), "run", place.run, attempts)
+            self._attach(box, child)
+            yield box
+
+    def _fill(self, box: Box, graph: plan.Graph, place: Place) -> None:
+        box.fill = lambda: self._graph(graph, place)
+
+    def _attach(self, box: Box, child: RunRow | None) -> None:
+        if child is not None:
+            box.child = child
+            box.fill = lambda: self.run(self._library.read(child), f"{box.key}/")
+
+
+def _box_of(key: str, label: str, kind: str, run: Reading, path: str, entry: Entry | None) -> Box:
+    box = Box(key, label, kind, run, entry.attempts if entry else ())
+    box.path, box.entry = path, entry
+    if entry is not None and entry.cache == "dropped":
+        box.state = "pending"
+    return box
+
+
+def _kind_of(action: plan.Action) -> str:
+    if isinstance(action, plan.Exec):
+        return "bash" if action.runtime == "sh" else "script"
+    return KINDS[type(action)]
+
+
+def _as_attempt(child: RunRow) -> Attempt:
+    document, status = child.document, status_of(child)
+    attempt = Attempt({"event_order": 0, "created_at": document["started_at"]})
+    attempt.state = STATE_OF_RUN.get(status, status)
+    if document["completed_at"]:
+        attempt.ended = epoch_seconds(document["completed_at"])
+    if error := document["metadata"].get("error"):
+        attempt.data = {"error": error}
+    return attempt

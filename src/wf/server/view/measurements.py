@@ -1,0 +1,57 @@
+"""An attempt's measurements in words. One that is unavailable gives its reason, and never reads as zero."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from wf.records import wording
+from wf.records.totals import Tally
+
+REASONS = {
+    "not_applicable": "no provider was called",
+    "unsupported": "this provider does not report it",
+    "not_reported": "the provider has not reported it",
+    "unknown": "the provider does not say whether it reports it",
+    "invalid": "the provider reported an invalid value",
+    "incomplete": "part of the count was lost",
+}
+
+
+class Measurement(NamedTuple):
+    name: str
+    text: str
+    is_available: bool = True
+
+
+def measurements_of(data: Mapping[str, Any]) -> Iterator[Measurement]:
+    """From a node's row, or from a loop's turn. Nothing for a node that has no use for a provider."""
+    spend, binding = data.get("spend"), data.get("binding", {})
+    if not spend or (
+        "provider" not in binding and all(each.get("reason") == "not_applicable" for each in spend.values())
+    ):
+        return
+    if "provider" in binding:
+        yield Measurement("Provider", ", ".join(filter(None, (binding["provider"], binding["model"].get("requested")))))
+        yield _measured("Answered by", binding["model"]["resolved"], str)
+    yield _measured("Tokens", spend["tokens"], _tokens)
+    yield _measured("Cost", spend["costUsd"], lambda _: wording.cost(wording.tally_of(spend)))
+    yield _measured("Turns", spend["numTurns"], str)
+    yield _measured("Stop reason", spend["stopReason"], str)
+
+
+def _measured(name: str, measurement: Mapping[str, Any], spell: Callable[[Any], str]) -> Measurement:
+    if "value" in measurement:
+        return Measurement(name, spell(measurement["value"]))
+    return Measurement(name, REASONS.get(measurement["reason"], measurement["reason"]), is_available=False)
+
+
+def _tokens(counts: Mapping[str, Any]) -> str:
+    at_least = "at least " * bool(counts.get("cachePartial"))
+    cache = (("cacheRead", "read from"), ("cacheWrite", "written to"))
+    cached = [f"{at_least}{counts[axis]:,} {verb} the cache" for axis, verb in cache if counts.get(axis)]
+    return ", ".join((f"{counts['input']:,} in", f"{counts['output']:,} out", *cached))
+
+
+def spend_of_run(totals: Mapping[str, Any] | None) -> str:
+    return wording.spend(Tally.from_metadata(totals or {}))
