@@ -15,7 +15,7 @@ from wf.engine.transcript import Transcript
 from wf.errors import WfError
 from wf.records.events import Event
 from wf.records.history import History
-from wf.records.reader import UnparseableRowError, read_row
+from wf.records.reader import RecordError, read_row
 from wf.records.transcript import transcript_line
 from wf.store.log import charged, new_event
 from wf.store.rows import Change, RunRow, Usage
@@ -27,11 +27,11 @@ STREAM_BATCH_SECONDS = 0.25
 
 def fold_history(store: Store, run_id: str) -> History:
     history = History()
+    store.log.require_whole(run_id)
     for event in store.log.read(run_id, provider_events=False):
-        try:
-            read_row(event)
-        except UnparseableRowError:
-            continue
+        row = read_row(event)
+        if row and row.event_type == "node_completed" and "node_output" not in row.data:
+            raise RecordError(run_id, row.path, "it lacks its output")
         history.apply(event)
     return history
 

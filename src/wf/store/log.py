@@ -108,11 +108,20 @@ class Log:
     def length(self, run_id: str) -> int:
         return int(self._database.query("SELECT last_order FROM heads WHERE run_id = ?", (run_id,))[0][0])
 
+    def require_whole(self, run_id: str) -> None:
+        """Work would be repeated from a log with events missing."""
+        sql = "SELECT last_order - (SELECT COUNT(*) FROM events WHERE run_id = ?) FROM heads WHERE run_id = ?"
+        if missing := self._database.query(sql, (run_id, run_id))[0][0]:
+            where = f"The log of run {run_id[:8]} in {self._database.name}"
+            raise StoreError("store_damaged", f"{where} is damaged: it lacks {missing} of its events.")
+
     def _event(self, run_id: str, row: Row) -> Event:
         if row[2] > SCHEMA_VERSION:
             raise WfError("upgrade_required", f"Run {run_id[:8]} was written by a newer wf. Upgrade wf to read it.")
         try:
-            return _envelope(run_id, row, json.loads(row[6]))
+            if not isinstance(data := json.loads(row[6]), dict):
+                raise ValueError("its data is not an object")
+            return _envelope(run_id, row, data)
         except ValueError as error:
             where = f"Event {row[0]} of run {run_id[:8]} in {self._database.name}"
             raise StoreError("workflow_events_unavailable", f"{where} is damaged: {error}.") from error
