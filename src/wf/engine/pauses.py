@@ -30,7 +30,10 @@ async def wait_for(attempt: Attempt, style: PauseStyle, describe: Callable[[], D
     run, progress = attempt.run, attempt.entry.progress
     if round_number not in progress.answers:
         if progress.pause is None or progress.pause["round"] != round_number:
-            attempt.log(style.opening_event, {**describe(), "occurrence": new_id(), "round": round_number})
+            opening = {**describe(), "occurrence": new_id(), "round": round_number}
+            if "message" in opening:
+                opening["message"] = run.mask(opening["message"])
+            attempt.log(style.opening_event, opening)
         pause = progress.pause
         assert pause is not None
         message = run.driver.stand_in.answer(attempt, pause) if run.driver.stand_in else None
