@@ -5,21 +5,13 @@ from collections import Counter
 
 import pytest
 
-from tests.support.random_flows import LedgerAgent, ledger, reply_to, results, write_random_flow
+from tests.support.random_flows import LedgerAgent, ledger, results, to_its_end, write_random_flow
 
 SEEDS = range(int(os.environ.get("WF_TEST_SEEDS", "8")))
 
 
 def family(run):
     return [run, *(each for index in range(len(run.children)) for each in family(run.child(index)))]
-
-
-def to_its_end(flows, *command):
-    flows.cli(*command, code=None)
-    while (run := flows.get()).status == "paused":
-        verb, *arguments = reply_to(run.pending[0], flows.get(run.pending[0]["run_id"]).log)
-        flows.cli(verb, run.id, *arguments, code=None)
-    return run
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -83,6 +83,15 @@ def reply_to(pause, log):
     return ["reject" if pause["message"] == "Rework?" and opened["round"] == 1 else "approve", "word", *which]
 
 
+def to_its_end(flows, *command):
+    """Give the command in process, then answer every pause."""
+    flows.cli(*command, code=None)
+    while (run := flows.get()).status == "paused":
+        verb, *arguments = reply_to(run.pending[0], flows.get(run.pending[0]["run_id"]).log)
+        flows.cli(verb, run.id, *arguments, code=None)
+    return run
+
+
 def results(logs):
     """The last result of each node in each iteration, from the logs of a run and of all the runs under it."""
     found = []

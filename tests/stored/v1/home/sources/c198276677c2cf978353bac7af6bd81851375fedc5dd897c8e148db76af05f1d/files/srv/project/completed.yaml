@@ -1,0 +1,1 @@
+nodes: [{id: greet, bash: echo hello}]

@@ -1,0 +1,1 @@
+nodes: [{id: gate, approval: {message: 'Good?', capture_response: true}}]
