@@ -66,7 +66,7 @@ def test_an_exec_node(folder):
     output = OutputRef("a")
     assert (plan.budget, plan.graph.layers, plan.warnings) == (Budget(max_duration_ms=7_200_000), (("a",), ("b",)), ())
     assert a.action.commands[0].text == "true"
-    assert [code.slots for code in b.action.commands] == [(Slot(output),), ()]
+    assert [code.slots for code in b.action.commands] == [(Slot(output, written="$a.output"),), ()]
     assert (b.depends_on, b.timeout_ms, b.retry) == (("a",), 90_000, Retry(2, 2000, True))
     assert b.env == {"A": Template(("1",)), "B": Template((output,))}
     whole, safe = Template((output,)), Directive(output, Constant(None))

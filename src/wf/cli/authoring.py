@@ -3,22 +3,64 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from wf.cli.options import complete_target, json_option
-from wf.cli.printing import harmless, print_json, show
+from wf.cli.options import _complete_run, complete_target, json_option
+from wf.cli.printing import harmless, print_json, say, show
 
 if TYPE_CHECKING:
     from wf.records.authoring_documents import FixtureResult
 
 
 @click.command()
+def init() -> None:
+    """Write .wf/ with a first workflow, its fixture, a config and schemas for your editor. Your files are kept."""
+    from wf.language.places import display_path
+    from wf.runs.authoring.scaffold import STARTER, init_project
+    from wf.runs.context import Context
+
+    context = Context()
+    done = init_project(context)
+    for verb, paths in (("wrote", done.written), ("kept ", done.kept)):
+        for path in paths:
+            show(harmless(f"{verb} {display_path(path, context.places.cwd)}"))
+    no_provider = "The default provider is not ready. `wf doctor` says how to set one up."
+    say(f"\nAgents run on {done.provider}." if done.provider else f"\n{no_provider}")
+    say(f"Next: wf run {STARTER}\n      wf run {STARTER} --input question='Where do I start?'\n      wf test")
+
+
+def _complete_target_or_run(ctx: click.Context, param: click.Parameter, start: str) -> list[Any]:
+    runs, targets = _complete_run(ctx, param, start), complete_target(ctx, param, start)
+    return [each for each in targets if each.type != "file" or not runs] + runs
+
+
+@click.command()
+@click.argument("target", metavar="TARGET|RUN", shell_complete=_complete_target_or_run)
+@click.option(
+    "--format", "style", type=click.Choice(["text", "mermaid"]), default="text", help="How to draw it. [text]"
+)
+@json_option
+def graph(target: str, style: str, as_json: bool) -> None:
+    """Draw a workflow in waves of nodes that can run side by side. Given a run, add the state of each node."""
+    from wf.cli.graph_view import as_mermaid, as_waves
+    from wf.runs.authoring.graphs import graph_document
+    from wf.runs.context import Context
+
+    document = graph_document(Context(), target)
+    if as_json:
+        print_json(document)
+    else:
+        show("\n".join(as_mermaid(document) if style == "mermaid" else as_waves(document)))
+
+
+@click.command()
 @click.argument("targets", nargs=-1, metavar="[TARGET]...", shell_complete=complete_target)
 @click.option("--junit", type=click.Path(dir_okay=False), help="Also write the results to this file, as JUnit XML.")
+@click.option("--record", metavar="RUN", shell_complete=_complete_run, help="Write a fixture from a run, and test it.")
 @json_option
-def test(targets: Sequence[str], junit: str | None, as_json: bool) -> int:
+def test(targets: Sequence[str], junit: str | None, record: str | None, as_json: bool) -> int:
     """Run the fixtures of these workflows, or all of the project's. No model is called.
 
     A TARGET may also be one fixture's file, or a folder's path.
@@ -26,7 +68,15 @@ def test(targets: Sequence[str], junit: str | None, as_json: bool) -> int:
     from wf.runs.authoring.testing import Suite
     from wf.runs.context import Context
 
-    suite, results = Suite(Context()), []
+    context = Context()
+    if record is not None:
+        if targets:
+            raise click.UsageError("--record takes no TARGET: the run says which workflow it is.")
+        from wf.runs.authoring.recording import record_fixture
+
+        targets = [record_fixture(context, context.find(record))]
+        say(f"Wrote {targets[0]}. It holds what the nodes printed, so read it before you commit it.")
+    suite, results = Suite(context), []
     for path, workflow in suite.find(targets).items():
         results.append(suite.run(path, workflow))
         if not as_json:

@@ -12,6 +12,7 @@ from wf.language.parsing.tree import UnreadableError
 from wf.language.plan import NOTHING, Json
 
 RESERVED_KEYS = ("fixture", "exec-code")
+_EXPECTATIONS_ONLY = ("expect", "fail-node", "reached", "not-reached", "resolved-text-contains", "result-contains")
 CALLS, ITEMS, FAILS, EXIT_CODE, TIMEOUT, PAUSE = "$calls", "$items", "$fails", "$exit-code", "$timeout", "$pause"
 _DIRECTIVES = {
     CALLS: (list, "a list with one stub for each call"),
@@ -38,8 +39,17 @@ class Fixture(NamedTuple):
     result_contains: tuple[str, ...] = ()
 
 
+def is_reserved(key: str) -> bool:
+    return key in RESERVED_KEYS or key in _EXPECTATIONS_ONLY
+
+
 def is_directive(stub: Json) -> bool:
     return isinstance(stub, dict) and not stub.keys().isdisjoint(_DIRECTIVES)
+
+
+def is_plain(value: Json) -> bool:
+    """Whether a value, written as a stub, would be read back as that value."""
+    return not isinstance(value, str) and not (isinstance(value, dict) and any(key.startswith("$") for key in value))
 
 
 def read_fixture(path: str, cwd: str) -> Fixture:
@@ -68,6 +78,13 @@ def _read(document: Document, report: Reporter) -> Fixture:
     stubs = {key: stub for key, stub in raw.items() if key not in RESERVED_KEYS}
     for key, stub in stubs.items():
         _check_stub(stub, where.at(key), report)
+        # Taken for a stub, a misplaced expectation would only be unused, and the test would pass without it.
+        if key in _EXPECTATIONS_ONLY:
+            fix = f"indent it; for a node with this id, write `.{key}`"
+            report.error(where.key(key), "misplaced_key", f"`{key}` belongs under `fixture`", fix)
+        elif meant := _meant_reserved_key(key, stub, keys_of(Expectations)):
+            fix = f"did you mean `{meant}`? For a node with this id, write `.{key}`"
+            report.error(where.key(key), "misspelt_key", f"unknown key `{key}`", fix)
     reserved = validate(
         FixtureFile, {key: raw[key] for key in RESERVED_KEYS if raw.get(key) is not None}, where, report
     )
@@ -84,6 +101,16 @@ def _read(document: Document, report: Reporter) -> Fixture:
     return Fixture(stubs, reserved.get("exec-code", False), **settings)
 
 
+def _meant_reserved_key(key: str, stub: Json, expectations: frozenset[str]) -> str | None:
+    """Judged by the value too, since a node may well be called `fixtures`."""
+    if key.startswith("."):
+        return None
+    if isinstance(stub, bool):
+        return closest(key, ["exec-code"], cutoff=0.85)
+    is_expectations = isinstance(stub, dict) and bool(stub) and expectations.issuperset(stub)
+    return closest(key, ["fixture"], cutoff=0.8) if is_expectations else None
+
+
 def _several(written: str | list[str]) -> tuple[str, ...]:
     return (written,) if isinstance(written, str) else tuple(written)
 
@@ -94,7 +121,7 @@ def _check_stub(stub: Json, where: Where, report: Reporter) -> None:
     for key, value in stub.items():
         if key in _DIRECTIVES:
             kind, expected = _DIRECTIVES[key]
-            if type(value) is not kind or not value or (kind is int and not 0 < value < 256):
+            if type(value) is not kind or not value or (key == EXIT_CODE and value not in range(256)):
                 report.error(where.at(key), "invalid_value", f"`{key}` needs {expected}", f"write {expected}")
             elif isinstance(value, list):
                 for index, each in enumerate(value):

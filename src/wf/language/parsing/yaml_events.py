@@ -37,7 +37,7 @@ class _Built(NamedTuple):
 class _Open:
     """A list or mapping whose end has not been read yet."""
 
-    __slots__ = ("anchor", "characters_before", "height", "key", "marks", "offset", "value", "values_before")
+    __slots__ = ("anchor", "characters_before", "height", "key", "marks", "merges", "offset", "value", "values_before")
 
     def __init__(self, event: Any, values_before: int, characters_before: int) -> None:
         self.value: Any = {} if isinstance(event, events.MappingStartEvent) else []
@@ -45,6 +45,7 @@ class _Open:
         self.offset: int = event.start_mark.index
         self.anchor: str | None = event.anchor
         self.key: tuple[str, int] | None = None
+        self.merges = False
         self.values_before, self.characters_before, self.height = values_before, characters_before, 0
 
 
@@ -61,6 +62,8 @@ class _Builder:
             value, offset = _scalar(event), event.start_mark.index
             if event.anchor:
                 self.anchors[event.anchor] = _Built(value, offset, 1, len(event.value), 0)
+            if value == "<<" and not event.style and event.ctag is None and self._awaits_key():
+                self.open[-1].merges = True
             self._count(1, len(event.value), 0, offset)
             self._attach(value, offset, 0, offset)
         elif isinstance(event, events.CollectionStartEvent):
@@ -73,9 +76,11 @@ class _Builder:
         elif isinstance(event, events.AliasEvent):
             self._repeat(event.anchor, event.start_mark.index)
 
+    def _awaits_key(self) -> bool:
+        return bool(self.open) and self.open[-1].key is None and type(self.open[-1].value) is dict
+
     def _count(self, values: int, characters: int, height: int, offset: int) -> None:
-        is_key = bool(self.open) and self.open[-1].key is None and type(self.open[-1].value) is dict
-        self.values += 0 if is_key else values
+        self.values += 0 if self._awaits_key() else values
         self.characters += characters
         if self.values > limits.YAML_VALUES:
             raise UnreadableError("limit", limits.TOO_MANY_VALUES, "move the data into a file of its own", offset)
@@ -87,7 +92,7 @@ class _Builder:
             raise UnreadableError("limit", message, "flatten it, or move the data into a file of its own", offset)
 
     def _close(self, closed: _Open) -> None:
-        if type(closed.value) is dict and "<<" in closed.value:
+        if closed.merges:
             _merge(closed)
         marks, height = (closed.offset, closed.marks), closed.height + 1
         if closed.anchor:

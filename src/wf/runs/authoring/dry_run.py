@@ -35,12 +35,16 @@ from wf.store.store import Store
 if TYPE_CHECKING:
     from wf.records.authoring_documents import DryRunDocument, Step
 
+USUAL_BASE = "main"
+
 
 def dry_run(
     context: Context, compiled: Compiled, request: Request, fixture: Fixture, default_stubs: bool = False
 ) -> DryRunDocument:
     """Raises RefusedError for an invalid workflow or invalid inputs."""
     launch, plan = plan_launch(context, compiled, request), compiled.require()
+    if default_stubs and not launch.base_branch:
+        launch = launch._replace(base_branch=USUAL_BASE)
     world = StubbedWorld(plan, fixture, default_stubs)
     with (
         TemporaryDirectory(prefix="wf-dry-run-", ignore_cleanup_errors=True) as scratch,
@@ -63,7 +67,7 @@ def _scratch_checkout(launch: Launch, folder: str, with_files: bool) -> str:
     root = find_root(launch.cwd) if with_files else None
     if root and (head := commit_of(root, "HEAD")):
         git(root, "clone", "--quiet", "--shared", "--no-checkout", "--origin=origin", "--", root, folder)
-        git(folder, "checkout", "--quiet", "-B", launch.base_branch or "main", head, "--")
+        git(folder, "checkout", "--quiet", "-B", launch.base_branch or USUAL_BASE, head, "--")
         git(folder, "remote", "remove", "origin")
         folder = os.path.normpath(os.path.join(folder, os.path.relpath(launch.cwd, root)))
     os.makedirs(folder, exist_ok=True)

@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING
 from wf.errors import WfError
 from wf.host.branches import default_base_branch
 from wf.language.compiler import Compiled
+from wf.language.diagnostics import InvalidWorkflowError
 from wf.language.discovery import YAML_SUFFIXES, match_name, neighbours, visible_entries
 from wf.language.fixtures import Fixture, read_fixture
 from wf.language.places import display_path, find_roots
-from wf.runs.authoring.dry_run import dry_run
+from wf.runs.authoring.dry_run import USUAL_BASE, dry_run
 from wf.runs.authoring.verdicts import stub_warnings, unmet
 from wf.runs.context import Context
 from wf.runs.start import Request, compile_request
@@ -71,7 +72,10 @@ class Suite:
         if os.path.isdir(path) and (os.sep in target or target.startswith(".")):
             is_fixtures = os.path.basename(path) == FOLDER
             return dict.fromkeys(fixtures_beside(os.path.dirname(path)) if is_fixtures else _fixtures_under(path))
-        workflow = self._compile(target).require().file
+        compiled = self._compile(target)
+        if any(each.code in ("not_found", "ambiguous") for each in compiled.diagnostics):
+            raise WfError("not_found", InvalidWorkflowError(compiled.diagnostics).message)
+        workflow = compiled.source.entry
         beside = fixtures_beside(os.path.dirname(workflow))
         own = [each for each in beside if self._declared_owner(each) in (None, workflow)]
         own += [each for each in self._of_the_project if each not in beside and self._declared_owner(each) == workflow]
@@ -81,9 +85,10 @@ class Suite:
         """None also for a fixture that is broken, so that it is run and its mistake is seen."""
         try:
             fixture = read_fixture(path, self._cwd)
-            return self._workflow_of(path, fixture, None).require().file if fixture.workflow else None
+            owner = self._workflow_of(path, fixture, None).source.entry if fixture.workflow else None
         except WfError:
             return None
+        return owner if owner and os.path.isfile(owner) else None
 
     def _compile(self, target: str) -> Compiled:
         if target not in self._compiled:
@@ -122,7 +127,7 @@ class Suite:
             plan = compiled.require()
             result["workflow"] = plan.name
             # A CI job's checkout often has no branch, and a fixture has to pass there too.
-            base = plan.config.base_branch or default_base_branch(self._cwd, plan.config.remote) or "main"
+            base = plan.config.base_branch or default_base_branch(self._cwd, plan.config.remote) or USUAL_BASE
             run = dry_run(self._context, compiled, Request(fixture.message, fixture.inputs, base=base), fixture)
             result["problems"], result["warnings"] = unmet(fixture, plan, run), list(stub_warnings(plan, run))
         except WfError as error:
