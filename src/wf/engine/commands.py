@@ -81,7 +81,7 @@ async def _commit_the_start(attempt: Attempt, show: bool) -> None:
     await asyncio.sleep(0)
     if show and show_attempts(attempt.run):
         attempt.run.journal.flush()
-    attempt.run.journal.flush_if_pending()
+    attempt.run.journal.flush_before_spawning()
     if attempt.run.stop:
         raise asyncio.CancelledError
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 from wf.engine.observer import Observer
 from wf.engine.transcript import Transcript
@@ -54,6 +54,9 @@ class Journal:
         self._store, self._row, self._ancestors = store, row, ancestors
         self._transcript, self._observer, self._on_broken = transcript, observer, on_broken
         self._lines: list[Mapping[str, Any]] = []
+        """Events, and lines for the transcript alone, in their order."""
+        self._untold: list[Mapping[str, Any]] = []
+        """The same, once committed."""
         self._totals_changed = False
         self._timer: asyncio.TimerHandle | None = None
         self._broken: WfError | None = None
@@ -63,8 +66,7 @@ class Journal:
         event = new_event(self._row.id, event_type, path, data)
         self._totals_changed |= self.history.apply(event)
         self.change.events.append(event)
-        if line := transcript_line(event):
-            self._lines.append(line)
+        self._lines.append(event)
         self.flush_soon(within)
         return event
 
@@ -91,8 +93,18 @@ class Journal:
         if self._timer is not None:
             self.flush()
 
+    def flush_before_spawning(self) -> None:
+        """The transcript and the observer hear of it a moment later, while the process is already starting up."""
+        if self._timer is not None:
+            self._commit()
+            self._loop.call_soon(self._tell)
+
     def flush(self) -> None:
         """Commit now. With nothing to write, this is a heartbeat, which also notices a lost ownership."""
+        self._commit()
+        self._tell()
+
+    def _commit(self) -> None:
         if self._timer is not None:
             self._timer.cancel()
             self._timer = None
@@ -108,17 +120,19 @@ class Journal:
             self._broken = error
             self._on_broken(error)
             raise
-        self._write_transcript()
-        for event in change.events:
-            self._observer.event(event)
+        self._untold += self._lines
+        self._lines = []
 
-    def _write_transcript(self) -> None:
-        if self._lines:
-            lines, self._lines = self._lines, []
+    def _tell(self) -> None:
+        untold, self._untold = self._untold, []
+        if lines := [line for each in untold if (line := transcript_line(each) if "event_type" in each else each)]:
             try:
                 self._transcript.append(lines)
             except OSError as error:
                 self._observer.warn(f"The transcript could not be written ({error}). The run's events are safe.")
+        for each in untold:
+            if "event_type" in each:
+                self._observer.event(cast(Event, each))
 
     def _flush_unattended(self) -> None:
         try:

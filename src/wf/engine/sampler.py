@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 from typing import Any
 
-from wf.host.checkout import Checkout
+from wf.host.checkout import Checkout, not_git
 
 
 class Sampler:
@@ -17,8 +17,8 @@ class Sampler:
 
     async def sample(self) -> dict[str, Any]:
         """An observation that began after this call did."""
-        if not self.checkout.in_git():
-            return self.checkout.observe()
+        if self.checkout.is_outside_git():
+            return not_git()
         begun_before = self._begun
         async with self._one_at_a_time:
             if self._latest[0] <= begun_before:

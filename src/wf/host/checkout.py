@@ -11,6 +11,7 @@ from wf.host.files import write_atomically
 from wf.host.git import find_root, git, git_environment, git_paths
 from wf.host.manifest import STATUS_ARGS, Contents, Entry, Status, incomplete, parse_status
 from wf.host.status_index import read_status
+from wf.language.places import ancestors
 from wf.records.clock import now
 
 _MOST_TREES_KEPT = 1024
@@ -35,12 +36,20 @@ class Checkout:
         self._run_id = run_id
         self._cut_from = cut_from
         self._repository: _Repository | None = None
+        self._git_places: tuple[tuple[int, int] | None, list[str]] = (None, [])
 
-    def in_git(self) -> bool:
+    def is_outside_git(self) -> bool:
+        """Quick, as it comes before every node. False if only `observe` can tell."""
         try:
-            return find_root(self.path) is not None
+            status = os.stat(self.path)
+            if self._git_places[0] != (status.st_dev, status.st_ino):
+                real = os.path.realpath(self.path, strict=True)
+                places = [os.path.join(folder, ".git") for folder in ancestors(real)]
+                self._git_places = ((status.st_dev, status.st_ino), places)
         except OSError:
             return False
+        places = self._git_places[1]
+        return os.access(self.path, os.X_OK) and not any(os.access(each, 0, follow_symlinks=False) for each in places)
 
     def observe(self) -> dict[str, Any]:
         """The checkout observation of the run records. Never raises."""
@@ -48,7 +57,7 @@ class Checkout:
         try:
             repository = self._find_repository()
             if repository is None:
-                return {"kind": "not_git", "sampledAt": sampled_at}
+                return not_git()
             status, entries = repository.read()
             observation = {
                 "kind": "git",
@@ -102,6 +111,10 @@ class Checkout:
             "untracked": status.untracked,
             "manifest": {"pointer": pointer, "sha256": digest, "entries": len(entries)},
         }
+
+
+def not_git() -> dict[str, Any]:
+    return {"kind": "not_git", "sampledAt": now()}
 
 
 def changed_paths(before: Snapshot | None, after: Snapshot | None) -> list[str]:

@@ -137,7 +137,16 @@ def _spawn_directly(argv: Sequence[str], env: Mapping[str, str], stdout: int, st
         (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDWR, 0),
         *((os.POSIX_SPAWN_CLOSE, descriptor) for descriptor in _inherited_descriptors()),
     ]
-    return os.posix_spawnp(argv[0], list(argv), env, file_actions=actions, setsid=True, setsigdef=_DEFAULT_SIGNALS)
+    program = _bash_on(env.get("PATH")) if argv[0] == "bash" else argv[0]
+    return os.posix_spawnp(program, list(argv), env, file_actions=actions, setsid=True, setsigdef=_DEFAULT_SIGNALS)
+
+
+@cache
+def _bash_on(search_path: str | None) -> str:
+    """Remembered, as a shell would: this process stands still while the new one tries each folder in turn."""
+    from shutil import which
+
+    return which("bash", path=search_path) or "bash"
 
 
 @cache
