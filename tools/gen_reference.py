@@ -1,10 +1,11 @@
-"""Writes schemas/*.json from the models, and the tables in docs/reference/ from those schemas."""
+"""Writes schemas/*.json from the models, and the tables in docs/reference/ from those schemas and the commands."""
 
 import argparse
 import json
 import sys
 from pathlib import Path
 
+from reference.command_tables import command_tables
 from reference.markdown import GenerationError, replace_between_markers
 from reference.provider_tables import provider_tables
 from reference.record_tables import record_tables
@@ -29,6 +30,7 @@ def expected_files() -> dict[Path, str]:
         ("providers.md", "PROVIDER TABLES", provider_tables(BUILT_IN)),
         ("workflow.md", "WORKFLOW TABLES", workflow_tables(schemas["workflow"])),
         ("config.md", "CONFIG TABLES", config_tables(schemas["config"])),
+        ("commands.md", "COMMAND TABLES", command_tables()),
     )
     for name, marker, tables in pages:
         path = ROOT / "docs" / "reference" / name

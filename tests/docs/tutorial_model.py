@@ -3,7 +3,8 @@
 import json
 
 REPLIES = {
-    "Write a commit subject": {"text": "Add a script that sums two numbers"},
+    "this change to add.sh": {"text": "Add a script for two numbers"},
+    "this change to test.sh": {"text": "Test that two and two make four"},
     "fails. Fix add.sh": {"tool": "Edit", "input": {"file_path": "add.sh", "old_string": " - ", "new_string": " + "}},
     "what add.sh does": {"text": "Prints the sum of two numbers."},
     "what test.sh does": {"text": "Checks that 2 and 2 make 4."},
