@@ -16,7 +16,8 @@ from wf.providers import catalog
 from wf.store.log import Log
 from wf.store.sqlite import SqliteDatabase
 
-AGENT_SECONDS = 0.005
+AGENT_SECONDS = 0.05
+"""Long enough that a fair share of the kills find an agent at work."""
 HUNG_SECONDS = 120
 # Runners are forked from this process, so what is imported here costs them no time.
 for _module in ("cli.seeing_through", "runs.start", "runs.resume", *(f"engine.nodes.{n}" for n in MODULES.values())):
