@@ -74,6 +74,11 @@ def test_a_bom_and_crlf_change_nothing(folder):
         (PLAIN.encode("utf-16"), "UTF-16"),
         (PLAIN.encode("cp1252"), "UTF-8"),
         (PLAIN.replace("  ", "\t").encode(), "tab"),
+        (f"```yaml\n{PLAIN}```".encode(), "code fence"),
+        (PLAIN.replace("name: ", "name:\u00a0").encode(), "no-break space"),
+        (PLAIN.replace("command: ", "command:\u00a0").encode(), "no-break space"),
+        (PLAIN.replace("  ", "\u00a0\u00a0").encode(), "no-break space"),
+        (f"{PLAIN}\u00a0\u00a0\u00a0\u00a0when: x".encode(), "no-break space"),
         (b"", "empty"),
         (b"- a", "mapping"),
         (b"steps: []", "nodes"),
@@ -90,6 +95,24 @@ def test_a_bom_and_crlf_change_nothing(folder):
 def test_an_unusable_file_names_its_cause(folder, data, cause):
     (found,) = folder.compile(data).diagnostics
     assert found.severity == "error" and cause in found.message
+
+
+@pytest.mark.parametrize("deep", ["x-deep: " + "[" * 101, "x-deep: " + "{a: " * 101, "- " * 101])
+def test_deep_nesting_late_in_a_large_file_is_refused_before_it_is_parsed(folder, deep):
+    filler = "# filler\n" * 10_000
+    (found,) = folder.compile(f"x-broken: *nothing\n{filler}{deep}").diagnostics
+    assert "100 levels" in found.message
+    assert folder.problems(f"{PLAIN}{filler}x-text: |\n  {deep}") == []
+
+
+def test_no_break_spaces_in_prose_stay(folder):
+    prose = "Note:\u00a0est-ce fini\u00a0?"
+    assert folder.plan(f"description: {prose}\n{PLAIN}").description == prose
+
+
+def test_only_a_plain_key_merges(folder):
+    plan = folder.plan("""inputs: {a: {default: {<<: {x: 1}}}, b: {default: {"<<": 1}}}\nnodes: [{id: a, bash: x}]""")
+    assert [spec.default.value for spec in plan.inputs.values()] == [{"x": 1}, {"<<": 1}]
 
 
 def test_includes_count_towards_the_node_limit(folder):

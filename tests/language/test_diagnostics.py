@@ -165,6 +165,8 @@ def test_an_undeclared_input(folder, body):
         ("result_of", f"inputs: {{x: {{result_of: y}}}}\nnodes: [{A}]"),
         ("resource", f"resource: x\nnodes: [{A}]"),
         ("$PACK_DIR", "nodes: [{id: a, bash: ls $PACK_DIR}]"),
+        ("$PACK_DIR", "nodes: [{id: a, bash: 'ls ${PACK_DIR}/x'}]"),
+        ("$PACK_DIR", "nodes: [{id: a, runtime: bun, script: f(process.env.PACK_DIR)}]"),
         ("other", "nodes: [{id: a, wait: {attention: x, other: true}}]"),
         ("recommendation", "nodes: [{id: a, wait: {attention: x, recommendation: y}}]"),
         ("does", "nodes: [{id: a, wait: {attention: x, form: select, options: [{id: r, does: y}]}}]"),
@@ -174,6 +176,10 @@ def test_an_undeclared_input(folder, body):
 def test_newer_spellings_are_refused_by_name(folder, name, text):
     (found,) = folder.compile(text).diagnostics
     assert (found.severity, found.code) == ("error", "unsupported") and name in found.message
+
+
+def test_pack_dir_is_free_to_be_the_authors_own_variable(folder):
+    assert folder.problems("nodes: [{id: a, bash: ls $PACK_DIR, env: {PACK_DIR: x}}]") == []
 
 
 def test_every_mistake_is_placed_in_one_pass(folder):

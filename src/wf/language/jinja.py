@@ -1,6 +1,6 @@
 """`template: jinja`: a sandbox to render in, and what a template reads. Import it only when one is used."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
@@ -15,6 +15,8 @@ from wf.language.values import canonical
 NAMES = ("inputs", "args", "nodes", "iteration", "run_id", "artifacts_dir")
 _LARGEST_REPEAT = 10_000_000
 _LARGEST_POWER_BITS = 10_000
+_LONGEST_TEXT = 50_000_000
+_MOST_STEPS = 1_000_000
 
 
 class _Sandbox(ImmutableSandboxedEnvironment):
@@ -63,10 +65,28 @@ def _compiled(source: str) -> jinja2.Template:
     return _sandbox().from_string(source)
 
 
+def _rationed_range() -> Callable[..., range]:
+    """The sandbox bounds each range, but nested ones multiply, and nothing else in the run moves meanwhile."""
+    left = _MOST_STEPS
+
+    def rationed(*bounds: int) -> range:
+        nonlocal left
+        if (left := left - len(steps := range(*bounds))) < 0:
+            raise SecurityError(f"its ranges are over the limit of {_MOST_STEPS:,} steps")
+        return steps
+
+    return rationed
+
+
 def render_jinja(source: str, names: Mapping[str, Any]) -> str:
     """Raises WorkflowError."""
     try:
-        return _compiled(source).render(names)
+        pieces, size = [], 0
+        for piece in _compiled(source).generate(names, range=_rationed_range()):
+            pieces.append(piece)
+            if (size := size + len(piece)) > _LONGEST_TEXT:
+                raise SecurityError(f"its text is over the limit of {_LONGEST_TEXT:,} characters")
+        return "".join(pieces)
     except WfError:
         raise
     except Exception as error:  # an expression in a template can raise anything

@@ -8,5 +8,6 @@ NODES = 50_000
 INCLUDE_DEPTH = 3
 JSON_DEPTH = 200
 
+TOO_DEEP = f"the YAML is nested deeper than the limit of {YAML_DEPTH} levels"
 TOO_MANY_VALUES = f"the file is over the limit of {YAML_VALUES:,} values, with aliases expanded"
 TOO_MANY_NODES = f"the workflow is over the limit of {NODES:,} nodes, with includes expanded"

@@ -9,7 +9,7 @@ from wf.language.documents import Document, Where, report_unreadable
 from wf.language.inputs import input_variable
 from wf.language.lowering.references import resolve
 from wf.language.lowering.scopes import Site
-from wf.language.lowering.texts import references_in
+from wf.language.lowering.texts import VARIABLE_READ, references_in, refuse_pack_dir
 from wf.language.parsing.references import PASTED_VARIABLES, Span
 from wf.language.parsing.tree import UnreadableError
 from wf.language.plan import Code, Exec, ScriptFile, VariableRef
@@ -21,9 +21,7 @@ from wf.language.values import canonical
 Language: TypeAlias = Literal["bash", "python", "typescript"]
 
 _NOT_IN_A_NAME = frozenset("\n `;(){}&|<>$\"'")
-_INPUT_READ = (
-    r"""(?:\$\{?|process\.env\.|Bun\.env\.|(?:env(?:iron)?(?:\[|\.get\()|getenv\()["'])(INPUTS_[A-Z0-9_]+)\b"""
-)
+_INPUT_READ = rf"{VARIABLE_READ}(INPUTS_[A-Z0-9_]+)\b"
 # The program's text ends at the first double quote that is not escaped.
 _INLINE_PROGRAM = r"""\b(python3?|node|bun|ruby|perl|bash|sh) +-[ce] +"((?:[^"\\]|\\[\s\S])*+)"""
 
@@ -76,7 +74,9 @@ def _named_script(site: Site, name: str, where: Where) -> ScriptFile | None:
     except UnreadableError as error:
         report_unreadable(site.report, path, error)
         return None
-    _check_input_variables(site, unit.scripts[path], Where(Document(path, unit.scripts[path])), is_shared=True)
+    source = Where(Document(path, unit.scripts[path]))
+    _check_input_variables(site, unit.scripts[path], source, is_shared=True)
+    refuse_pack_dir(site, unit.scripts[path], source)
     return ScriptFile(name, frozen_path(path))
 
 

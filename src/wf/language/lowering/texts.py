@@ -12,25 +12,36 @@ from wf.language.lowering.references import Use, check_input, resolve, warn_if_s
 from wf.language.lowering.schemas import is_scalar_field
 from wf.language.lowering.scopes import Site
 from wf.language.parsing.references import VARIABLES, Span, find_references, runs_into_word
-from wf.language.plan import NOTHING, JinjaTemplate, Json, OutputRef, Ref, Template, Text, VariableRef
+from wf.language.plan import NOTHING, InputRef, JinjaTemplate, Json, OutputRef, Ref, Template, Text, VariableRef
 from wf.language.reading.newer import refuse
 from wf.language.reading.order import upstream_of
 from wf.language.values import canonical
 
 _BRACED = rf"\$\{{({'|'.join(VARIABLES)}|INPUTS\.[\w-]+|[\w-]+\.output[\w.]*)\}}"
+VARIABLE_READ = r"""(?:\$\{?|process\.env\.|Bun\.env\.|(?:env(?:iron)?(?:\[|\.get\()|getenv\()["'])"""
+"""What stands before the name of an environment variable that bash, Python or TypeScript reads."""
 _CODE_SPAN = r"(?s)```.*?```|`[^`\n]*`"
+_JINJA_NAMES = {"ARGUMENTS": "args", "USER_MESSAGE": "args", "WORKFLOW_ID": "run_id", "ARTIFACTS_DIR": "artifacts_dir"}
 _find_cached = lru_cache(maxsize=256)(find_references)
 
 
 def references_in(site: Site, text: str, where: Where) -> list[Span]:
     """The references in a text, less those that are only the start of some other word."""
+    refuse_pack_dir(site, text, where)
     if "$" not in text:
         return []
-    if (start := text.find("$PACK_DIR")) >= 0 and "PACK_DIR=" not in text:
-        fix = "keep the file in `scripts/` or `commands/` beside the workflow, and name it with `script:` or `command:`"
-        refuse("$PACK_DIR", fix, where.inside(text, start, start + len("$PACK_DIR")), site.report, loads_in_archon=True)
     spans = [s for s in _find_cached(text) if not runs_into_word(text, s[1]) or _stands(site, text, s, where)]
     return [_without_suffix(site, span) for span in spans] if site.report.lenient else spans
+
+
+def refuse_pack_dir(site: Site, text: str, where: Where) -> None:
+    """Unless the author sets a variable of that name."""
+    if "PACK_DIR" not in text or "PACK_DIR=" in text or not (read := re.search(rf"{VARIABLE_READ}PACK_DIR\b", text)):
+        return
+    own_env = site.node.keys.get("env", ()) if site.node else ()
+    if "PACK_DIR" not in (*site.scope.env, *site.scope.unit.models.config.env, *own_env):
+        fix = "keep the file in `scripts/` or `commands/` beside the workflow, and name it with `script:` or `command:`"
+        refuse("$PACK_DIR", fix, where.inside(text, *read.span()), site.report, loads_in_archon=True)
 
 
 def _without_suffix(site: Site, span: Span) -> Span:
@@ -126,13 +137,21 @@ def _lower_jinja(site: Site, text: str, where: Where) -> JinjaTemplate:
         if name not in site.scope.file.inputs:  # a template may test whether an optional input was given
             check_input(site, name, on_line(line))
     for start, end, ref in find_references(text):
-        if isinstance(ref, OutputRef) and site.owner_of(ref.node):
+        if spelling := _in_jinja(site, ref):
             message = f"`{text[start:end]}` stays as written under `template: jinja`"
-            fix = f'write {{{{ nodes["{ref.node}"].output }}}}'
-            site.report.warning(where.inside(text, start, end), "unreplaced", message, fix)
+            site.report.warning(where.inside(text, start, end), "unreplaced", message, f"write {{{{ {spelling} }}}}")
     named = {**dict.fromkeys(_readable_nodes(site) if reads.computes_node_ids else (), 1), **reads.nodes}
     refs = {name: resolve(site, OutputRef(name), on_line(line)) for name, line in named.items()}
     return JinjaTemplate(text, {name: ref.node for name, ref in refs.items() if isinstance(ref, OutputRef)})
+
+
+def _in_jinja(site: Site, ref: Ref) -> str | None:
+    """How a template would read what a reference names, if it can."""
+    if isinstance(ref, OutputRef):
+        return f'nodes["{ref.node}"].output' if site.owner_of(ref.node) else None
+    if isinstance(ref, InputRef):
+        return f'inputs["{ref.name}"]'
+    return _JINJA_NAMES.get(ref.name) if isinstance(ref, VariableRef) else None
 
 
 def _readable_nodes(site: Site) -> list[str]:

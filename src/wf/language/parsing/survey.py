@@ -24,9 +24,16 @@ _PLAIN_VALUE = r"""(?mx)
     ^(\ *+)(?:(-\ ))?+ ([\w-]++:) \ ++ (?![\[{&!]) (?:\S.*)? (?:\n++ \1 (?(2)\ \ ) \ .*)*+
 """
 _MODE_KEYS = "prompt|command|bash|script|loop|loop_group|approval|cancel|wait|include|workflow"
+_LEVELS = rf"{{{limits.YAML_DEPTH + 1}}}"
+_NESTING = rf"""(?mx)
+    ^\ *+ (?: (?:-\ ){_LEVELS} | (?:-\ )*+ (?:[\w-]++:\ ++)?+ (?: \[\ *+ | \{{\ *+"?\w++"?:\ *+ ){_LEVELS} )
+"""
+_QUICKLY_PARSED = 50_000
 
 
 def refuse_oversized(text: str) -> None:
+    if len(text) > _QUICKLY_PARSED and re.search(_NESTING, text) and re.search(_NESTING, _outline(text)):
+        raise UnreadableError("limit", limits.TOO_DEEP, "flatten it, or move the data into a file of its own")
     if len(text) < limits.NODES * _SHORTEST_NODE:
         return
     if text.count("id") <= limits.NODES and sum(map(text.count, ",:-")) <= limits.YAML_VALUES:

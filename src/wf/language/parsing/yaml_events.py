@@ -20,6 +20,8 @@ _WORDS: dict[str, Json] = {
 }
 _NUMBER = r"([-+]?[0-9]+)|(0o[0-7]+|0x[0-9a-fA-F]+)|[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?"
 _LONGEST_NUMBER = 300
+# Text pasted from a web page has them in its indentation, after a key or after a list's dash.
+_NO_BREAK_AS_SYNTAX = "(?:[a-z_][\\w-]*:|-)?\u00a0"
 _CORE_TAG = "tag:yaml.org,2002:"
 _CORE_TYPES = ("str", "int", "float", "bool", "null", "seq", "map")
 
@@ -88,8 +90,9 @@ class _Builder:
             message = f"the file is over the limit of {limits.YAML_CHARACTERS >> 20} MiB of text, with aliases expanded"
             raise UnreadableError("limit", message, "move the repeated text into a command or script file", offset)
         if len(self.open) + height > limits.YAML_DEPTH:
-            message = f"the YAML is nested deeper than the limit of {limits.YAML_DEPTH} levels"
-            raise UnreadableError("limit", message, "flatten it, or move the data into a file of its own", offset)
+            raise UnreadableError(
+                "limit", limits.TOO_DEEP, "flatten it, or move the data into a file of its own", offset
+            )
 
     def _close(self, closed: _Open) -> None:
         if closed.merges:
@@ -162,6 +165,8 @@ def _scalar(event: Any) -> Json:
         if event.style == ">":
             return text.replace("\a", "")  # ruamel marks each fold with a bell
         return text if text.isascii() else join_surrogates(text)
+    if "\u00a0" in text and re.match(_NO_BREAK_AS_SYNTAX, text):
+        raise _no_break_space(event.start_mark.index + text.index("\u00a0"))
     if text in _WORDS:
         return _WORDS[text]
     if text[0] in "+-.0123456789" and len(text) <= _LONGEST_NUMBER and (match := re.fullmatch(_NUMBER, text)):
@@ -170,6 +175,11 @@ def _scalar(event: Any) -> Json:
         if math.isfinite(number := float(text)):
             return number
     return text
+
+
+def _no_break_space(offset: int) -> UnreadableError:
+    message = "this is a no-break space (U+00A0), which YAML reads as a letter"
+    return UnreadableError("yaml_syntax", message, "replace it with an ordinary space, or quote the text", offset)
 
 
 def parse_yaml(text: str) -> Tree:
@@ -198,6 +208,12 @@ def _explain(error: MarkedYAMLError, text: str) -> UnreadableError:
     line = text[text.rfind("\n", 0, offset) + 1 : offset + 1]
     if "\t" in line[: len(line) - len(line.lstrip())] or line.endswith("\t"):
         return UnreadableError("yaml_syntax", "YAML does not allow a tab here", "replace tabs with spaces", offset)
+    # A key that such a space joins to its value only breaks the line below.
+    line_above = text.rfind("\n", 0, max(text.rfind("\n", 0, offset), 0)) + 1
+    if pasted := re.compile(f"(?m)^[ -]*{_NO_BREAK_AS_SYNTAX}").search(text, line_above, offset + 40):
+        return _no_break_space(pasted.end() - 1)
+    if text.startswith("```", offset):
+        return UnreadableError("yaml_syntax", "this is a Markdown code fence, not YAML", "remove the line", offset)
     if "\u00a0" in line:
         fix = "the line holds a no-break space (U+00A0): replace it with an ordinary space"
     elif "mapping values are not allowed" in problem:
