@@ -55,6 +55,17 @@ def test_reload_takes_a_raised_budget_and_pays_for_nothing_twice(flows, spender)
     assert (run.status, run.cost, "archon_failed" in run.result) == ("completed", 1.5, False)
 
 
+def test_a_refusal_is_never_kept_as_an_allowed_failure(flows):
+    workflow = """
+        budget: {max_work_units: 1}
+        nodes:
+        - {id: a, prompt: A}
+        - {id: b, depends_on: [a], prompt: B, allow_failure: true}
+        - {id: c, depends_on: [b], trigger_rule: all_done, wait: {until: '2001-01-01T00:00:00Z'}}
+    """
+    assert flows.run(workflow).reload(workflow.replace("units: 1", "units: 2")).output("b") == "B"
+
+
 def test_a_childs_own_budget_fails_only_that_child(flows):
     flows.save("child.yaml", f"budget: {{max_work_units: 1}}\nnodes: [{{id: b, {LOOP}}}]")
     run = flows.run("""

@@ -79,7 +79,7 @@ def _keeps_its_result(scope: Scope, node: Node, entry: Entry) -> bool:
     forced = node.always_run or scope.run.history.outdated_at.get(scope.site(node.id), 0) > entry.settled_at
     stale = [] if forced else _changed_inputs(scope, node, entry.settled_at)
     if entry.state == "failed":
-        return node.allow_failure and not forced and not stale and _was_acted_on(scope, node, entry)
+        return node.allow_failure and not (forced or stale or entry.over_budget) and _was_acted_on(scope, node, entry)
     rule = node.trigger_rule
     if not forced and rule == "none_failed_min_one_success" and _rule_skip(scope, rule, node.depends_on):
         return False

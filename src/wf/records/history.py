@@ -78,8 +78,8 @@ class Entry:
     """One node in one iteration of its enclosing loops."""
 
     __slots__ = (
-        "_progress", "at", "began_at", "data", "exit_code", "invocation_id", "path", "reported", "retries",
-        "retry_due", "seen", "settled_at", "starts", "state",
+        "_progress", "at", "began_at", "data", "exit_code", "invocation_id", "over_budget", "path", "reported",
+        "retries", "retry_due", "seen", "settled_at", "starts", "state",
     )  # fmt: skip
 
     def __init__(self, path: str) -> None:
@@ -87,6 +87,8 @@ class Entry:
         self.state = "cleared"
         self.data: Data = {}
         self.at = self.settled_at = 0
+        self.over_budget = False
+        """Whether it settled after a budget had refused further work."""
         self.seen: list[tuple[int, object]] = []
         """Each result that a dependant may have read, with its position."""
         self.begin_invocation("", 0)
@@ -226,7 +228,7 @@ class History:
             entry.starts += 1
             entry.exit_code = None
         elif state != "suspended":
-            entry.settled_at = self.position
+            entry.settled_at, entry.over_budget = self.position, self.budget_refusal is not None
             entry.seen.append((self.position, fingerprint(state, data)))
             self._account(entry, data)
             if data.get("failure_kind") == "max_iterations":
