@@ -9,7 +9,7 @@ from importlib.util import find_spec
 import click
 
 from wf.cli.printing import say, show
-from wf.errors import RefusedError
+from wf.errors import missing_extra
 
 
 @click.command()
@@ -24,8 +24,7 @@ def serve(host: str, port: int, names: Sequence[str]) -> None:
     Prints the link that signs a browser in. The token is WF_TOKEN, or else a new one at each start.
     """
     if not (find_spec("fastapi") and find_spec("uvicorn")):
-        advice = "Install it with: pip install 'wf-runner[server]'"
-        raise RefusedError("missing_extra", f"The server needs FastAPI and uvicorn. {advice}")
+        raise missing_extra("`wf serve`", "fastapi", "uvicorn")
     from wf.runs.context import Context
     from wf.server.guard import Access, token_from
     from wf.server.hosting import is_private, link_to, listen, serve_until_stopped

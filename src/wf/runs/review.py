@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import io
 import os
+import tempfile
 from itertools import count
 from typing import NamedTuple
 
 from wf.engine.launch import Launch, frozen_plan
 from wf.host.blobs import Blobs
-from wf.host.git import find_root
-from wf.host.worktrees import Workspace, write_diff
+from wf.host.git import find_root, git
+from wf.host.git_locks import copy_index
 from wf.language.plan import Plan
 from wf.runs.context import Context
 from wf.runs.documents import Document
@@ -55,18 +55,31 @@ def plan_of(context: Context, row: RunRow, launch: Launch) -> Plan:
     return frozen_plan(launch, context.home).require()
 
 
-def changes_of(context: Context, row: RunRow) -> Changes:
-    """The changes in the checkout that the run works in. Raises WfError, saying where the work is, if there are none
-    to show: once a run in the user's own checkout has ended, what is there now says nothing about it."""
-    has_ended = row.status in ENDED
+def changes_of(context: Context, row: RunRow, with_shared: bool) -> Changes:
+    """The changes in the checkout that the run works in. Raises WfError, saying where the work is, if it cannot tell.
+
+    The user's own checkout is read only `with_shared`, and only until the run ends: what is there later says nothing
+    about the run.
+    """
+    with_shared = with_shared and row.status not in ENDED
     while row.parent_id is not None and row.document["workspace"] is None:
         row = context.store.runs.get(row.parent_id)
     base_sha = (row.document["checkout_baseline"] or {}).get("commit")
-    if base_sha and not (has_ended or row.is_remote or row.document["workspace"]):
-        checkout, patch = find_root(row.document["working_path"]) or row.document["working_path"], io.BytesIO()
-        write_diff(Workspace(checkout, "", base_sha, None, checkout), patch)
-        return Changes(patch.getvalue(), base_sha, is_shared=True)
+    if with_shared and base_sha and not (row.is_remote or row.document["workspace"]):
+        checkout = find_root(row.document["working_path"]) or row.document["working_path"]
+        return Changes(_patch_of_checkout(checkout, base_sha), base_sha, is_shared=True)
     return Changes(diff_of(context, row), row.document["workspace"]["base_sha"], is_shared=False)
+
+
+def _patch_of_checkout(checkout: str, base_sha: str) -> bytes:
+    """New files included, by way of a copy of the index: the user's own is not touched."""
+    with tempfile.TemporaryDirectory(prefix="wf-diff-") as scratch, open(f"{scratch}/patch", "w+b") as patch:
+        env = {"GIT_INDEX_FILE": f"{scratch}/index"}
+        copy_index(checkout, env["GIT_INDEX_FILE"])
+        git(checkout, "add", "--all", "--intent-to-add", env=env)
+        git(checkout, "diff-index", "--patch", "--find-renames", base_sha, "--", env=env, stdout=patch)
+        patch.seek(0)
+        return patch.read()
 
 
 def printed_by(context: Context, row: RunRow, attempt_id: str, most: int) -> tuple[Printed, Printed]:

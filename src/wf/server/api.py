@@ -22,7 +22,6 @@ from wf.runs.context import Context
 from wf.runs.detach import detach
 from wf.runs.discovered import compile_discovered
 from wf.runs.documents import Document, run_row, runs_document
-from wf.runs.masking import masker_for
 from wf.runs.remote.submit import submit_run
 from wf.runs.resume import request_resume
 from wf.runs.run_files import artifacts_folder
@@ -116,7 +115,6 @@ def get_run(context: Here, row: Run) -> Response:
 @router.get(f"{RUN}/stream", **_gives("text/event-stream"))
 def stream_events(
     request: Request,
-    context: Here,
     row: Run,
     after: Annotated[int, Query(ge=0, le=LARGEST_NUMBER, description="The last `event_order` to leave out.")] = 0,
     last_event_id: Annotated[int | None, Header(ge=0, le=LARGEST_NUMBER, description="Wins over `after`.")] = None,
@@ -126,7 +124,7 @@ def stream_events(
     after = after if last_event_id is None else last_event_id
     if streams.is_over(row.id, after):
         return Response(status_code=204)
-    frames = streams.follow(row.id, after, masker_for(context, row))
+    frames = streams.follow(row.id, after, request.app.state.libraries.masker_of(row))
     return StreamingResponse(frames, media_type="text/event-stream", headers={"X-Accel-Buffering": "no"})
 
 

@@ -12,7 +12,6 @@ from wf.language.discovery import list_workflows
 from wf.records.parts.terminal import RunStatus
 from wf.runs.context import Context
 from wf.runs.discovered import compile_discovered
-from wf.runs.masking import masker_for
 from wf.runs.outputs import read_output
 from wf.runs.review import open_questions
 from wf.runs.start import Request as StartRequest
@@ -68,13 +67,15 @@ def run(
     library = request.app.state.libraries.of(row)
     with library.lock:
         shown = RunView(library, row, Choice(view, node, set(open or ()), set(shut or ())))
-        return _page(context, "run.html", masker_for(context, row), refresh, view=shown)
+        return _page(context, "run.html", library.masker, refresh, view=shown)
 
 
 @router.get("/runs/{run_id}/files")
-def files(context: Here, row: Run) -> Response:
+def files(request: Request, context: Here, row: Run) -> Response:
     """Apart from the run's page, which is fetched far more often than a diff is worth making."""
-    return _page(context, "files.html", masker_for(context, row), row=row, files=files_of(context, row))
+    return _page(
+        context, "files.html", request.app.state.libraries.masker_of(row), row=row, files=files_of(context, row)
+    )
 
 
 @router.get("/runs/{run_id}/output")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from wf.runs.context import Context
-from wf.runs.masking import masker_for
 from wf.server.rendering import render
 from wf.server.view.files import files_of
 from wf.server.view.library import Library
@@ -12,5 +11,6 @@ from wf.store.rows import RunRow
 
 
 def run_page(context: Context, row: RunRow) -> str:
-    view = RunView(Library(context), row, Choice(), is_export=True)
-    return render("run.html", masker_for(context, row), is_export=True, view=view, files=files_of(context, row))
+    library = Library(context, context.store.runs.get(row.root_id))
+    view = RunView(library, row, Choice(), is_export=True)
+    return render("run.html", library.masker, is_export=True, view=view, files=files_of(context, row, is_export=True))

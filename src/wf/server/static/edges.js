@@ -8,15 +8,21 @@ function watchEdges() {
 }
 
 function drawEdges(graph) {
+  const canvas = graph.parentElement;
+  if (canvas.matches(".canvas") && canvas.clientWidth && !canvas.wasCentred) {
+    canvas.scrollLeft = (canvas.scrollWidth - canvas.clientWidth) / 2;
+    canvas.wasCentred = true;
+  }
   const origin = graph.getBoundingClientRect();
   const places = {};
   for (const element of graph.querySelectorAll(":scope > .layer > [data-at]")) {
     const box = element.getBoundingClientRect();
     const layer = element.parentElement.getBoundingClientRect();
+    const ends = element.parentElement.matches(".wrapped") ? layer : box;
     places[element.dataset.at] = {
       x: box.left + box.width / 2 - origin.left,
-      top: box.top - origin.top,
-      bottom: box.bottom - origin.top,
+      top: ends.top - origin.top,
+      bottom: ends.bottom - origin.top,
       layerTop: layer.top - origin.top,
       layerBottom: layer.bottom - origin.top,
       state: element.classList[1],

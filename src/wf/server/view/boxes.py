@@ -40,6 +40,8 @@ class Box:
         self.state = attempts[-1].state if attempts else "pending"
         if self.state in UNSETTLED and not run.is_going:
             self.state = "interrupted"
+        self.is_part = kind in ("iteration", "item", "run")
+        """Whether it is one of a row of its like, and no node of a graph."""
         self.after: Sequence[int] = ()
         """The positions, among its siblings, of the boxes that it depends on."""
         self.path: str | None = None
@@ -55,11 +57,6 @@ class Box:
         if self._inside is None:
             self._inside = self.fill() if self.fill else []
         return self._inside
-
-    @property
-    def is_part(self) -> bool:
-        """Whether it is one of a row of its like, and no node of a graph."""
-        return self.kind in ("iteration", "item", "run")
 
 
 class Place(NamedTuple):
@@ -132,12 +129,19 @@ class Builder:
             yield box
 
     def _items(self, block: plan.Graph, entry: Entry, place: Place) -> Iterator[Box]:
+        first, *others = block.nodes.values()
         for instance in entry.items:
             key, path = f"{place.key}{instance['ordinal']}", place.prefix + instance["identity"]
-            own = place.run.ledger.find(path, place.loop_key, place.floor)
-            box = _box_of(key, canonical(instance["item"]), "item", place.run, path, own)
-            if own is not None:
-                self._fill(box, block, place._replace(key=f"{key}/", prefix=f"{path}__"))
+            label, inner = canonical(instance["item"]), place._replace(key=f"{key}/", prefix=f"{path}__")
+            if not others and isinstance(first.action, plan.Agent | plan.Exec):
+                box = self._node(first, inner)  # A box around it would only cost the reader a click.
+                box.key, box.label, box.is_part = key, label, True
+            else:
+                box = _box_of(
+                    key, label, "item", place.run, path, place.run.ledger.find(path, place.loop_key, place.floor)
+                )
+                if box.entry is not None:
+                    self._fill(box, block, inner)
             yield box
 
     def _child_runs(self, entry: Entry, place: Place) -> Iterator[Box]:

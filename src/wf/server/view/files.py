@@ -43,10 +43,11 @@ class Files(NamedTuple):
     why_no_artifacts: str
 
 
-def files_of(context: Context, row: RunRow) -> Files:
+def files_of(context: Context, row: RunRow, is_export: bool = False) -> Files:
+    """A saved page gets passed around, so it holds nothing from the user's own checkout."""
     changes, artifacts, why_no_changes, why_no_artifacts = None, [], "", ""
     try:
-        changes = changes_of(context, row)
+        changes = changes_of(context, row, with_shared=not is_export)
     except WfError as error:
         why_no_changes = error.message
     try:
@@ -75,7 +76,13 @@ def _name_and_note(header: str) -> tuple[str, str]:
     if moved := re.search(r"(?m)^rename from (.*)\nrename to (.*)$", header):
         return _unquoted(moved[2]), f"renamed from {_unquoted(moved[1])}"
     both = header.partition("\n")[0]  # The same name twice, which may hold spaces.
-    marks = {"\nnew file mode": "new", "\ndeleted file mode": "deleted", "\nold mode": "mode", "\nGIT binary": "binary"}
+    marks = {
+        "\nnew file mode": "new",
+        "\ndeleted file mode": "deleted",
+        "\nold mode": "mode",
+        "\nGIT binary": "binary",
+        "\nBinary files": "binary",
+    }
     note = ", ".join(word for mark, word in marks.items() if mark in header)
     return _unquoted(both[len(both) // 2 + 1 :]).removeprefix("b/"), note
 

@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import threading
+from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
 from wf.engine.launch import Launch
 from wf.errors import WfError
+from wf.host.secrets import Masker
+from wf.language.inputs import input_variable
 from wf.language.plan import Plan
+from wf.language.walk import all_nodes
 from wf.runs.context import Context
+from wf.runs.masking import masker_for
 from wf.runs.review import plan_of
 from wf.runs.status import liveness
 from wf.server.view.ledger import Ledger
@@ -41,33 +46,47 @@ def status_of(row: RunRow) -> str:
 class Library:
     """Of one top-level run and the runs under it. Hold `lock` for as long as a reading is in use."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, root: RunRow) -> None:
         self.context = context
         self.lock = threading.Lock()
+        self.masker = masker_for(context, root)
+        """It also learns the secrets of each run that is read."""
         self._ledgers: dict[str, Ledger] = {}
         self._plans: dict[str, Plan] = {}
 
     def read(self, row: RunRow) -> Reading:
         """The log is read after `row` was, so a run never shows as ended before its nodes do."""
-        store = self.context.store
         ledger = self._ledgers.setdefault(row.id, Ledger())
-        for event in store.log.read(row.id, ledger.length):
+        for event in self.context.store.log.read(row.id, ledger.length):
             ledger.apply(event)
-        launch = Launch.load(store, row.id)
-        return Reading(row, ledger, launch, self._plan(row, launch), status_of(row))
+        return Reading(row, ledger, *self.terms(row), status_of(row))
 
-    def _plan(self, row: RunRow, launch: Launch) -> Plan | None:
+    def terms(self, row: RunRow) -> tuple[Launch, Plan | None]:
+        launch = Launch.load(self.context.store, row.id)
+        self.masker.learn({input_variable(name): text for name, text in launch.inputs.items() if isinstance(text, str)})
         if launch.source not in self._plans:
-            try:
-                self._plans[launch.source] = plan_of(self.context, row, launch)
-            except WfError:
-                return None
-        return self._plans[launch.source]
+            with suppress(WfError):
+                self._plans[launch.source] = plan = plan_of(self.context, row, launch)
+                self._learn_secrets(plan)
+        return launch, self._plans.get(launch.source)
+
+    def _learn_secrets(self, plan: Plan) -> None:
+        """Those that the workflow's own `env` spells out."""
+        for _, node in all_nodes(plan.graph):
+            for name, template in node.env.items():
+                if len(template.parts) == 1 and isinstance(template.parts[0], str):
+                    self.masker.learn({name: template.parts[0]})
 
 
 class Libraries:
     def __init__(self, context: Context) -> None:
-        self._by_root = lru_cache(MOST_FAMILIES)(lambda root_id: Library(context))
+        self._by_root = lru_cache(MOST_FAMILIES)(lambda root_id: Library(context, context.store.runs.get(root_id)))
 
     def of(self, row: RunRow) -> Library:
         return self._by_root(row.root_id)
+
+    def masker_of(self, row: RunRow) -> Masker:
+        library = self.of(row)
+        with library.lock:
+            library.terms(row)
+        return library.masker

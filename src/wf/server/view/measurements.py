@@ -54,4 +54,7 @@ def _tokens(counts: Mapping[str, Any]) -> str:
 
 
 def spend_of_run(totals: Mapping[str, Any] | None) -> str:
-    return wording.spend(Tally.from_metadata(totals or {}))
+    """Empty if nothing was reported."""
+    tally = Tally.from_metadata(totals or {})
+    tokens = wording.tokens(tally).replace(" in,", " tokens in,")
+    return " · ".join(filter(None, (wording.cost(tally), tokens)))
