@@ -36,10 +36,11 @@ def _send(
     from wf.cli.seeing_through import see_through
     from wf.runs.answers import Which
     from wf.runs.context import Context
+    from wf.runs.node_names import path_named
 
     context = Context()
     row = find_or_refuse(context, reference)
-    deliver(context, row, Which(node, occurrence))
+    deliver(context, row, Which(node and path_named(context, row, node), occurrence))
     return see_through(context, context.store.runs.get(row.root_id), **how)
 
 

@@ -9,6 +9,7 @@ from wf.cli.narration import waiting_for
 from wf.cli.printing import print_bytes, print_json, say
 from wf.records import wording
 from wf.records.clock import epoch_seconds
+from wf.records.labels import Labels
 from wf.records.totals import Tally
 from wf.runs.answers import choices_of
 from wf.runs.context import Context
@@ -84,7 +85,8 @@ def _how_to_continue(run: str, pause: Document, pending: Sequence[Document], is_
     which = "" if len(questions) == 1 else f" --node {shlex.quote(pause['path'])}"
     if questions.count(pause["path"]) > 1:
         which = f" --occurrence {pause['occurrence']}"
-    yield f"{pause['path']} asks: {pause['message']}"
+    where = "" if pause["run_id"].startswith(run) else f" of the child run {pause['run_id'][:8]}"
+    yield f"{Labels().of(pause['path'])}{where} asks: {pause['message']}"
     if pause["form"] == "approval":
         yield f"  wf approve {run}{which} [TEXT]\n  wf reject {run}{which} [TEXT]"
     elif pause["form"] == "message":

@@ -20,6 +20,7 @@ from wf.host.secrets import Masker
 from wf.providers.protocol import Meter
 from wf.records import wording
 from wf.records.events import EXECUTION_EVENT_TYPES, Event
+from wf.records.labels import is_item_row
 from wf.records.totals import Tally
 
 MOST_ROWS = 16
@@ -68,7 +69,7 @@ class LiveProgress(Progress):
 
     def event(self, event: Event) -> None:
         key, kind = (event["workflow_run_id"], event["step_name"]), event["event_type"]
-        if kind == "node_started":
+        if kind == "node_started" and not is_item_row(event):
             self._running[key] = Running(self.label(*key))
         elif kind in EXECUTION_EVENT_TYPES.values():
             self._running.pop(key, None)

@@ -6,6 +6,7 @@ from wf.cli.narration import Line, narrate, tool_title
 from wf.cli.printing import harmless, show
 from wf.errors import WfError
 from wf.records.events import Event
+from wf.records.labels import Labels
 from wf.runs.context import Context
 from wf.runs.logs import Printed, story
 from wf.runs.masking import masker_for
@@ -15,7 +16,7 @@ ENDINGS = {"workflow_completed": "completed", "workflow_failed": "failed", "work
 
 
 def show_logs(context: Context, row: RunRow, node: str | None, follow: bool) -> None:
-    masker = masker_for(context, row)
+    masker, labels = masker_for(context, row), Labels()
     unfinished: dict[str, str] = {}
     """By node: the last line that its agent has begun."""
     is_empty = True
@@ -26,19 +27,20 @@ def show_logs(context: Context, row: RunRow, node: str | None, follow: bool) -> 
     for item in story(context, row, node, follow):
         is_empty = False
         if isinstance(item, Printed):
-            write(f"{item.path} | {item.text}")
+            write(f"{labels.of(item.path)} | {item.text}")
             continue
+        labels.learn(item)
         path, said = item["step_name"], item["data"]["event"] if item["event_type"] == "provider_event" else {}
         if said.get("type") == "agent_message_chunk":
             *lines, unfinished[path] = (unfinished.get(path, "") + said["text"]).split("\n")
         else:
             lines = list(filter(None, [unfinished.pop(path, "")]))
         for line in lines:
-            write(f"{path} | {line}")
+            write(f"{labels.of(path)} | {line}")
         if told := _told(item):
-            write(str(told))
+            write(str(told._replace(subject=labels.of(told.subject))))
     for path, line in unfinished.items():
-        write(f"{path} | {line}")
+        write(f"{labels.of(path)} | {line}")
     if is_empty and node is not None:
         raise WfError(
             "not_found", f"Run {row.id[:8]} has no record of a node {node!r}. `wf get {row.id[:8]}` lists them."

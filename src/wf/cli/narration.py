@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from wf.records import wording
 from wf.records.events import Event
+from wf.records.labels import is_item_row
 
 Data = Mapping[str, Any]
 
@@ -26,9 +27,20 @@ class Line(NamedTuple):
 
 def narrate(event: Event) -> Line | None:
     """None for the events that only programs care about."""
-    tell = _TELLERS.get(event["event_type"])
+    tell = None if is_item_row(event) else _TELLERS.get(event["event_type"])
     told = tell and tell(event["data"])
     return Line(told[0], event["step_name"] or "", told[1]) if told else None
+
+
+def _started(data: Data) -> tuple[str, str] | None:
+    goes_on_from_a_pause = data["timing"]["startedAt"] != data["attempt"]["startedAt"]
+    return None if goes_on_from_a_pause else ("started", "")
+
+
+def _iteration(data: Data) -> tuple[str, str]:
+    """A person may ask an interactive loop for more than its maximum."""
+    number, most = data["iteration"], data["maxIterations"]
+    return "iteration", f"{number} of {most}" if number <= most else str(number)
 
 
 def _completed(data: Data) -> tuple[str, str]:
@@ -62,14 +74,14 @@ def _provider_warning(data: Data) -> tuple[str, str] | None:
 
 
 _TELLERS: Mapping[str, Callable[[Data], tuple[str, str] | None]] = {
-    "node_started": lambda data: ("started", ""),
+    "node_started": _started,
     "node_completed": _completed,
     "node_failed": lambda data: ("failed", data.get("error", "")),
     "node_skipped": lambda data: ("skipped", wording.skip_cause(data.get("cause", {}))),
     "node_skipped_prior_success": lambda data: ("kept", "its earlier result stands"),
     "node_prior_cache_invalidated": lambda data: ("stale", f"{', '.join(data['invalidating_deps'])} changed"),
     "node_retry_scheduled": _retry,
-    "loop_iteration_started": lambda data: ("iteration", f"{data['iteration']} of {data['maxIterations']}"),
+    "loop_iteration_started": _iteration,
     "approval_requested": lambda data: ("waiting", waiting_for(data)),
     "wait_started": lambda data: ("waiting", waiting_for(data)),
     "approval_received": _answered,

@@ -10,6 +10,7 @@ from wf.engine.observer import Observer
 from wf.host.secrets import Masker
 from wf.language.plan import Node, Plan
 from wf.records.events import Event
+from wf.records.labels import Labels
 from wf.records.wording import first_line
 from wf.store.rows import RunRow
 
@@ -20,6 +21,7 @@ class Progress(Observer):
         self._child_names: dict[str, str] = {}
         self._top_nodes: dict[str, Node] = {}
         self._has_header = False
+        self._labels = Labels()
 
     def __enter__(self) -> Progress:
         return self
@@ -38,6 +40,7 @@ class Progress(Observer):
 
     def event(self, event: Event) -> None:
         run_id, line = event["workflow_run_id"], narrate(event)
+        self._labels.learn(event)
         if event["event_type"] in ("workflow_completed", "workflow_failed", "workflow_cancelled"):
             self._child_names.pop(run_id, None)
         if line is None:
@@ -53,7 +56,7 @@ class Progress(Observer):
         self.write(Line("warning", "", message))
 
     def label(self, run_id: str, path: str) -> str:
-        return self._child_names.get(run_id, "") + path
+        return self._child_names.get(run_id, "") + self._labels.of(path)
 
     def write(self, line: Line) -> None:
         say(self.masker.mask(str(line)))

@@ -104,9 +104,11 @@ def logs(reference: str, follow: bool, node: str | None, form: str) -> None:
     from wf.cli.log_view import show_logs
     from wf.runs.context import Context
     from wf.runs.logs import transcript
+    from wf.runs.node_names import path_named
 
     context = Context()
     row = context.find(reference)
+    node = node and path_named(context, row, node, whole_item=True)
     if form == "text":
         show_logs(context, row, node, follow)
         return

@@ -10,6 +10,7 @@ from wf.cli.endings import elapsed, headline, next_steps, state_of
 from wf.cli.narration import waiting_for
 from wf.cli.printing import harmless, painted, show, show_table
 from wf.records import wording
+from wf.records.labels import Labels, is_item_row
 from wf.records.summaries import node_summaries
 from wf.records.totals import Tally
 from wf.runs.context import Context
@@ -27,7 +28,8 @@ def show_run(context: Context, row: RunRow, verbose: bool, events: bool) -> None
         node_id: {"nodeId": node_id, "state": "pending"}
         for node_id in row.document["metadata"]["terminal_graph"]["node_ids"]
     }
-    nodes |= {node["nodeId"]: node for node in node_summaries(log)}
+    labels, item_rows = Labels(log), {event["step_name"] for event in log if is_item_row(event)}
+    nodes |= {node["nodeId"]: node for node in node_summaries(log) if node["nodeId"] not in item_rows}
     spent: defaultdict[str, Tally] = defaultdict(Tally)
     for event in log:
         if (
@@ -36,11 +38,11 @@ def show_run(context: Context, row: RunRow, verbose: bool, events: bool) -> None
         ):
             spent[event["step_name"]].add_spend(event["data"]["spend"])
     rows = [_node_row(node, spent[path], state_of(row)) for path, node in nodes.items()]
-    cells = [[*cells[:-1], wording.first_line(mask(cells[-1]), 70)] for cells in rows]
+    cells = [[labels.of(cells[0]), *cells[1:-1], wording.first_line(mask(cells[-1]), 70)] for cells in rows]
     show_table(["NODE", "STATE", "TIME", "TOKENS", "COST", "RETRIES", "RESULT"], cells, state_column=1)
     for path, node in nodes.items() if verbose else ():
         if text := node.get("error") or node.get("output"):
-            show(harmless(f"\n--- {path} ---\n{mask(text)}"))
+            show(harmless(f"\n--- {labels.of(path)} ---\n{mask(text)}"))
     if events:
         show()
         listed = [
@@ -94,7 +96,11 @@ def _run_row(row: RunRow) -> list[str]:
 def show_status(document: Document) -> None:
     for run in document["runs"]:
         state = "abandoned" if run["liveness"] == "abandoned" else run["status"]
-        owner = f"  pid {run['owner']['pid']} on {run['owner']['host']}" if run["liveness"] == "live" else ""
+        owner = (
+            f"  pid {run['owner']['pid']} on {run['owner']['host']}"
+            if run["owner"] and run["liveness"] == "live"
+            else ""
+        )
         advice = (
             f"  continue it with `wf resume {run['id'][:8]}`"
             if state == "abandoned" and not run["parent_run_id"]

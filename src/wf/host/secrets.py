@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 
 MASK = "[REDACTED]"
-_SECRET_ENDINGS = ("TOKEN", "KEY", "SECRET", "PASSWORD", "DATABASE_URL")
+SECRET_ENDINGS = ("TOKEN", "KEY", "SECRET", "PASSWORD", "DATABASE_URL")
 _SHORTEST_SECRET = 8
 _JSON_STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"'
 
@@ -60,4 +60,4 @@ class Masker:
 
 
 def _is_secret(name: str) -> bool:
-    return name.upper().endswith(_SECRET_ENDINGS)
+    return name.upper().endswith(SECRET_ENDINGS)

@@ -3,8 +3,6 @@
 import hashlib
 import json
 import os
-import shutil
-import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import BinaryIO, NamedTuple
@@ -22,7 +20,8 @@ from wf.host.branches import (
 )
 from wf.host.files import write_atomically
 from wf.host.git import ask_git, commit_of, find_root, git, git_folders, is_ancestor, read_line
-from wf.host.git_locks import clear_ref_locks, copy_index, repository_lock, state_folder
+from wf.host.git_locks import clear_ref_locks, repository_lock, state_folder
+from wf.host.patches import patch_between, patch_of_checkout
 
 __all__ = [
     "Workspace",
@@ -139,20 +138,11 @@ def has_landed(workspace: Workspace) -> bool:
 
 def write_diff(workspace: Workspace, out: BinaryIO) -> None:
     """Write a patch from `base_sha` to the worktree as it stands, or to its branch once wf has removed it."""
-    options = ("--patch", "--binary", "--find-renames", workspace.base_sha)
-    with tempfile.TemporaryDirectory(prefix="wf-diff-") as scratch, open(f"{scratch}/patch", "w+b") as patch:
-        if not was_removed(workspace):
-            require_present(workspace)
-            env = {"GIT_INDEX_FILE": f"{scratch}/index"}
-            copy_index(workspace.path, env["GIT_INDEX_FILE"])
-            git(workspace.path, "add", "--all", "--intent-to-add", env=env)
-            git(workspace.path, "diff-index", *options, "--", env=env, stdout=patch)
-        elif tip := commit_of(workspace.repository, HEADS + workspace.branch):
-            git(workspace.repository, "diff-tree", *options, tip, "--", stdout=patch)
-        else:
-            require_present(workspace)
-        patch.seek(0)
-        shutil.copyfileobj(patch, out)
+    if was_removed(workspace) and (tip := commit_of(workspace.repository, HEADS + workspace.branch)):
+        out.write(patch_between(workspace.repository, workspace.base_sha, tip))
+    else:
+        require_present(workspace)
+        out.write(patch_of_checkout(workspace.path, workspace.base_sha))
 
 
 def remove_worktree(workspace: Workspace, force: bool) -> None:

@@ -7,13 +7,14 @@ from wf.engine.results import last_row, output_at, result_of
 from wf.errors import WfError
 from wf.records.terminal import STATE_AFTER
 from wf.runs.context import Context
+from wf.runs.node_names import path_named
 from wf.runs.run_files import fetch_spills
 from wf.store.rows import RunRow
 
 
 def read_output(context: Context, row: RunRow, path: str | None = None) -> Output:
     """With no path, the run's result. Raises WfError if there is none: empty text would pass for a result."""
-    output = _recorded(context, row, path)
+    output = _recorded(context, row, path and path_named(context, row, path))
     if output.size is not None:
         fetch_spills(context, row)
     return output

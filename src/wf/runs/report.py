@@ -9,6 +9,7 @@ from wf.engine.ownership import is_owned
 from wf.engine.results import last_row
 from wf.errors import WfError
 from wf.runs.context import Context
+from wf.runs.node_names import path_named
 from wf.store.ids import new_id
 from wf.store.inbox import ACCEPTED, REPORT
 from wf.store.rows import Message, RunRow
@@ -18,7 +19,7 @@ POLL_SECONDS = 0.03
 
 def send_report(context: Context, row: RunRow, path: str, report: dict[str, Any]) -> None:
     """`report` holds `status`, and `data` if there is any. Raises WfError unless the node took it."""
-    store = context.store
+    store, path = context.store, path_named(context, row, path)
     latest = last_row(store, row.id, path)
     if latest is None:
         raise WfError("not_found", f"Run {row.id[:8]} has not started a node {path!r}.")

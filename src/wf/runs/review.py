@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import os
-import tempfile
 from itertools import count
 from typing import NamedTuple
 
 from wf.engine.launch import Launch, frozen_plan
 from wf.host.blobs import Blobs
-from wf.host.git import find_root, git
-from wf.host.git_locks import copy_index
+from wf.host.git import find_root
+from wf.host.patches import patch_of_checkout
 from wf.language.plan import Plan
 from wf.runs.context import Context
 from wf.runs.documents import Document
@@ -67,19 +66,8 @@ def changes_of(context: Context, row: RunRow, with_shared: bool) -> Changes:
     base_sha = (row.document["checkout_baseline"] or {}).get("commit")
     if with_shared and base_sha and not (row.is_remote or row.document["workspace"]):
         checkout = find_root(row.document["working_path"]) or row.document["working_path"]
-        return Changes(_patch_of_checkout(checkout, base_sha), base_sha, is_shared=True)
+        return Changes(patch_of_checkout(checkout, base_sha), base_sha, is_shared=True)
     return Changes(diff_of(context, row), row.document["workspace"]["base_sha"], is_shared=False)
-
-
-def _patch_of_checkout(checkout: str, base_sha: str) -> bytes:
-    """New files included, by way of a copy of the index: the user's own is not touched."""
-    with tempfile.TemporaryDirectory(prefix="wf-diff-") as scratch, open(f"{scratch}/patch", "w+b") as patch:
-        env = {"GIT_INDEX_FILE": f"{scratch}/index"}
-        copy_index(checkout, env["GIT_INDEX_FILE"])
-        git(checkout, "add", "--all", "--intent-to-add", env=env)
-        git(checkout, "diff-index", "--patch", "--find-renames", base_sha, "--", env=env, stdout=patch)
-        patch.seek(0)
-        return patch.read()
 
 
 def printed_by(context: Context, row: RunRow, attempt_id: str, most: int) -> tuple[Printed, Printed]:

@@ -10,7 +10,8 @@ from wf.errors import WfError
 from wf.host import snapshots
 from wf.host.branches import HEADS, missing_identity
 from wf.host.folders import worktree_name
-from wf.host.git import commit_of, failure, find_root, git, is_ancestor, try_git
+from wf.host.git import commit_of, find_root, git, is_ancestor
+from wf.host.patches import patch_between
 from wf.host.worktrees import Workspace
 from wf.runs.context import Context
 from wf.runs.remote.files import snapshots_of
@@ -30,10 +31,7 @@ def remote_diff(context: Context, row: RunRow) -> bytes:
         snapshots.fetch(repository, terms.remote, latest)
     else:
         repository = snapshots.fill_mirror(f"{context.home}/mirrors", terms.remote, latest, refresh=False)
-    done = try_git(repository, "diff-tree", "--patch", "--binary", "--find-renames", terms.start.tree, latest.tree)
-    if done.returncode != 0:
-        raise failure(repository, done)
-    return done.stdout
+    return patch_between(repository, terms.start.tree, latest.tree)
 
 
 def bring_branch(context: Context, row: RunRow, message: str) -> Workspace:

@@ -1,0 +1,38 @@
+"""Names for people. A record's path holds a fan-out item's hash; its label holds the item's place, as in `lint[3]`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+from wf.records.events import Event
+
+_IN_AN_ITEM = re.compile(
+    r"(?P<item>(?P<outer>.*)__wf_fan_out__(?P<node>.+?)__(?:root|[0-9a-f]{16})__(?P<hash>[0-9a-f]{16}(?:-\d+)?))"
+    r"(?:__(?P<inner>.+))?"
+)
+
+
+class Labels:
+    def __init__(self, events: Iterable[Event] = ()) -> None:
+        self._ordinals: dict[str, int] = {}
+        for event in events:
+            self.learn(event)
+
+    def learn(self, event: Event) -> None:
+        if is_item_row(event) and "ordinal" in event["data"]:
+            self._ordinals[event["step_name"]] = event["data"]["ordinal"]
+
+    def of(self, path: str) -> str:
+        """An item whose start has not been seen is named by the beginning of its hash."""
+        found = _IN_AN_ITEM.fullmatch(path) if "__wf_fan_out__" in path else None
+        if found is None:
+            return path
+        node, inner = found["node"], found["inner"]
+        item = f"{self.of(found['outer'] + node)}[{self._ordinals.get(found['item'], found['hash'][:8])}]"
+        return item if inner in (None, node) else f"{item}.{inner}"
+
+
+def is_item_row(event: Event) -> bool:
+    """Such a row only restates those of the nodes inside the item."""
+    return bool(event["data"].get("accounting") == "instance")
