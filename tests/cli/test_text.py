@@ -93,7 +93,7 @@ def test_secrets_are_masked_wherever_people_or_transcripts_see_them(flows, monke
     halves = [{"type": "agent_message_chunk", "text": text} for text in ("dummy-o", "ne-1234 ")]
     flows.agent.script = [{"emit": halves, "fail": "auth", "text": "dummy-one-1234 is wrong"}]
     workflow = """
-        - {id: a, bash: echo $DEPLOY_TOKEN $OTHER_KEY; exit 1}
+        - {id: a, bash: echo $DEPLOY_TOKEN $OTHER_KEY $OWN_SECRET; exit 1, env: {OWN_SECRET: dummy-own-1234}}
         - {id: b, bash: echo $DEPLOY_TOKEN; echo $OTHER_KEY >&2}
         - {id: c, prompt: Hi}
         - {id: d, depends_on: [b], approval: {message: Use $b.output?}}

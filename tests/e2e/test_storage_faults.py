@@ -109,6 +109,24 @@ def test_a_damaged_event_stops_a_resume(flows, damage):
     assert error in ("store_damaged", "workflow_events_unavailable", "invalid_record")
 
 
+def test_paid_work_and_the_end_of_a_run_are_flushed_to_the_disk(flows, monkeypatch):
+    log, flushed = flows.context.store.log, []
+    commit = log.commit
+
+    def noting(row, epoch, change, *more):
+        flushed.extend((event["event_type"], event["step_name"]) for event in change.events if change.durable)
+        commit(row, epoch, change, *more)
+
+    monkeypatch.setattr(log, "commit", noting)
+    flows.run("""
+        - {id: paid, prompt: Hi}
+        - {id: free, depends_on: [paid], bash: 'true'}
+        - {id: last, depends_on: [free], bash: 'true'}
+    """)
+    assert {("node_completed", "paid"), ("workflow_completed", None)} <= set(flushed)
+    assert ("node_completed", "free") not in flushed
+
+
 def test_a_torn_transcript_line_is_dropped(flows):
     run = flows.run(FAILING)
     whole = len(run.transcript())

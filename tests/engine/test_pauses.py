@@ -1,8 +1,9 @@
 """Gates, `cancel` and the waits."""
 
+import time
+
 import pytest
 
-from tests.support.processes import eventually
 from tests.support.project import is_alive
 from wf.errors import RefusedError
 
@@ -147,9 +148,9 @@ def test_a_signal_reaches_every_wait_for_its_event(flows):
         run.signal("built")
 
 
-def test_a_late_signal_is_refused_and_expiry_completes_the_node(flows):
-    run = flows.run("- {id: p, wait: {event: built, deadline_ms: 400}}", stay=-1)
-    eventually(lambda: flows.context.store.inbox.due(run.id))
+def test_a_late_signal_is_refused_and_expiry_completes_the_node(flows, monkeypatch):
+    run, clock = flows.run("- {id: p, wait: {event: built, deadline_ms: 1h}}"), time.time
+    monkeypatch.setattr(time, "time", lambda: clock() + 3601)
     with pytest.raises(RefusedError):
         run.signal("built")
     run = run.resume()

@@ -2,8 +2,6 @@
 
 import pytest
 
-from tests.support.processes import eventually
-
 PAUSES = """
     - {id: gate, approval: {message: Go?}}
     - {id: note, wait: {attention: Look}}
@@ -81,10 +79,8 @@ def test_cancelling_a_child_lets_its_parent_deal_with_that(flows):
 
 
 def test_wake_continues_only_the_runs_that_are_due(flows):
-    timer = "provider: anthropic\nnodes: [{id: t, wait: {duration_ms: %s}}]"
-    flows.save("child.yaml", timer % 500)
-    soon = flows.run("provider: anthropic\nnodes: [{id: c, workflow: child}]", stay=-1)
-    flows.run(timer % "1h")
-    eventually(lambda: flows.context.store.inbox.due(soon.id))
+    flows.save("child.yaml", "provider: anthropic\nnodes: [{id: t, wait: {duration_ms: 1h}}]")
+    soon, _ = (flows.run("provider: anthropic\nnodes: [{id: c, workflow: child}]") for _ in range(2))
+    flows.context.store.database.query("UPDATE pauses SET due = 0 WHERE root_id = ?", (soon.id,))
     woken = flows.cli("wake", "--json").json["runs"]
     assert [(run["id"], run["status"]) for run in woken] == [(soon.id, "completed")]

@@ -93,6 +93,7 @@ def test_resume_runs_the_frozen_source_and_refuses_a_damaged_one(flows):
     frozen.write_text(frozen.read_text().replace("test -e go", "exit 0"))
     with pytest.raises(RefusedError):
         run.resume()
+    assert (run.reload(CHAIN).status, run.resume().status, flows.words("log")) == ("failed", "failed", [])
 
 
 def test_reload_recovers_from_a_lost_source_by_running_everything(flows):

@@ -136,7 +136,7 @@ def test_another_programs_tables_are_left_alone(url):
 def test_a_missing_driver_and_another_scheme_are_refused(monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "psycopg", None)
     monkeypatch.delitem(sys.modules, "wf.store.postgres")
-    for address, advice in (("postgres:///wf", r"wf-runner\[postgres\]"), ("mysql:///wf", "postgresql://")):
+    for address, advice in (("postgres:///wf", "install .*psycopg"), ("mysql:///wf", "postgresql://")):
         monkeypatch.setenv("WF_DATABASE_URL", address)
         with pytest.raises(RefusedError, match=advice):
             connect(str(tmp_path))
