@@ -150,3 +150,5 @@ def test_zero_is_a_value_and_a_missing_measurement_has_a_reason():
     assert told(cost_usd=0)["Cost"] == ("$0.00", True)
     assert told(cost_usd=1.5, cost_partial=True)["Cost"] == ("at least $1.50", True)
     assert list(measurements_of({"spend": NO_SPEND})) == []
+    container = {"node": {}, "spend": finished_spend(NO_SPEND, tokens={"input": 1, "output": 0})}
+    assert ("Cost", "nothing inside it reported this", False) in measurements_of(container)

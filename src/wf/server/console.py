@@ -4,7 +4,7 @@ import os
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Header, Query, Request
-from starlette.responses import HTMLResponse, Response, StreamingResponse
+from starlette.responses import HTMLResponse, RedirectResponse, Response, StreamingResponse
 
 from wf.engine.driver import surroundings_of
 from wf.host.secrets import Masker
@@ -55,6 +55,7 @@ def runs(
 def run(
     request: Request,
     context: Here,
+    run_id: str,
     row: Run,
     view: Literal["graph", "timeline", "files"] = "graph",
     node: str | None = None,
@@ -62,6 +63,8 @@ def run(
     shut: Keys = None,
     refresh: Refresh = None,
 ) -> Response:
+    if run_id != row.id:  # `last` would turn into another run under its reader's eyes.
+        return RedirectResponse(f"/runs/{row.id}?{request.url.query}".removesuffix("?"), 303)
     if row.status in ENDED and refresh == version_of(row, context.store.log.length(row.id)):
         return Response(status_code=204)
     library = request.app.state.libraries.of(row)

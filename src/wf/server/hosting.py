@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import ipaddress
 import logging
 import socket
@@ -16,11 +17,14 @@ from wf.runs.context import Context
 from wf.runs.wake import wake_due_runs
 from wf.server.app import create_app
 from wf.server.guard import Access
+from wf.server.rendering import compile_templates
 from wf.server.streams import Streams
 
 WAKE_SECONDS = 1.0
 WAKE_AFTER_FAILURE_SECONDS = 15.0
 SHUTDOWN_SECONDS = 5
+OBJECTS_BETWEEN_COLLECTIONS = 50_000
+"""At Python's default, looking for garbage takes half the time of reading a large run's log."""
 
 log = logging.getLogger(__name__)
 
@@ -63,6 +67,9 @@ def serve_until_stopped(context: Context, listener: socket.socket, access: Acces
         ws="none",
         timeout_graceful_shutdown=SHUTDOWN_SECONDS,
     )
+    compile_templates()
+    gc.freeze()
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     threading.Thread(target=_wake_timers, args=(context, stopped), daemon=True).start()
     try:
         Server(config).run([listener])

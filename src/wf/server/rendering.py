@@ -42,6 +42,12 @@ def render(template: str, masker: Masker = NO_SECRETS, is_refresh: bool = False,
     return page.encode(errors="replace").decode()
 
 
+def compile_templates() -> None:
+    """So that the first reader of a page does not wait for it."""
+    for name in _environment().list_templates():
+        _environment().get_template(name)
+
+
 @cache
 def content_policy(connect: str = "'self'") -> str:
     """Only the page's own script and styles, so that markup which got past the escaping could do nothing."""

@@ -122,7 +122,7 @@ class Builder:
             box = Box(f"{place.key}{number}", f"Iteration {number}", "iteration", place.run, [iteration])
             box.after = [number - 2] if number > 1 else []
             if iteration.state != "completed" and number == len(entry.iterations):
-                box.state = loop.state  # A retry or a resume takes an iteration up without a new start.
+                box.state = loop.state  # Only the loop's own rows say that it waits, or was cancelled.
             if body is not None:
                 key, loop_key = f"{box.key}/", (*place.loop_key, number)
                 self._fill(box, body, place._replace(key=key, loop_key=loop_key, floor=iteration.order))

@@ -8,10 +8,12 @@ from typing import Any
 from wf.records.clock import epoch_seconds
 from wf.records.events import Event
 from wf.records.history import LoopKey, loop_key
+from wf.records.wording import tally_of
 from wf.server.view.conversation import Conversation
 
 Data = Mapping[str, Any]
 ENDINGS = {"node_completed": "completed", "node_failed": "failed", "node_skipped": "skipped"}
+WARNINGS = ("workflow_parse_warnings", "workflow_deprecation_notice", "run_notice")
 ANSWERS = ("approval_received", "wait_answered", "wait_completed", "wait_expired")
 
 
@@ -34,6 +36,12 @@ class Attempt:
     def end(self, state: str, event: Event) -> None:
         self.state, self.ended = state, epoch_seconds(event["created_at"])
         self.stop_waiting(self.ended)
+
+    def go_on(self) -> None:
+        """A retry or a resume takes a failed iteration up without a new start."""
+        if self.state == "failed":
+            self.state, self.ended = "running", None
+            self.data = {key: value for key, value in self.data.items() if key != "error"}
 
     def stop_waiting(self, moment: float) -> None:
         if self.waits and self.waits[-1][1] is None:
@@ -78,7 +86,8 @@ class Ledger:
         self.length = event["event_order"]
         kind, path, data = event["event_type"], event["step_name"], event["data"]
         if path is None:
-            self.warnings += data.get("warnings", [data["message"]] if "message" in data else [])
+            if kind in WARNINGS:
+                self.warnings += data.get("warnings") or [data["message"]]
         elif kind == "provider_event":
             self._said(data)
         elif kind in ENDINGS or kind in ("node_started", "node_suspended"):
@@ -108,11 +117,16 @@ class Ledger:
         if kind == "node_started":
             attempt.state, self._open[attempt_id] = "running", (entry, attempt)
             attempt.stop_waiting(epoch_seconds(event["created_at"]))
+            if entry.iterations:
+                entry.iterations[-1].go_on()
         elif kind == "node_suspended":
             attempt.state = "waiting"
             attempt.waits.append((epoch_seconds(event["created_at"]), None))
         else:
-            attempt.end("cancelled" if data.get("failure_kind") == "cancelled" else ENDINGS[kind], event)
+            state = "cancelled" if data.get("failure_kind") == "cancelled" else ENDINGS[kind]
+            attempt.end(state, event)
+            if entry.iterations and entry.iterations[-1].ended is None:
+                entry.iterations[-1].end("failed", event)
 
     def _said(self, data: Data) -> None:
         if data["attemptId"] in self._open:
@@ -140,13 +154,22 @@ def _about_invocation(entry: Entry, event: Event) -> None:
         entry.notes.append(event)
     elif kind == "loop_iteration_started":
         entry.iterations[data["iteration"] - 1 :] = [Attempt(event)]
-    elif kind.startswith("loop_") and entry.iterations:
-        iteration = entry.iterations[-1]
-        if kind == "loop_iteration_failed":
-            iteration.data = data
-            iteration.end("failed", event)
-        elif kind == "loop_turn_answered":
-            iteration.data = {**data, "node_output": data["output"]}
-        elif kind == "loop_iteration_completed":
-            iteration.data = {key: value for key, value in iteration.data.items() if key != "error"}
-            iteration.end("completed", event)
+    elif entry.iterations:
+        _about_iteration(entry.iterations[-1], event)
+
+
+def _about_iteration(iteration: Attempt, event: Event) -> None:
+    kind, data = event["event_type"], event["data"]
+    if "spend" in data:
+        spent = tally_of(iteration.data.get("spend"))  # A retried turn makes several calls.
+        spent.add_spend(data["spend"])
+        iteration.data = {"spend": spent.to_spend(data["spend"])}
+    if kind == "loop_turn_answered":
+        iteration.data = {**iteration.data, "node_output": data["output"]}
+    elif kind == "loop_iteration_failed":
+        iteration.data = {**iteration.data, "error": data["error"]}
+        iteration.end("failed", event)
+    elif kind == "loop_iteration_completed":
+        iteration.end("completed", event)
+    elif kind == "node_retry_scheduled":
+        iteration.go_on()

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from wf.records import wording
+from wf.records.measurements import NO_SPEND
 from wf.records.totals import Tally
 
 REASONS = {
@@ -14,6 +15,7 @@ REASONS = {
     "not_reported": "the provider has not reported it",
     "unknown": "the provider does not say whether it reports it",
     "invalid": "the provider reported an invalid value",
+    "inside": "nothing inside it reported this",
     "incomplete": "part of the count was lost",
 }
 
@@ -34,6 +36,8 @@ def measurements_of(data: Mapping[str, Any]) -> Iterator[Measurement]:
     if "provider" in binding:
         yield Measurement("Provider", ", ".join(filter(None, (binding["provider"], binding["model"].get("requested")))))
         yield _measured("Answered by", binding["model"]["resolved"], str)
+    elif "node" in data:  # A container adds up what is inside it, and keeps no reason for what is missing.
+        spend = {key: {"reason": "inside"} if each == NO_SPEND[key] else each for key, each in spend.items()}
     yield _measured("Tokens", spend["tokens"], _tokens)
     yield _measured("Cost", spend["costUsd"], lambda _: wording.cost(wording.tally_of(spend)))
     yield _measured("Turns", spend["numTurns"], str)

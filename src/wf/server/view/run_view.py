@@ -89,6 +89,8 @@ class RunView:
             return False
         if box.key in self.choice.opened or (self.choice.node or "").startswith(f"{box.key}/"):
             return True
+        if self.choice.view == "timeline" and box.entry and len(box.entry.items or box.entry.iterations) > MOST_PARTS:
+            return False  # They take a row each here, and would push the other nodes out of sight.
         if box.is_part:
             return box is siblings[-1] and (box.kind == "iteration" or len(siblings) == 1)
         return len(siblings) <= SMALL_GRAPH and ("/" not in box.key or box.state != "completed")
