@@ -5,6 +5,8 @@ everything quoted or nested is blank, so that blanks and operators can be taken 
 """
 
 import re
+from bisect import bisect_right
+from functools import lru_cache
 from typing import Literal, NamedTuple, TypeAlias
 
 from wf.language.quoting.bash_outline import Region, closing, in_double_parentheses
@@ -17,6 +19,7 @@ _DECLARERS = {"declare", "typeset", "local", "readonly"}
 _PREFIXES = {"!", "{", "if", "then", "elif", "else", "while", "until", "do", "time", "command", "builtin"}
 _ASSIGNMENT = re.compile(r"(\w+)(?:\[.*\])?\+?=")
 _PARAMETER = re.compile(r"[#!]?(?:\w+|[@*#?$!-])")
+_REDIRECTION = re.compile(r"\d*&?[<>]")
 _TOKEN = re.compile(r"\w+\+?=\([^()]*\)|\d*(?:&>>?|[<>]+[&|]?)[ \t]*[^\s;&|()<>]*|[^\s;&|()<>]+|[;&|()\n]")
 
 
@@ -122,25 +125,34 @@ def _use_in_test(flat: str, written: str, at: int) -> Use | None:
 
 def _command_around(flat: str, at: int) -> list[tuple[int, int]]:
     """The words of a simple command, up to the one at a position; none if that is a redirection's target."""
+    tokens = _tokens(flat)
+    index = bisect_right(tokens, at, key=lambda token: token.end())
+    if index == len(tokens) or _REDIRECTION.match(tokens[index][0]):
+        return []
     words: list[tuple[int, int]] = []
-    for token in _TOKEN.finditer(flat):
-        is_redirection = re.match(r"\d*&?[<>]", token[0])
-        if token[0] in ";&|()\n":
-            words = []
-        elif not is_redirection:
-            words.append(token.span())
-        if token.end() > at:
-            return [] if is_redirection else words
-    return []
+    while index >= 0 and tokens[index][0] not in ";&|()\n":
+        if not _REDIRECTION.match(tokens[index][0]):
+            words.append(tokens[index].span())
+        index -= 1
+    return words[::-1]
+
+
+@lru_cache(maxsize=16)
+def _tokens(flat: str) -> list[re.Match[str]]:
+    """Kept, or a script's cost would be its length times its references."""
+    return list(_TOKEN.finditer(flat))
 
 
 def _in_assigned_subscript(flat: str, at: int, is_command: bool) -> bool:
     """True in `a[here]=1` and `a=([here]=1)`, but not in an argument such as `curl -d a[here]=1`."""
-    for opener in re.finditer(r"(?<![^\s;&|()])(\w*)\[", flat[:at]):
-        end = closing(flat, opener.end() - 1)
-        if end > at and flat.startswith(("]=", "]+="), end) and (is_command or not opener[1]):
-            return True
-    return False
+    return any(start <= at < end and (is_command or not name) for name, start, end in _assigned_subscripts(flat))
+
+
+@lru_cache(maxsize=16)
+def _assigned_subscripts(flat: str) -> list[tuple[str, int, int]]:
+    openers = re.finditer(r"(?<![^\s;&|()])(\w*)\[", flat)
+    subscripts = ((opener[1], opener.end(), closing(flat, opener.end() - 1)) for opener in openers)
+    return [(name, start, end) for name, start, end in subscripts if flat.startswith(("]=", "]+="), end)]
 
 
 def _name_or_subscript(before: str) -> Use:

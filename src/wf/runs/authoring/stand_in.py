@@ -91,7 +91,7 @@ class StubbedWorld:
         if stub is NO_STUB or stub == {PAUSE: True}:
             return None
         self.stubbed.add((attempt.path, attempt.scope.loop_key))
-        self._answers[attempt.path] += 1
+        self._answers[attempt.path] += "form" in pause
         if self._answers[attempt.path] > MOST_ANSWERS:
             raise NodeError("config", f"'{attempt.node.id}' was answered {MOST_ANSWERS} times, and its loop goes on.")
         try:
