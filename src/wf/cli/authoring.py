@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from wf.cli.options import _complete_run, complete_target, json_option
+from wf.cli.options import complete_run, complete_target, json_option
 from wf.cli.printing import harmless, print_json, say, show
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ def init() -> None:
 
 
 def _complete_target_or_run(ctx: click.Context, param: click.Parameter, start: str) -> list[Any]:
-    runs, targets = _complete_run(ctx, param, start), complete_target(ctx, param, start)
+    runs, targets = complete_run(ctx, param, start), complete_target(ctx, param, start)
     return [each for each in targets if each.type != "file" or not runs] + runs
 
 
@@ -58,7 +58,7 @@ def graph(target: str, style: str, as_json: bool) -> None:
 @click.command()
 @click.argument("targets", nargs=-1, metavar="[TARGET]...", shell_complete=complete_target)
 @click.option("--junit", type=click.Path(dir_okay=False), help="Also write the results to this file, as JUnit XML.")
-@click.option("--record", metavar="RUN", shell_complete=_complete_run, help="Write a fixture from a run, and test it.")
+@click.option("--record", metavar="RUN", shell_complete=complete_run, help="Write a fixture from a run, and test it.")
 @json_option
 def test(targets: Sequence[str], junit: str | None, record: str | None, as_json: bool) -> int:
     """Run the fixtures of these workflows, or all of the project's. No model is called.

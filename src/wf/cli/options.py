@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from wf.store.rows import RunRow
 
 
-def _complete_run(ctx: click.Context, param: click.Parameter, start: str) -> list[Any]:
+def complete_run(ctx: click.Context, param: click.Parameter, start: str) -> list[Any]:
     from click.shell_completion import CompletionItem
 
     from wf.runs.context import Context
@@ -76,8 +76,8 @@ def find_or_refuse(context: Context, reference: str) -> RunRow:
         raise
 
 
-run_argument = click.argument("reference", metavar="RUN", shell_complete=_complete_run)
-optional_run_argument = click.argument("reference", metavar="[RUN]", required=False, shell_complete=_complete_run)
+run_argument = click.argument("reference", metavar="RUN", shell_complete=complete_run)
+optional_run_argument = click.argument("reference", metavar="[RUN]", required=False, shell_complete=complete_run)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 detach_option = click.option("--detach", is_flag=True, help="Go on in the background, and return at once.")
 stay_option = click.option(
