@@ -40,7 +40,7 @@ def test_a_run_starts_with_its_message_and_typed_inputs(server):
 
 def test_workflows_are_listed_and_a_broken_one_is_refused(server):
     server.define("broken", "nodes: [{id: a, bash: x, depends_on: [b]}]")
-    listed = conforms(server, server.get("/api/workflows").json, "Workflows")
+    listed = conforms(server, server.get("/api/workflows").json, "ListDocument")
     assert listed["workflows"] == server.project.json("list")["workflows"]
     reply = server.post("/api/workflows/broken/run")
     assert reply.refusal == (400, "invalid_workflow") and "broken.yaml:1:" in reply.json["message"]

@@ -5,7 +5,7 @@ import re
 
 from playwright.sync_api import expect
 
-from tests.server.served import held_until
+from tests.server.served import Served, held_until
 from tests.support.project import eventually
 
 MARKUP = "<img src=x onerror=alert(1)></pre><script>alert(1)</script>"
@@ -213,6 +213,21 @@ def test_every_page_fits_a_phone_in_both_themes(server, page):
     page.get_by_role("button", name="Switch between light and dark").click()
     page.reload()
     expect(page.locator("body")).to_have_css("background-color", "rgb(246, 247, 249)")
+
+
+def test_an_event_is_sent_with_its_payload_and_a_lost_server_is_noticed(project, blank_page):
+    page = blank_page
+    with Served(project) as server:
+        run = server.start("ci", "nodes: [{id: ci, wait: {event: green, deadline_ms: 1m}}]", until="paused")
+        page.goto(server.link)
+        page.goto(f"{server.url}/runs/{run}")
+        page.get_by_label("Payload").fill("{oops")
+        page.keyboard.press("Enter")
+        expect(page.get_by_role("alert")).to_contain_text("not JSON")
+        page.get_by_label("Payload").fill('{"sha": "abc"}')
+        page.keyboard.press("Enter")
+        expect(pick(page, "ci")).to_contain_text('"sha": "abc"')
+    expect(page.locator("#connection")).to_contain_text("out of date")
 
 
 def test_a_page_without_the_cookie_asks_for_the_token(server, blank_page):

@@ -21,9 +21,8 @@ from wf.store.rows import ENDED, RunRow
 
 class Changes(NamedTuple):
     patch: bytes
-    base_sha: str
-    is_shared: bool
-    """The checkout is the user's own, so the patch may hold changes that are not the run's."""
+    shared_since: str | None = None
+    """Set, to the commit that it starts from, if the patch is of the user's own checkout and may hold their edits."""
 
 
 class Printed(NamedTuple):
@@ -61,13 +60,13 @@ def changes_of(context: Context, row: RunRow, with_shared: bool) -> Changes:
     about the run.
     """
     with_shared = with_shared and row.status not in ENDED
-    while row.parent_id is not None and row.document["workspace"] is None:
+    while row.parent_id is not None and not (row.document["workspace"] or row.is_placed):
         row = context.store.runs.get(row.parent_id)
     base_sha = (row.document["checkout_baseline"] or {}).get("commit")
     if with_shared and base_sha and not (row.is_remote or row.document["workspace"]):
         checkout = find_root(row.document["working_path"]) or row.document["working_path"]
-        return Changes(patch_of_checkout(checkout, base_sha), base_sha, is_shared=True)
-    return Changes(diff_of(context, row), row.document["workspace"]["base_sha"], is_shared=False)
+        return Changes(patch_of_checkout(checkout, base_sha), base_sha)
+    return Changes(diff_of(context, row))
 
 
 def printed_by(context: Context, row: RunRow, attempt_id: str, most: int) -> tuple[Printed, Printed]:

@@ -14,6 +14,7 @@ from starlette.responses import Response, StreamingResponse
 from wf.host.artifacts import list_artifacts, resolve_artifact
 from wf.language.discovery import list_workflows
 from wf.records.documents import ErrorDocument, RunsDocument
+from wf.records.listing_documents import ListDocument
 from wf.records.parts.terminal import RunStatus
 from wf.runs import start
 from wf.runs.answers import Which, send_answer, send_signal
@@ -81,7 +82,7 @@ def _gives(media_type: str) -> dict[str, Any]:
     return {"response_class": Response, "responses": {200: {"content": {media_type: {}}}}}
 
 
-@router.get("/workflows", response_model=documents.Workflows)
+@router.get("/workflows", response_model=ListDocument)
 def list_discovered_workflows(context: Here) -> Response:
     """The workflows that can be started: the project's, the user's, and the bundled ones."""
     return _json({"workflows": [each._asdict() for each in list_workflows(context.places)]})

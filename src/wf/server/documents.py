@@ -6,29 +6,16 @@ from typing_extensions import TypedDict
 
 from wf.records.documents import Pause, RunRow
 from wf.records.events import Event, cost_scope
+from wf.records.listing_documents import ArtifactFile
 from wf.records.measurements import is_number
 from wf.records.models import EventEnvelope
-from wf.records.parts.scalars import Timestamp, doc
+from wf.records.parts.scalars import doc
 from wf.records.parts.terminal import NodeState, TerminalRecord
 from wf.records.terminal import NodeStates
 from wf.runs.context import Context
 from wf.runs.documents import Document, consistent_log, pending_of, run_row
 from wf.runs.status import liveness
 from wf.store import rows
-
-
-class Workflow(TypedDict):
-    """A workflow that can be started by name."""
-
-    name: str
-    path: str
-    scope: Literal["project", "home", "bundled"]
-    description: str | None
-    error: Annotated[str | None, doc("Why the file cannot be used.")]
-
-
-class Workflows(TypedDict):
-    workflows: list[Workflow]
 
 
 class NodeStanding(TypedDict):
@@ -67,14 +54,8 @@ class Accepted(TypedDict):
     run: RunRow
 
 
-class Artifact(TypedDict):
-    path: str
-    size: int
-    modifiedAt: Timestamp
-
-
 class Artifacts(TypedDict):
-    files: list[Artifact]
+    files: list[ArtifactFile]
 
 
 def public_event(event: Event) -> Event:
