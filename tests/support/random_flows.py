@@ -9,6 +9,7 @@ import asyncio
 import hashlib
 import json
 import random
+import re
 from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
@@ -98,11 +99,12 @@ def results(logs):
     for log in logs:
         last = {}
         for event in log:
-            if event["event_type"] in ("node_completed", "node_failed", "node_skipped"):
+            # A start counts because it is the last row of a `cancel` node.
+            if event["event_type"] in ("node_started", "node_completed", "node_failed", "node_skipped"):
                 data = event["data"]
-                output = {**data["structured_output"], "waited_ms": 0} if "status" in data else data.get("node_output")
+                output = re.sub(r'"waited_ms":\d+', "", data.get("node_output", ""))
                 iterations = tuple(step["iteration"] for step in data["invocation"]["loopPath"])
-                last[event["step_name"], iterations] = (event["event_type"], str(output))
+                last[event["step_name"], iterations] = (event["event_type"], output)
         found += last.items()
     return sorted(found)
 
