@@ -110,11 +110,13 @@ class RunView:
         return [box for box in boxes if box in kept]
 
     def notable(self, boxes: Sequence[Box]) -> list[Box]:
-        """The tiles that also get a card: the reader's pick, and the first of those that need a look."""
+        """The tiles that also get a card: the reader's pick if it opens up, and the first of those that need a look."""
         picked = f"{self.choice.node}/"
         urgent = sorted((box for box in boxes if box.state in URGENCY[:4]), key=lambda box: URGENCY.index(box.state))
         return list(
-            dict.fromkeys([*(box for box in boxes if picked.startswith(f"{box.key}/")), *urgent[:MOST_NOTABLE]])
+            dict.fromkeys(
+                [*(box for box in boxes if box.fill and picked.startswith(f"{box.key}/")), *urgent[:MOST_NOTABLE]]
+            )
         )
 
     def tracks(self, boxes: Sequence[Box], critical: Collection[str]) -> Sequence[Box]:
