@@ -8,7 +8,7 @@ import threading
 import time
 
 from wf.cluster.placement import WorkerPlacement
-from wf.cluster.visits import FINAL, drop_checkout
+from wf.cluster.visits import FINAL, InUse, drop_checkout
 from wf.cluster.waker import Waker
 from wf.engine.driver import Driver, surroundings_of
 from wf.engine.failures import Stop
@@ -36,6 +36,7 @@ class Drives:
         # Apart from the rest of WF_HOME, where reading a run on this machine puts copies of its files.
         self.home = f"{home}/worker"
         self.shutting_down = threading.Event()
+        self.in_use = InUse()
         self._blobs, self._waker = blobs, waker
         self._places = Places(home, home, home)
         self._plans: dict[tuple[str, Overrides], Plan] = {}
@@ -61,7 +62,8 @@ class Drives:
         if self.shutting_down.is_set() or (claimed := claim(self.store, row)) is None:
             return AT_ONCE
         try:
-            return asyncio.run(self._drive(claimed))
+            with self.in_use.by(row.root_id):
+                return asyncio.run(self._drive(claimed))
         except SupersededError as error:
             log.warning(error.message)
             return LOOK_AGAIN_SECONDS

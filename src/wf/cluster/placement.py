@@ -67,14 +67,13 @@ class WorkerPlacement:
         self._find_working_directory(run)
         checkout = self._checkout if run.row.is_placed else None
         is_new = not visit.last_epoch or (checkout is not None and not checkout.exists)
-        if is_new and run.row.parent_id is None:
-            require_ready(frozen_plan(run.launch, self._home), run.launch.inputs, run.surroundings.env)
         if is_new or not visit.is_unbroken:
             visit.note(in_order=False)
+            if is_new and run.row.parent_id is None:
+                require_ready(frozen_plan(run.launch, self._home), run.launch.inputs, run.surroundings.env)
             await _patiently(luggage.unpack, dict(run.history.snapshots.files))
             if checkout:
-                how = (run.row.parent_id is None, run.launch.base_branch, run.plan.config.init_submodules)
-                await _patiently(checkout.restore, is_new, *how)
+                await _restore(run, checkout, afresh=is_new)
             elif run.row.is_placed:
                 await self._fill_plain_folder(run)
         self._record_place(run)
@@ -155,6 +154,14 @@ class WorkerPlacement:
             if run.journal.document["workspace"] is None:
                 run.journal.add("workspace_created", None, workspace._asdict())
             run.journal.update_document(workspace=workspace._asdict())
+
+
+async def _restore(run: Run, checkout: TravellingCheckout, afresh: bool) -> None:
+    how = (run.row.parent_id is None, run.launch.base_branch, run.plan.config.init_submodules)
+    await _patiently(checkout.restore, afresh, *how)
+    if command := checkout.latest.unfinished:
+        loss = "Its files are here, with any conflict markers, but git no longer knows of it"
+        run.notice(None, f"The checkout has moved in the middle of a git {command}. {loss}.")
 
 
 def _branch_of(run: Run) -> str:

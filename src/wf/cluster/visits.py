@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import os
 import shutil
+import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from wf.engine.ownership import awaits_resume
 from wf.host.files import write_atomically
@@ -41,13 +43,31 @@ class Visit:
         write_atomically(self._file, [f"{epoch} {self._row.root_id} {self._row.project}".encode()])
 
 
+class InUse:
+    """The top-level runs under which this worker is driving something."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.root_ids: list[str] = []
+
+    @contextmanager
+    def by(self, root_id: str) -> Iterator[None]:
+        with self.lock:
+            self.root_ids.append(root_id)
+        try:
+            yield
+        finally:
+            with self.lock:
+                self.root_ids.remove(root_id)
+
+
 def drop_checkout(home: str, row: RunRow) -> None:
     if os.path.isdir(checkout_path(home, row.id)):
         Visit(home, row).note(in_order=False)
         shutil.rmtree(checkout_path(home, row.id), ignore_errors=True)
 
 
-def tidy(home: str, store: Store) -> None:
+def tidy(home: str, store: Store, in_use: InUse) -> None:
     """Delete the files of runs whose whole family is over. A snapshot has all of them but what git ignores."""
     roots: dict[str, bool] = {}
     with suppress(FileNotFoundError):
@@ -58,8 +78,16 @@ def tidy(home: str, store: Store) -> None:
             _, root_id, project = words
             if root_id not in roots:
                 roots[root_id] = _is_over(store, root_id)
-            if roots[root_id]:
-                _forget(home, project, run_id, root_id)
+            for each in (*_unvisited_children(home, store, run_id), run_id) if roots[root_id] else ():
+                with in_use.lock:
+                    # It may have been resumed since, and its next snapshot would record these files as deleted.
+                    if root_id not in in_use.root_ids:
+                        _forget(home, project, each, root_id)
+
+
+def _unvisited_children(home: str, store: Store, run_id: str) -> list[str]:
+    """Reading a child's result, or cancelling it, leaves files here too."""
+    return [each for each in store.runs.child_ids(run_id) if not os.path.exists(f"{home}/visits/{each}")]
 
 
 def _is_over(store: Store, root_id: str) -> bool:
@@ -74,7 +102,8 @@ def _is_over(store: Store, root_id: str) -> bool:
 
 def _forget(home: str, project: str, run_id: str, root_id: str) -> None:
     folders = run_folders(home, project, run_id, root_id)
-    os.unlink(f"{home}/visits/{run_id}")
+    with suppress(FileNotFoundError):
+        os.unlink(f"{home}/visits/{run_id}")
     for folder in (checkout_path(home, run_id), folders.artifacts, folders.node_logs, f"{folders.sessions}/{run_id}"):
         shutil.rmtree(folder, ignore_errors=True)
     with suppress(FileNotFoundError):

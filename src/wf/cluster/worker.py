@@ -93,7 +93,7 @@ async def work(context: Context, client: Client, blobs: Blobs, slots: int, heart
 async def _tidy(drives: Drives, context: Context) -> None:
     while True:
         try:
-            await asyncio.to_thread(tidy, drives.home, context.store)
+            await asyncio.to_thread(tidy, drives.home, context.store, drives.in_use)
         except (WfError, OSError) as error:
             log.warning("Could not delete the files of finished runs: %s", error)
         await asyncio.sleep(TIDY_SECONDS)

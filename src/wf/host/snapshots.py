@@ -16,11 +16,18 @@ from typing import NamedTuple
 
 from wf.errors import RefusedError, WfError
 from wf.host.branches import HEADS, current_branch, missing_identity, usual_remote
-from wf.host.git import ask_git, commit_of, failure, git, try_git
+from wf.host.git import ask_git, commit_of, failure, git, git_folders, try_git
 from wf.host.git_locks import copy_index, repository_lock
 
 UNREACHABLE = "remote_unreachable"
 _GIVE_UP_ON_SILENCE = {"GIT_HTTP_LOW_SPEED_LIMIT": "1", "GIT_HTTP_LOW_SPEED_TIME": "60"}
+_SIGNS_OF_UNFINISHED = {
+    "rebase-merge": "rebase",
+    "rebase-apply": "rebase",
+    "MERGE_HEAD": "merge",
+    "CHERRY_PICK_HEAD": "cherry-pick",
+    "REVERT_HEAD": "revert",
+}
 
 
 class Remote(NamedTuple):
@@ -35,6 +42,8 @@ class State(NamedTuple):
     branch: str | None
     tree: str
     staged: str
+    unfinished: str | None = None
+    """The git command that had stopped halfway. Its files travel, but it cannot be continued elsewhere."""
 
 
 class Snapshot(NamedTuple):
@@ -44,6 +53,7 @@ class Snapshot(NamedTuple):
     branch: str | None
     tree: str
     staged: str
+    unfinished: str | None = None
 
     @property
     def state(self) -> State:
@@ -65,16 +75,23 @@ def without_credentials(remote: Remote) -> Remote:
     return remote._replace(url=re.sub(r"^(https?://)[^/]*@", r"\1", remote.url))
 
 
-def read_state(root: str, *pathspecs: str) -> State:
-    """Changes nothing but the object store. Ignored files are left out."""
+def read_state(root: str, withheld: str | None = None) -> State:
+    """Changes nothing but the object store. Leaves out ignored files, and changes to those that match `withheld`."""
     head = git(root, "rev-parse", "HEAD")
     with tempfile.TemporaryDirectory(prefix="wf-snapshot-") as scratch:
         env = {"GIT_INDEX_FILE": f"{scratch}/index"}
         copy_index(root, env["GIT_INDEX_FILE"])
+        if withheld:
+            git(root, "reset", "--quiet", head, "--", f":(glob){withheld}", env=env)
         staged = try_git(root, "write-tree", env=env).stdout.decode().strip()  # Nothing during a conflict.
-        git(root, "add", "--all", "--", *pathspecs, env=env)
+        git(root, "add", "--all", "--", *([".", f":(exclude,glob){withheld}"] if withheld else []), env=env)
         tree = git(root, "write-tree", env=env)
-    return State(head, current_branch(root), tree, staged or tree)
+    return State(head, current_branch(root), tree, staged or tree, _unfinished(root))
+
+
+def _unfinished(root: str) -> str | None:
+    folder = git_folders(root)[0]
+    return next((name for sign, name in _SIGNS_OF_UNFINISHED.items() if os.path.exists(f"{folder}/{sign}")), None)
 
 
 def clean_state(root: str, commit: str) -> State:
@@ -125,6 +142,8 @@ def restore(root: str, state: State) -> None:
     """Make the checkout as `state` has it. Ignored files stay."""
     with suppress(FileNotFoundError):
         os.unlink(f"{root}/.git/index.lock")  # Only a git that was killed with its run can have left it.
+    if command := _unfinished(root):
+        git(root, "am" if os.path.exists(f"{root}/.git/rebase-apply/applying") else command, "--quit")
     if state.branch is None:
         git(root, "update-ref", "--no-deref", "HEAD", state.head)
     else:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import shutil
 from collections.abc import Mapping
 from contextlib import suppress
 
@@ -43,11 +44,13 @@ def fetch_artifacts(blobs: Blobs, folders: RunFolders, files: Mapping[str, str],
     folder = inside or folders.artifacts
     prefix = os.path.relpath(folder, folders.root) + "/"
     wanted = {path: content for path, content in files.items() if path.startswith(prefix)}
-    for parent, _, names in os.walk(folder):
+    for parent, _, names in os.walk(folder, topdown=False):
         for path in (os.path.join(parent, name) for name in names if not name.startswith(".draft-")):
             if os.path.relpath(path, folders.root) not in wanted and not os.path.islink(path):
                 with suppress(FileNotFoundError):
                     os.unlink(path)
+        if os.path.relpath(parent, folders.root) in wanted:
+            shutil.rmtree(parent, ignore_errors=True)  # A file has taken the folder's name.
     fetch_all(blobs, folders.root, wanted)
 
 

@@ -22,7 +22,7 @@ from wf.store.ids import new_id
 from wf.store.rows import RunRow
 
 # Such a file holds keys, and a remote is read by others.
-NO_DOTENV = ":(exclude,glob)**/.env"
+DOTENV = "**/.env"
 
 
 def require_shared_database() -> None:
@@ -57,7 +57,7 @@ def _send_checkout(run_id: str, plan: Plan, launch: Launch) -> dict[str, Any]:
         base = resolve_base(root, launch.worktree_base, plan.config.remote)
         state, subfolder, source_branch = snapshots.clean_state(root, base.commit), ".", base.branch
     else:
-        state = snapshots.read_state(root, ".", NO_DOTENV)
+        state = snapshots.read_state(root, withheld=DOTENV)
         subfolder, source_branch = os.path.relpath(launch.cwd, root), state.branch
     start = snapshots.publish(root, remote, snapshot_ref(run_id, 0), state)
     return GitTerms(snapshots.without_credentials(remote), start, subfolder, source_branch).stored()

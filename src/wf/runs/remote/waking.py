@@ -31,10 +31,11 @@ async def _wake_all(run_ids: Iterable[str]) -> None:
 
 
 def is_in_hand(store: Store, row: RunRow) -> bool:
-    """Whether the cluster will move a remote run on with no further word from anybody."""
-    if awaits_resume(store, row):
+    """Whether the cluster will move a remote run on with no further word from anybody, or has since `row` was read."""
+    if row.status not in (*ENDED, "paused") or awaits_resume(store, row):
         return True
-    if row.status == "paused" and (store.inbox.waiting(row.root_id) or store.inbox.next_due(row.root_id)):
+    # Read in the order in which a worker goes: a deadline becomes mail, and mail becomes a claim and a new status.
+    if row.status == "paused" and (store.inbox.next_due(row.root_id) or store.inbox.waiting(row.root_id)):
         return True
-    # Read again, and last: taking a message and changing the status are one commit.
-    return store.runs.get(row.id).status not in (*ENDED, "paused")
+    now = store.runs.get(row.id)
+    return (now.status, now.epoch) != (row.status, row.epoch)

@@ -1,0 +1,96 @@
+"""What is hard to bring about in a whole cluster: odd checkouts, and races."""
+
+import os
+
+import pytest
+
+from tests.support.repository import Repository
+from wf.cluster import visits
+from wf.host import snapshots
+from wf.host.blobs import Blobs
+from wf.host.folders import run_folders
+from wf.runs.remote.files import fetch_artifacts
+from wf.runs.remote.submit import DOTENV
+from wf.runs.remote.waking import is_in_hand
+from wf.store.rows import Change, RunRow
+from wf.store.store import open_store
+
+
+@pytest.fixture
+def repository(tmp_path):
+    return Repository.create(tmp_path / "repository")
+
+
+@pytest.fixture
+def store(tmp_path, monkeypatch):
+    monkeypatch.delenv("WF_DATABASE_URL", raising=False)
+    return open_store(str(tmp_path / "home"))
+
+
+def stored_run(store, run_id, status, parent_id=None):
+    document = {"started_at": "2026-01-01T00:00:00.000Z", "completed_at": None}
+    store.runs.create(RunRow(run_id, "project", parent_id or run_id, parent_id, status, document, 1), {})
+    return store.runs.get(run_id)
+
+
+@pytest.mark.parametrize("has_keys", [True, False])
+def test_keys_are_withheld_whether_or_not_they_are_staged(repository, has_keys):
+    repository.commit({"tracked/.env": "old"} if has_keys else {"a": ""})
+    keys = {".env": "key", "tracked/.env": "key"} if has_keys else {}
+    repository.write({**keys, "staged": ""})
+    repository.git("add", "--all")
+    repository.write({"loose/.env": "key"} if has_keys else {})
+    before = repository.status()
+    state = snapshots.read_state(str(repository.path), withheld=DOTENV)
+    assert [repository.git("diff", "--name-only", "HEAD", tree) for tree in (state.tree, state.staged)] == [
+        "staged"
+    ] * 2
+    assert repository.status() == before
+
+
+@pytest.mark.parametrize("command", ["merge", "rebase", "cherry-pick"])
+def test_a_conflict_is_noted_and_does_not_outlive_a_restore(repository, command):
+    repository.commit({"file": "base"})
+    repository.git("switch", "-qc", "other")
+    repository.commit({"file": "theirs"})
+    repository.git("switch", "-q", "main")
+    repository.commit({"file": "ours"})
+    root = str(repository.path)
+    clean = snapshots.read_state(root)
+    repository.git(command, "other", check=False)
+    assert snapshots.read_state(root).unfinished == command
+    snapshots.restore(root, clean)
+    assert snapshots.read_state(root) == clean
+
+
+def test_an_artifact_can_take_the_name_of_a_folder(tmp_path, monkeypatch):
+    pytest.importorskip("fsspec")
+    monkeypatch.setenv("WF_ARTIFACTS_URL", str(tmp_path / "shared"))
+    blobs, folders = Blobs(), run_folders(str(tmp_path), "project", "run", "run")
+    for name in ("report/part/one", "report", "report/two"):
+        fetch_artifacts(blobs, folders, {f"artifacts/run/{name}": blobs.put_bytes(name.encode())})
+        with open(f"{folders.artifacts}/{name}") as file:
+            assert file.read() == name
+
+
+def test_a_run_that_has_just_begun_to_sleep_is_still_waited_for(store):
+    seen = stored_run(store, "run", "running")
+    change = Change()
+    change.status = "paused"
+    store.log.commit(seen, seen.epoch, change)
+    assert is_in_hand(store, seen)
+    assert not is_in_hand(store, store.runs.get("run"))
+
+
+def test_tidying_spares_a_run_that_is_being_resumed_and_takes_a_childs_copies(store, tmp_path):
+    home, in_use = str(tmp_path / "worker"), visits.InUse()
+    visits.Visit(home, stored_run(store, "top", "completed")).note(in_order=True)
+    stored_run(store, "child", "completed", parent_id="top")
+    folders = [run_folders(home, "project", run_id, "top").artifacts for run_id in ("top", "child")]
+    for folder in folders:
+        os.makedirs(folder)
+    with in_use.by("top"):
+        visits.tidy(home, store, in_use)
+    assert all(map(os.path.exists, folders))
+    visits.tidy(home, store, in_use)
+    assert not any(map(os.path.exists, folders))
