@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 
 from wf.cluster.visits import checkout_path
 from wf.host import snapshots
@@ -37,6 +38,11 @@ class TravellingCheckout:
         if submodules and os.path.exists(f"{self.root}/.gitmodules"):
             git(self.root, "submodule", "--quiet", "update", "--init", "--recursive")
         os.makedirs(self.cwd, exist_ok=True)
+
+    def add_branches(self, branches: Mapping[str, Snapshot]) -> None:
+        """But for the one that is checked out, which this run has made its own."""
+        if others := {name: snapshot for name, snapshot in branches.items() if name != self.latest.branch}:
+            snapshots.fetch_branches(self.root, self.terms.remote, others)
 
     def change(self) -> State | None:
         state = snapshots.read_state(self.root)

@@ -10,9 +10,11 @@ from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
 from wf.cluster.checkout import TravellingCheckout
+from wf.cluster.child_branches import branches_of_children
 from wf.cluster.luggage import Luggage
 from wf.cluster.visits import Visit
 from wf.cluster.waker import Waker
+from wf.engine.attempt import Attempt
 from wf.engine.crew import uninterrupted
 from wf.engine.launch import frozen_plan, worktree_base
 from wf.engine.results import folders_of
@@ -21,7 +23,8 @@ from wf.errors import RefusedError, WfError
 from wf.host import blobs, snapshots
 from wf.host.folders import worktree_name
 from wf.host.worktrees import Workspace
-from wf.language.plan import Plan
+from wf.language.plan import Child, Plan
+from wf.records.history import OPEN
 from wf.records.snapshots import SNAPSHOT
 from wf.runs.preflight import require_ready
 from wf.runs.remote import files
@@ -76,6 +79,9 @@ class WorkerPlacement:
                 await _restore(run, checkout, afresh=is_new)
             elif run.row.is_placed:
                 await self._fill_plain_folder(run)
+            for entry in list(run.history.entries.values()):
+                if entry.data["node"]["kind"] == "workflow" and entry.is_settled:
+                    await self._fetch_branches(entry.invocation_id)
         self._record_place(run)
         if is_new and checkout:
             await set_up()
@@ -100,6 +106,9 @@ class WorkerPlacement:
                 data["checkout"] = checkout.latest._asdict()
             if data:
                 run.journal.add(SNAPSHOT, None, data)
+            for attempt in list(run.attempts):
+                if _has_worktrees(attempt) and attempt.state in OPEN:
+                    await self._fetch_branches(attempt.entry.invocation_id)
 
     async def terms_for_child(self, run: Run, plan: Plan, source: str, own_worktree: bool) -> dict[str, Any]:
         async with self._turn:
@@ -126,6 +135,11 @@ class WorkerPlacement:
         if not listing:
             return {"placed": True}
         return {"placed": True, "listing": await _patiently(self._blobs.put_bytes, json.dumps(listing).encode())}
+
+    async def _fetch_branches(self, invocation_id: str) -> None:
+        # In a thread, since heartbeats must go on while the logs of thousands of children are read.
+        if self._checkout and (branches := await _patiently(branches_of_children, self._store, invocation_id)):
+            await _patiently(self._checkout.add_branches, branches)
 
     def _find_working_directory(self, run: Run) -> None:
         if run.parent is not None:
@@ -162,6 +176,10 @@ async def _restore(run: Run, checkout: TravellingCheckout, afresh: bool) -> None
     if command := checkout.latest.unfinished:
         loss = "Its files are here, with any conflict markers, but git no longer knows of it"
         run.notice(None, f"The checkout has moved in the middle of a git {command}. {loss}.")
+
+
+def _has_worktrees(attempt: Attempt) -> bool:
+    return isinstance(attempt.node.action, Child) and attempt.node.action.own_worktree
 
 
 def _branch_of(run: Run) -> str:

@@ -11,6 +11,7 @@ import os
 import re
 import shutil
 import tempfile
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -118,6 +119,14 @@ def fetch(repository: str, remote: Remote, snapshot: Snapshot, *refspecs: str) -
     _talk(repository, "fetch", "--quiet", "--no-write-fetch-head", "--", remote.url, snapshot.ref, *refspecs)
 
 
+def fetch_branches(root: str, remote: Remote, branches: Mapping[str, Snapshot]) -> None:
+    """Point each branch at its snapshot's HEAD."""
+    refs = "".join(f"{ref}\n" for ref in {snapshot.ref for snapshot in branches.values()})
+    _talk(root, "fetch", "--quiet", "--no-write-fetch-head", "--stdin", "--", remote.url, stdin=refs.encode())
+    updates = "".join(f"update {HEADS}{branch} {snapshot.head}\n" for branch, snapshot in branches.items())
+    git(root, "update-ref", "--stdin", stdin=updates.encode())
+
+
 def fill_mirror(mirrors: str, remote: Remote, snapshot: Snapshot, refresh: bool) -> str:
     """This machine's copy of the remote, with the snapshot in it. Every checkout here borrows its objects."""
     mirror = f"{mirrors}/{hashlib.sha256(os.fsencode(remote.url)).hexdigest()[:16]}.git"
@@ -171,7 +180,7 @@ def _create_mirror(mirror: str) -> None:
         shutil.rmtree(draft)  # Another run was quicker.
 
 
-def _talk(root: str, *args: str) -> None:
-    done = try_git(root, *args, env=_GIVE_UP_ON_SILENCE)
+def _talk(root: str, *args: str, stdin: bytes = b"") -> None:
+    done = try_git(root, *args, stdin=stdin, env=_GIVE_UP_ON_SILENCE)
     if done.returncode != 0:
         raise WfError(UNREACHABLE, re.sub(r"(https?://)[^/\s]*@", r"\1", failure(root, done).message))
