@@ -89,6 +89,11 @@ class Journal:
                 self._timer.cancel()
             self._timer = self._loop.call_later(within, self._flush_unattended)
 
+    def postpone(self) -> None:
+        if self._timer is not None:
+            self._timer.cancel()
+            self._timer = self._loop.call_later(STREAM_BATCH_SECONDS, self._flush_unattended)
+
     def flush_if_pending(self) -> None:
         if self._timer is not None:
             self.flush()

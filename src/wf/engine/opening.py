@@ -52,6 +52,7 @@ async def open_and_work(run: Run) -> Scope | None:
     await _ready_checkout(run)
     scope = Scope(run, run.plan.graph, run.launch.inputs)
     await run_graph(scope)
+    run.journal.postpone()  # The run's end follows at once, and can share the transaction.
     return scope
 
 

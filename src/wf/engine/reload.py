@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from wf.language.compiler import Compiled
-from wf.language.plan import Child, Composed, Exec, Gate, Graph, Node, Question, ScriptFile, TimeWait
+from wf.language.plan import Agent, Child, Composed, Exec, Gate, Graph, Loop, Node, Question, ScriptFile, TimeWait
 from wf.language.walk import all_nodes, inner_graph
 
 
@@ -24,7 +24,8 @@ def edited_sites(old: Compiled, new: Compiled) -> dict[str, list[str]]:
 def _definition(node: Node, compiled: Compiled) -> list[Any]:
     """The node, all inside it, and the files that they name."""
     inner = inner_graph(node)
-    definition: list[Any] = [repr(node)]
+    # An agent may be told its node's description. To any other node it means nothing.
+    definition: list[Any] = [repr(node if isinstance(node.action, Agent | Loop) else node._replace(description=None))]
     for each in (node, *(pair[1] for pair in (all_nodes(inner) if inner else ()))):
         if isinstance(each.action, Child):
             definition.append(compiled.source.child_digests.get(each.action.target))

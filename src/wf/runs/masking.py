@@ -12,7 +12,9 @@ from wf.host.secrets import SECRET_ENDINGS, Masker
 from wf.language.config import load_config, load_dotenv_files
 from wf.language.inputs import input_variable
 from wf.language.places import Places
+from wf.language.plan import Plan
 from wf.language.source import Frozen
+from wf.language.walk import all_nodes
 from wf.runs.context import Context
 from wf.store.rows import RunRow
 
@@ -29,18 +31,18 @@ def masker_for(context: Context, row: RunRow) -> Masker:
         masker.learn(load_dotenv_files(places))
         masker.learn(load_config(places).env)
     with suppress(WfError):
-        _learn_authored_secrets(masker, context, row, launch["source"])
+        # Compiling is slow, so only a workflow that names a secret is compiled.
+        files = Frozen(f"{sources_folder(context.home)}/{launch['source']}").files.values()
+        if any(SECRET_AS_A_KEY.search(content.replace(b"\0", b"")) for content in files):
+            from wf.engine.launch import Launch, frozen_plan
+
+            learn_authored_secrets(masker, frozen_plan(Launch.load(context.store, row.id), context.home).require())
     return masker
 
 
-def _learn_authored_secrets(masker: Masker, context: Context, row: RunRow, source: str) -> None:
-    """Those that the workflow's own `env` spells out. Compiling is slow, so only a file that names one is compiled."""
-    files = Frozen(f"{sources_folder(context.home)}/{source}").files.values()
-    if not any(SECRET_AS_A_KEY.search(content.replace(b"\0", b"")) for content in files):
-        return
-    from wf.engine.launch import Launch, frozen_plan
-    from wf.language.walk import all_nodes
-
-    for _, node in all_nodes(frozen_plan(Launch.load(context.store, row.id), context.home).require().graph):
-        literal = {name: text.parts for name, text in node.env.items() if all(isinstance(p, str) for p in text.parts)}
-        masker.learn({name: "".join(map(str, parts)) for name, parts in literal.items()})
+def learn_authored_secrets(masker: Masker, plan: Plan) -> None:
+    """Those that the workflow's own `env` spells out."""
+    for _, node in all_nodes(plan.graph):
+        for name, template in node.env.items():
+            if len(template.parts) == 1 and isinstance(template.parts[0], str):
+                masker.learn({name: template.parts[0]})

@@ -12,9 +12,8 @@ from wf.errors import WfError
 from wf.host.secrets import Masker
 from wf.language.inputs import input_variable
 from wf.language.plan import Plan
-from wf.language.walk import all_nodes
 from wf.runs.context import Context
-from wf.runs.masking import masker_for
+from wf.runs.masking import learn_authored_secrets, masker_for
 from wf.runs.review import plan_of
 from wf.runs.status import liveness
 from wf.server.view.ledger import Ledger
@@ -67,15 +66,8 @@ class Library:
         if launch.source not in self._plans:
             with suppress(WfError):
                 self._plans[launch.source] = plan = plan_of(self.context, row, launch)
-                self._learn_secrets(plan)
+                learn_authored_secrets(self.masker, plan)
         return launch, self._plans.get(launch.source)
-
-    def _learn_secrets(self, plan: Plan) -> None:
-        """Those that the workflow's own `env` spells out."""
-        for _, node in all_nodes(plan.graph):
-            for name, template in node.env.items():
-                if len(template.parts) == 1 and isinstance(template.parts[0], str):
-                    self.masker.learn({name: template.parts[0]})
 
 
 class Libraries:
