@@ -1,6 +1,11 @@
 """What a run finds after it has moved to another worker."""
 
+from contextlib import closing
+
 import pytest
+
+from tests.support.project import eventually
+from wf.store.postgres import PostgresDatabase
 
 pytestmark = pytest.mark.cluster
 
@@ -35,3 +40,31 @@ def test_a_parent_has_its_childrens_branches_and_its_agents_session_wherever_it_
     assert run.output("here") == "a\nb"
     assert "remembered" in str(model.requests[-1]["body"]["messages"])
     assert ["middle of a git merge" in notice["message"] for notice in run.events("run_notice")] == [True]
+
+
+def test_an_answer_outlives_a_worker_that_cannot_go_on_with_the_run(cluster, project, model):
+    model.load([{"text": "done"}])
+    (first,) = cluster.start("one")
+    run_id = cluster.submit("nodes: [{id: gate, approval: {message: Sure}}, {id: ask, prompt: hi, depends_on: [gate]}]")
+    project.wf("wait", run_id, code=3)
+    first.stop()
+    project.wf("approve", run_id, "--detach")
+    (keyless,) = cluster.start("two", ANTHROPIC_API_KEY="")
+    project.wf("wait", run_id, code=1)
+    with closing(PostgresDatabase(project.env["WF_DATABASE_URL"])) as database:
+        again = ("--workflow-id", run_id, "--input", f'"{run_id}"', "--type", "wf-run", "--task-queue", "wf")
+        cluster.temporal.cli("workflow", "start", "--namespace", cluster.namespace, *again)
+        eventually(lambda: database.query("SELECT 1 FROM inbox WHERE outcome = 'ignored'"))
+    keyless.stop()
+    cluster.start("three")
+    assert project.wf("resume", run_id).stdout == "done\n"
+
+
+def test_a_time_budget_is_not_renewed_when_a_parent_is_woken(cluster, project):
+    project.write("item.yaml", "mutates_checkout: false\nnodes: [{id: nap, bash: sleep 1}]")
+    cluster.start("one")
+    flow = """
+        budget: {max_duration: 3s}
+        nodes: [{id: all, workflow: item, fan_out: {items: '[1, 2, 3, 4, 5]', max_parallel: 1}}]
+    """
+    assert "max_duration" in project.run(flow, "--remote", code=1).metadata["error"]

@@ -21,7 +21,9 @@ def publish_budget(run: Run) -> None:
     budget = run.plan.budget
     limits = {key: value for key, value in budget._asdict().items() if value is not None} if budget else {}
     if "max_duration_ms" in limits:
-        limits["deadline"] = time.time() + limits["max_duration_ms"] / 1000 - run.history.driven_seconds
+        # A parent whose children are on other machines stays `running` from one owner to the next.
+        used = run.history.seconds_driven(time.time() if run.journal.status == "running" else None)
+        limits["deadline"] = time.time() + limits["max_duration_ms"] / 1000 - used
     run.journal.change.budget = limits and {**limits, "run_id": run.id}
     ancestors = run.launch.ancestors
     run.is_budgeted = bool(limits or (ancestors and run.store.runs.budgets(ancestors)))

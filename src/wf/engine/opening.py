@@ -88,6 +88,9 @@ def _begin_pass(run: Run, request: Mapping[str, Any]) -> None:
     run.journal.update_document(completed_at=None, outcome=None)
     run.journal.set_status("running")
     run.journal.change.outcomes.update(dict.fromkeys(run.resume_subjects, ACCEPTED))
+    # An answer that found the run failed was set aside, and its pause cannot be given another.
+    pauses = (entry.progress.pause for entry in run.history.entries.values())
+    run.journal.change.outcomes.update({pause["occurrence"]: None for pause in pauses if pause})
     run.journal.add("workflow_resumed", None, {"workflowName": run.plan.name, **resumed})
 
 

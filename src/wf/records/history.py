@@ -190,6 +190,12 @@ class History:
         self.states.apply(event)
         return self.totals.apply(event)
 
+    def seconds_driven(self, until: float | None) -> float:
+        """With the latest stretch, which lasts `until` then, or with None to its last row."""
+        if not self._driven_since:
+            return 0.0
+        return self.driven_seconds + (until or epoch_seconds(self._last_moment)) - epoch_seconds(self._driven_since)
+
     def _run_event(self, kind: str, data: Data) -> None:
         if kind == "workflow_started":
             self.started = True

@@ -102,8 +102,8 @@ def follow(context: Context, root_id: str, observer: Observer, stay: float = DEF
     while True:
         # The inbox is read first: taking a message and changing the status are one commit.
         is_resuming = awaits_resume(store, store.runs.get(root_id))
+        due = store.inbox.next_due(root_id)  # Before the mail, which a deadline turns into.
         has_mail = bool(store.inbox.waiting(root_id))
-        due = store.inbox.next_due(root_id)
         row = store.runs.get(root_id)
         for event in store.log.read(root_id, seen):
             observer.event(event)

@@ -70,7 +70,8 @@ def _check_resumable(row: RunRow, is_directed: bool) -> None:
     name = f"Run {row.id[:8]}"
     if row.parent_id is not None:
         raise RefusedError("child_run", f"{name} is a child run. `wf resume {row.root_id[:8]}` continues it too.")
-    if has_live_owner(row):
+    # Between owners, a remote run may be claimed at any moment, and a request for the epoch before would be lost.
+    if has_live_owner(row) or (is_directed and row.is_remote and row.status in ("pending", "running")):
         raise still_live(row)
     if row.status == "cancelled":
         raise RefusedError("not_resumable", f"{name} was cancelled, which is final. Start a new run.")

@@ -81,8 +81,8 @@ class Change:
         self.usage: Usage | None = None
         self.pauses: dict[str, dict[str, Any] | None] = {}
         """By occurrence: a pending entry opens that pause, and None closes it."""
-        self.outcomes: dict[str, str] = {}
-        """By subject: what became of a message."""
+        self.outcomes: dict[str, str | None] = {}
+        """By subject: what became of a message. None puts it back among those that wait."""
         self.for_parent: Message | None = None
         self.release = False
         self.durable = False
