@@ -157,7 +157,7 @@ class TestClean:
         assert kept(repo) == ["run_unfinished"]
         repo.wf("clean", "--force")
         assert not path.exists()
-        assert "deleted by `wf clean`" in repo.wf("resume", "last", code=1).stderr
+        assert "deleted by `wf clean`" in repo.wf("resume", "last", code=2).stderr
 
     def test_a_paused_run_has_to_be_named(self, repo):
         repo.run(GATED, "--worktree", code=3)

@@ -39,7 +39,10 @@ async def admit(scope: Scope, node: Node) -> Attempt | None:
     afresh = entry is not None and entry.is_unfinished and _must_start_over(scope, node, entry)
     if entry is not None and entry.is_unfinished and (afresh or obstacle):
         await discard(scope.run, entry)
-    attempt = Attempt(scope, node, kind_of(node), afresh)
+    goes_on = entry is not None and (
+        not afresh if entry.is_unfinished else not obstacle and _reopens(scope, node, entry)
+    )
+    attempt = Attempt(scope, node, kind_of(node), entry if goes_on else None)
     if isinstance(obstacle, Skip):
         attempt.skip(obstacle)
     elif obstacle is not None:
@@ -76,7 +79,10 @@ def _keeps_its_result(scope: Scope, node: Node, entry: Entry) -> bool:
     """The resume cache, for a result from an earlier pass. Writes the cache row that says what was decided."""
     if not entry.is_settled or entry.state == "skipped":
         return False
-    forced = node.always_run or scope.run.history.outdated_at.get(scope.site(node.id), 0) > entry.settled_at
+    history, site = scope.run.history, scope.site(node.id)
+    forced = (
+        node.always_run or max(history.outdated_at.get(site, 0), history.reopened_at.get(site, 0)) > entry.settled_at
+    )
     stale = [] if forced else _changed_inputs(scope, node, entry.settled_at)
     if entry.state == "failed":
         return node.allow_failure and not (forced or stale or entry.over_budget) and _was_acted_on(scope, node, entry)
@@ -93,6 +99,14 @@ def _keeps_its_result(scope: Scope, node: Node, entry: Entry) -> bool:
     event_type, data = cache_row({"node": entry.data["node"], "cache": cache})
     scope.run.journal.add(event_type, entry.path, data)
     return not forced and not stale
+
+
+def _reopens(scope: Scope, node: Node, entry: Entry) -> bool:
+    """Whether a finished `workflow` node runs again for no other reason than an edit of its child's files."""
+    history, site = scope.run.history, scope.site(node.id)
+    if node.always_run or not history.outdated_at.get(site, 0) < entry.settled_at < history.reopened_at.get(site, 0):
+        return False
+    return not _changed_inputs(scope, node, entry.began_at)
 
 
 def _changed_inputs(scope: Scope, node: Node, since: int) -> list[str]:

@@ -26,12 +26,13 @@ from wf.store.ids import new_id
 
 if TYPE_CHECKING:
     from wf.engine.nodes.kind import Kind
+    from wf.host.checkout import Snapshot
     from wf.host.processes import Ward
 
 
 class Attempt:
-    def __init__(self, scope: Scope, node: Node, kind: Kind, afresh: bool = False) -> None:
-        """`afresh` begins a new invocation even if the last one is unfinished."""
+    def __init__(self, scope: Scope, node: Node, kind: Kind, earlier: Entry | None = None) -> None:
+        """It goes on with the invocation of `earlier`, or else begins a new one."""
         self.scope, self.node, self.kind, self.run = scope, node, kind, scope.run
         self.path, self.site = scope.path(node.id), scope.site(node.id)
         self.reader = Reader(scope, node.frames)
@@ -44,6 +45,8 @@ class Attempt:
         self.diagnostics: dict[str, Any] = {}
         self.session_id: str | None = None
         self.pause_point = "wait"
+        self.checkout_before: Snapshot | None = None
+        """Of a node that promises not to change it."""
         self.shown: dict[str, Any] = {}
         """What `wf status` adds to this attempt's entry."""
         self.streams: tuple[str, ...] = ()
@@ -57,10 +60,9 @@ class Attempt:
         self.alarm: asyncio.Timeout | None = None
         self.verdict: Output | NodeError | None = None
         self._ward: Ward | None = None
-        earlier = scope.entry(node.id)
         self.record: dict[str, Any] = {}
         self.state = "new"
-        if earlier is not None and earlier.is_unfinished and not afresh:
+        if earlier is not None:
             self.record = {group: earlier.data[group] for group in GROUPS}
             self.state = "suspended" if earlier.state == "suspended" else "new"
 

@@ -13,14 +13,13 @@ from wf.engine.fan_out import FailedItem
 from wf.engine.launch import Launch, create_run, frozen_plan, worktree_base
 from wf.engine.outputs import Output
 from wf.engine.ownership import claim, is_owned
-from wf.engine.reload import edited_sites
+from wf.engine.reload import reload_request
 from wf.engine.results import result_of
 from wf.engine.upkeep import TICK_SECONDS
 from wf.errors import WorkflowError
 from wf.host.folders import sources_folder
 from wf.host.identity import this_process
 from wf.language.compiler import Compiled, compile_child
-from wf.language.inputs import check_inputs
 from wf.language.plan import Child, Json
 from wf.providers.catalog import capabilities
 from wf.store.ids import derived_id
@@ -145,7 +144,6 @@ class Children:
             source=self._source,
             file=plan.file,
             cwd=run.cwd,
-            inputs=check_inputs(plan, inputs, from_text=True),
             message=message,
             max_parallel=None,
             worktree=action.own_worktree,
@@ -153,7 +151,7 @@ class Children:
             ancestors=[run.id, *run.launch.ancestors],
             callers=callers,
             parent_source=run.launch.source,
-        )
+        ).with_inputs(plan, inputs)
         if placement := run.driver.placement:
             launch = launch._replace(remote=await placement.terms_for_child(run, plan, launch.source, launch.worktree))
         self._attempt.wake()
@@ -169,6 +167,6 @@ class Children:
         if placement := run.driver.placement:
             await placement.fetch_source(launch.source)
             await placement.send_source(self._source)
-        inputs = check_inputs(self._target().require(), launch.inputs, from_text=True)
-        amended = {"source": self._source, "parent_source": run.launch.source, "inputs": inputs}
-        return {**edited_sites(frozen_plan(launch, run.driver.home), self._target()), "launch": amended}
+        request = reload_request(launch, frozen_plan(launch, run.driver.home), self._target())
+        request["launch"]["parent_source"] = run.launch.source
+        return request

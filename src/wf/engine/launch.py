@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from wf.errors import WfError
 from wf.host.folders import project_key, run_folders, sources_folder
 from wf.language.compiler import Compiled, Overrides, compile_frozen
+from wf.language.inputs import check_inputs
 from wf.language.models import resolve_model
 from wf.language.places import Places
 from wf.language.plan import Agent, Json, ModelBinding, Plan
@@ -28,6 +29,8 @@ class Launch(NamedTuple):
     project: str
     inputs: Mapping[str, Json]
     message: str = ""
+    defaulted: Sequence[str] = ()
+    """The inputs that nobody gave, whose defaults a reload takes anew."""
     provider: str | None = None
     model: str | None = None
     max_parallel: int | None = None
@@ -55,6 +58,11 @@ class Launch(NamedTuple):
     @property
     def overrides(self) -> Overrides:
         return Overrides(self.provider, self.model)
+
+    def with_inputs(self, plan: Plan, given: Mapping[str, Json]) -> Launch:
+        """Raises WorkflowError if they do not fit the plan."""
+        inputs = check_inputs(plan, given, from_text=True)
+        return self._replace(inputs=inputs, defaulted=[name for name in inputs if name not in given])
 
     def session_name(self, workflow: str, node_id: str) -> str:
         return json.dumps([self.project, workflow, node_id, self.conversation])

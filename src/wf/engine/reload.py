@@ -4,28 +4,75 @@ from __future__ import annotations
 
 from typing import Any
 
+from wf.engine.launch import Launch
 from wf.language.compiler import Compiled
-from wf.language.plan import Agent, Child, Composed, Exec, Gate, Graph, Loop, Node, Question, ScriptFile, TimeWait
+from wf.language.inputs import input_variable
+from wf.language.plan import (
+    Agent,
+    Child,
+    Composed,
+    Exec,
+    Gate,
+    Graph,
+    InputRef,
+    Loop,
+    LoopGroup,
+    Node,
+    Question,
+    ScriptFile,
+    TimeWait,
+)
 from wf.language.walk import all_nodes, inner_graph
 
 
-def edited_sites(old: Compiled, new: Compiled) -> dict[str, list[str]]:
-    """`outdated` nodes run again if they had completed; `restarted` ones also give up what they had begun."""
-    before = dict(all_nodes(old.require().graph))
-    changes: dict[str, list[str]] = {"outdated": [], "restarted": []}
+def reload_request(launch: Launch, old: Compiled | None, new: Compiled) -> dict[str, Any]:
+    """`old` is None if there is no telling what changed. Raises WorkflowError if the given inputs no longer fit.
+
+    `outdated` nodes run again if they had completed, and `restarted` ones also give up what they had begun. `reopened`
+    ones are `workflow` nodes of which only the child's files changed: their child runs are reloaded in turn.
+    """
+    given = {name: value for name, value in launch.inputs.items() if name not in launch.defaulted}
+    now = launch.with_inputs(new.require(), given)
+    changed = [name for name in {**launch.inputs, **now.inputs} if _value(launch, name) != _value(now, name)]
+    before = dict(all_nodes(old.require().graph)) if old else {}
+    request: dict[str, Any] = {"outdated": [], "restarted": [], "reopened": []}
     for site, node in all_nodes(new.require().graph):
-        if site not in before or _definition(before[site], old) != _definition(node, new):
-            changes["outdated"].append(site)
-            if site not in before or _terms(before[site]) != _terms(node):
-                changes["restarted"].append(site)
-    return changes
+        reads_changed = any(_may_read(node, name) for name in changed)
+        if old is None or site not in before:
+            kinds = ["outdated", "restarted"]
+        elif not reads_changed and _definition(before[site], old) == _definition(node, new):
+            kinds = []
+        elif isinstance(node.action, Child) and not reads_changed and _as_run(before[site]) == _as_run(node):
+            kinds = ["reopened"]
+        elif _terms(before[site]) != _terms(node) or (reads_changed and not isinstance(node.action, Loop | LoopGroup)):
+            kinds = ["outdated", "restarted"]
+        else:
+            kinds = ["outdated"]
+        for kind in kinds:
+            request[kind].append(site)
+    return {**request, "launch": {"source": new.source.digest, "inputs": now.inputs, "defaulted": now.defaulted}}
+
+
+def _value(launch: Launch, name: str) -> str:
+    return repr(launch.inputs.get(name, ()))
+
+
+def _may_read(node: Node, name: str) -> bool:
+    """Commands also get inputs as variables. What a script file or a Jinja template reads cannot be told."""
+    spelled = repr(node)
+    signs = (repr(InputRef(name)), input_variable(name), "ScriptFile(", "JinjaTemplate(")
+    return any(sign in spelled for sign in signs)
+
+
+def _as_run(node: Node) -> str:
+    """An agent may be told its node's description. To any other node it means nothing."""
+    return repr(node if isinstance(node.action, Agent | Loop) else node._replace(description=None))
 
 
 def _definition(node: Node, compiled: Compiled) -> list[Any]:
     """The node, all inside it, and the files that they name."""
     inner = inner_graph(node)
-    # An agent may be told its node's description. To any other node it means nothing.
-    definition: list[Any] = [repr(node if isinstance(node.action, Agent | Loop) else node._replace(description=None))]
+    definition: list[Any] = [_as_run(node)]
     for each in (node, *(pair[1] for pair in (all_nodes(inner) if inner else ()))):
         if isinstance(each.action, Child):
             definition.append(compiled.source.child_digests.get(each.action.target))

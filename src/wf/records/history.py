@@ -152,6 +152,8 @@ class History:
         """By site: results from before this position may not be replayed."""
         self.restarted_at: dict[str, int] = {}
         """By site: unfinished invocations from before this position may not be continued."""
+        self.reopened_at: dict[str, int] = {}
+        """By site: a `workflow` node that completed before this position goes on with the child runs that it has."""
         self.states = NodeStates()
         self.totals = RunTotals()
         self._latest: dict[str, Entry] = {}
@@ -210,11 +212,12 @@ class History:
         elif kind == "workflow_resumed" and not data.get("takeover"):
             self.passes += 1
             self.pass_start = self.position
-            self.pass_is_directed = bool(data.get("outdated"))
+            self.pass_is_directed = bool(data.get("outdated") or data.get("reopened"))
             self.budget_refusal = None
             self.takeovers = 0
             self.outdated_at.update(dict.fromkeys(data.get("outdated", ()), self.position))
             self.restarted_at.update(dict.fromkeys(data.get("restarted", ()), self.position))
+            self.reopened_at.update(dict.fromkeys(data.get("reopened", ()), self.position))
             for entry in self.entries.values():
                 # Only a node that had used up its retries gets new ones: a mere restart must not lift the bound.
                 if entry.state == "failed" and not entry.retry_due and entry.data.get("failure_kind") != "cancelled":

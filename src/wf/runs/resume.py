@@ -8,12 +8,11 @@ from typing import Any
 from wf.engine.driver import surroundings_of
 from wf.engine.launch import Launch, frozen_plan
 from wf.engine.ownership import has_live_owner
-from wf.engine.reload import edited_sites, sites_from
-from wf.errors import RefusedError, WorkflowError
+from wf.engine.reload import reload_request, sites_from
+from wf.errors import RefusedError, WfError, WorkflowError
 from wf.host.blobs import Blobs
 from wf.language.compiler import Compiled, Overrides, compile_target
 from wf.language.diagnostics import closest
-from wf.language.inputs import check_inputs
 from wf.language.places import Places
 from wf.language.plan import Plan
 from wf.language.walk import all_nodes
@@ -36,6 +35,8 @@ def request_resume(
 ) -> tuple[Compiled, Overrides]:
     """Raises RefusedError, having changed nothing, if the run cannot go on. Returns what it will run."""
     _check_resumable(row, is_directed=reload or from_node is not None)
+    if row.document["workspace"] and not row.is_remote:
+        _check_worktree(row)
     launch = Launch.load(context.store, row.id)
     places = Places(launch.cwd, launch.project, context.home)
     if row.is_remote:
@@ -43,11 +44,8 @@ def request_resume(
     request: dict[str, Any] = {"outdated": [], "restarted": []}
     if reload:
         compiled = compile_target(launch.file, places, capabilities, launch.overrides)
-        inputs = check_inputs(compiled.require(), launch.inputs, from_text=True)
-        request = {
-            **_changes(context, launch, compiled, warn),
-            "launch": {"source": compiled.source.digest, "inputs": inputs},
-        }
+        request = reload_request(launch, _before_the_edit(context, launch, compiled, warn), compiled)
+        inputs = request["launch"]["inputs"]
     else:
         compiled, inputs = frozen_plan(launch, context.home), dict(launch.inputs)
     if from_node is not None:
@@ -79,17 +77,28 @@ def _check_resumable(row: RunRow, is_directed: bool) -> None:
         raise RefusedError("not_resumable", f"{name} has completed. To redo part of it, pass --from NODE or --reload.")
 
 
-def _changes(context: Context, launch: Launch, new: Compiled, warn: Callable[[str], None]) -> dict[str, list[str]]:
-    if new.source.digest == launch.source:
-        return {"outdated": [], "restarted": []}
+def _check_worktree(row: RunRow) -> None:
+    """Going on without it would only fail, and turn a completed run into a failed one."""
+    from wf.host.worktrees import Workspace, require_present
+
     try:
-        return edited_sites(frozen_plan(launch, context.home), new)
+        require_present(Workspace(**row.document["workspace"]))
+    except WfError as error:
+        raise RefusedError(error.code, f"Run {row.id[:8]} cannot go on: {error.message}.") from error
+
+
+def _before_the_edit(context: Context, launch: Launch, new: Compiled, warn: Callable[[str], None]) -> Compiled | None:
+    if new.source.digest == launch.source:
+        return new
+    try:
+        old = frozen_plan(launch, context.home)
+        old.require()
     except WorkflowError:
         warn(
-            "The run's own copy of the workflow is damaged, so there is no telling what changed. Every node runs again."
+            "The run's own copy of the workflow is damaged, so there is no telling what changed. All of it runs again."
         )
-        everything = [site for site, _ in all_nodes(new.require().graph)]
-        return {"outdated": everything, "restarted": everything}
+        return None
+    return old
 
 
 def _sites_from(plan: Plan, node: str) -> list[str]:

@@ -14,7 +14,6 @@ from wf.host.folders import sources_folder
 from wf.host.git import find_root
 from wf.host.identity import this_process
 from wf.language.compiler import Compiled, Overrides, compile_target
-from wf.language.inputs import check_inputs
 from wf.language.plan import NOTHING, Json, Plan
 from wf.providers.catalog import capabilities
 from wf.runs.context import Context
@@ -69,7 +68,7 @@ def plan_launch(context: Context, compiled: Compiled, request: Request) -> Launc
         file=compiled.source.entry,
         cwd=cwd,
         project=context.places.project,
-        inputs=check_inputs(plan, request.inputs, from_text=True),
+        inputs=NOTHING,
         message=request.message,
         provider=request.provider,
         model=request.model,
@@ -77,7 +76,7 @@ def plan_launch(context: Context, compiled: Compiled, request: Request) -> Launc
         base_branch=base_branch,
         worktree_base=request.base or worktree_base(plan, base_branch),
         conversation=request.conversation,
-    )
+    ).with_inputs(plan, request.inputs)
 
 
 def freeze(context: Context, compiled: Compiled) -> None:
