@@ -114,3 +114,22 @@ def test_state_outlives_a_run_and_scratch_does_not(flows):
     assert (
         run.result == "x\nx" and not Path(run.document["terminal_record"]["artifacts"]["root"], ".wf/scratch").exists()
     )
+
+
+def test_a_failed_attempt_that_changed_a_read_only_checkout_is_not_retried(flows):
+    flows.commit()
+    run = flows.run("""
+        - id: a
+          bash: test -e tried || { echo x > tried; exit 1; }
+          mutates_checkout: false
+          retry: {max_attempts: 1, on_error: all}
+    """)
+    assert run.status == "failed"
+    assert "but changed tried" in run.error("a")
+
+
+def test_a_loop_whose_promised_file_has_appeared_takes_no_further_turn(flows):
+    flows.agent.script = ["DONE"]
+    run = flows.run("- {id: l, produces: [out.txt], loop: {prompt: Write, until: DONE, max_iterations: 1}}")
+    flows.write("out.txt", "by hand")
+    assert (run.status, run.resume().status, len(flows.agent.prompts)) == ("failed", "completed", 1)

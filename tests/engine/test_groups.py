@@ -150,3 +150,16 @@ def test_sessions_carry_across_iterations_unless_fresh_context(flows, setting, l
             {{max_iterations: 2, until_bash: 'false', fresh_context: {setting}, nodes: [{{id: a, prompt: inside}}]}}
     """)
     assert flows.agent.threads[-1] == ["inside"] * length
+
+
+def test_how_a_node_ended_in_the_last_iteration_can_be_read(flows):
+    flows.run("""
+        - id: g
+          loop_group:
+            max_iterations: 2
+            until_bash: test -e second
+            nodes:
+              - {id: see, bash: 'echo "[$LOOP_PREV.t.execution.status:$LOOP_PREV.t.execution.exitCode]" >> seen'}
+              - {id: t, bash: 'test -e first && touch second || { touch first; exit 7; }', allow_failure: true}
+    """)
+    assert flows.words("seen") == ["[:]", "[failed:7]"]

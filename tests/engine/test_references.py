@@ -222,3 +222,13 @@ def test_a_nul_byte_fails_the_consumer_and_says_so(flows, use):
     """)
     assert run.output("a") == "x\0y"
     assert "NUL" in run.error("b")
+
+
+def test_a_number_that_bash_would_take_for_octal_fails_unless_the_base_is_given(flows):
+    run = flows.run("""
+        - {id: month, bash: echo 08}
+        - {id: misread, bash: '[[ $month.output -gt 5 ]] || echo few', depends_on: [month]}
+        - {id: read, bash: 'echo $((10#$month.output + 1)) $month.output', depends_on: [month]}
+    """)
+    assert "octal" in run.error("misread")
+    assert run.output("read") == "9 08"

@@ -19,7 +19,7 @@ from wf.host.folders import sources_folder
 from wf.host.runtimes import program_argv
 from wf.host.secrets import Masker
 from wf.language.plan import Code, Exec, OutputRef, ScriptFile, Slot
-from wf.language.quoting.program import Filled, is_shell_number, program
+from wf.language.quoting.program import Filled, is_shell_number, program, reads_as_octal
 from wf.records.transcript import exec_output_line
 
 if TYPE_CHECKING:
@@ -144,6 +144,8 @@ def _fill(attempt: Attempt, code: Code, slot: Slot, value: Value) -> Filled:
         raise unresolved(slot.ref, "it holds a NUL byte, which bash cannot take. Encode it, or pass a file's path")
     if slot.numeric and not is_shell_number(output.text):
         raise unresolved(slot.ref, f"bash does arithmetic with it, and {output.text[:40]!r} is not a whole number")
+    if slot.numeric and reads_as_octal(output.text) and "10#" not in code.written:
+        raise unresolved(slot.ref, f"bash would take {output.text.strip()} for octal. Write `$((10#...))` around it")
     structured = value.structured if isinstance(value, Output) else value
     kind: Literal["string", "json", "text"] = "string" if isinstance(structured, str) else "json"
     if structured is ABSENT:

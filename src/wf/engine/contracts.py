@@ -34,6 +34,16 @@ def check_output(attempt: Attempt, output: Output) -> None:
             _check_pointer(attempt, pointer)
 
 
+def produces_is_all_and_holds(attempt: Attempt) -> bool:
+    if not attempt.node.produces or attempt.node.schema:
+        return False
+    try:
+        _check_produces(attempt)
+    except NodeError:
+        return False
+    return True
+
+
 def _check_produces(attempt: Attempt) -> None:
     import glob
 
@@ -73,8 +83,10 @@ async def snapshot_checkout(attempt: Attempt) -> Snapshot | None:
     return await asyncio.to_thread(attempt.run.sampler.checkout.snapshot)
 
 
-async def find_trespass(attempt: Attempt, before: Snapshot) -> NodeError | None:
+async def find_trespass(attempt: Attempt) -> NodeError | None:
     """The failure of a `mutates_checkout: false` node that changed the checkout."""
+    if (before := attempt.checkout_before) is None:
+        return None
     after = await snapshot_checkout(attempt)
     changed = changed_paths(before, after) if after else [".git"]
     if not changed:

@@ -45,10 +45,15 @@ async def _try_once(attempt: Attempt) -> NodeError | None:
             error = as_node_error(caught)
             if error.kind != "exec_failed":
                 await attempt.end_processes()
+            trespass = None
             with suppress(WfError):
+                trespass = await contracts.find_trespass(attempt)
                 await run.checkpoint()
+            if trespass:
+                error.message += f"\n{trespass.message}"
             attempt.fail(error)
-            return error
+            # A retry would take the changed checkout as its starting point, and pass.
+            return None if trespass else error
         finally:
             del run.attempts[attempt]
             attempt.release_processes()
@@ -56,19 +61,20 @@ async def _try_once(attempt: Attempt) -> NodeError | None:
 
 
 async def _work(attempt: Attempt) -> None:
-    node = attempt.node
+    node, attempt.checkout_before = attempt.node, None
     if attempt.kind.prepare:
         await attempt.kind.prepare(attempt)
     # A node that is still paused is re-entered without a trace, so continuing a run costs it no rows.
     if attempt.state != "suspended":
         await attempt.start()
-    before = await contracts.snapshot_checkout(attempt) if node.read_only else None
+    if node.read_only:
+        attempt.checkout_before = await contracts.snapshot_checkout(attempt)
     result = await _perform(attempt)
     if isinstance(result, Skip):
         attempt.skip(result)
         return
     contracts.check_output(attempt, result)
-    trespass = await contracts.find_trespass(attempt, before) if before else None
+    trespass = await contracts.find_trespass(attempt)
     if node.output_type and not trespass:
         attempt.diagnostics["outputType"] = node.output_type
         attempt.run.typed_artifacts.write(node.id, node.output_type, result.chunks(), attempt.scope.loop_path)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from wf.engine.attempt import Attempt
 from wf.engine.budget import fail_if_refused
 from wf.engine.commands import run_command
+from wf.engine.contracts import produces_is_all_and_holds
 from wf.engine.failures import NodeError
 from wf.engine.outputs import ABSENT, Output
 from wf.engine.pauses import REJECT, approval_style, cancel_run, text_of, wait_for
@@ -64,10 +65,12 @@ async def repeat(attempt: Attempt, control: LoopControl, work: Callable[[int, st
 
 
 def _was_overturned(attempt: Attempt) -> bool:
-    """Whether the loop met its condition and then broke a promise, such as `produces`. Only another turn can help."""
+    """Whether the loop met its condition and then broke a promise, such as `produces`, that is still broken."""
     progress = attempt.entry.progress
     verdict = progress.verdict
-    return verdict is not None and verdict[:2] == (progress.iteration, True) and progress.broke_contract_at > verdict[2]
+    if verdict is None or verdict[:2] != (progress.iteration, True) or progress.broke_contract_at <= verdict[2]:
+        return False
+    return not produces_is_all_and_holds(attempt)
 
 
 def elapsed_ms(since: float) -> int:

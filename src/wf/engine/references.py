@@ -40,10 +40,9 @@ def as_json(value: Value) -> Json:
 
 
 def spelled(ref: Ref) -> str:
-    if isinstance(ref, OutputRef):
-        return ".".join(["$LOOP_PREV." * ref.previous + "$" * (not ref.previous) + ref.node, "output", *ref.fields])
-    if isinstance(ref, ExecutionRef):
-        return f"${ref.node}.execution.{ref.fact}"
+    if isinstance(ref, OutputRef | ExecutionRef):
+        rest = ("output", *ref.fields) if isinstance(ref, OutputRef) else ("execution", ref.fact)
+        return ".".join([("$LOOP_PREV." if ref.previous else "$") + ref.node, *rest])
     return f"$INPUTS.{ref.name}" if isinstance(ref, InputRef) else f"${ref.name}"
 
 
@@ -113,7 +112,7 @@ class Reader:
         return self.variables[ref.name] if ref.name in self.variables else run.variables[ref.name]
 
     def _execution_fact(self, ref: ExecutionRef) -> Json:
-        entry = self.scope.lookup(ref.node)
+        entry = self.scope.lookup(ref.node, ref.previous)
         if entry is None:
             return ""
         if ref.fact == "status":

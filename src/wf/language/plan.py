@@ -34,6 +34,7 @@ class ExecutionRef(NamedTuple):
 
     node: str
     fact: Literal["status", "exitCode", "error", "checkoutStart"]
+    previous: bool = False
 
 
 class InputRef(NamedTuple):

@@ -57,7 +57,7 @@ def nodes_read_by(node: Node) -> Iterator[str]:
     for part in parts_of(node):
         read: tuple[str, ...] = ()
         if isinstance(part, OutputRef | ExecutionRef):
-            read = () if isinstance(part, OutputRef) and part.previous else (part.node,)
+            read = () if part.previous else (part.node,)
         elif isinstance(part, JinjaTemplate):
             read = tuple(part.nodes.values())
         elif isinstance(part, Graph):

@@ -37,7 +37,7 @@ def resolve(site: Site, ref: Ref, where: Where, use: Use = "text") -> Ref:
     scope, named = owner.scope, owner.scope.graph.nodes[ref.node]
     scope.read.add(ref.node)
     plan_id, producer = scope.result_of(named)
-    if isinstance(ref, OutputRef) and ref.previous:
+    if ref.previous:
         if scope.group is None:
             message = f"`$LOOP_PREV` reads a node of an enclosing `loop_group`, and `{ref.node}` is not in one"
             site.report.strict(where, "not_in_loop", message, f"write `${ref.node}.output`, or `$LOOP_PREV_OUTPUT`")

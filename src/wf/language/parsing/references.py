@@ -29,7 +29,8 @@ VARIABLES = PASTED_VARIABLES + _MESSAGE_VARIABLES + _CONTEXT_VARIABLES
 def _pattern() -> re.Pattern[str]:
     variables = "|".join(PASTED_VARIABLES + _MESSAGE_VARIABLES) + rf"|(?:{'|'.join(_CONTEXT_VARIABLES)})\b"
     return re.compile(
-        rf"\$(?:LOOP_PREV\.(?P<previous>{NAME})\.output(?P<previous_fields>(?:\.{FIELD})*)"
+        rf"\$(?:LOOP_PREV\.(?P<previous>{NAME})\.(?:output(?P<previous_fields>(?:\.{FIELD})*)"
+        r"|execution\.(?P<previous_fact>status|exitCode|error)\b)"
         rf"|(?P<variable>{variables})"
         rf"|INPUTS\.(?P<input>{NAME})"
         rf"|(?P<node>{NAME})\.(?:output(?P<fields>(?:\.{FIELD})*)"
@@ -62,6 +63,8 @@ def runs_into_word(text: str, end: int) -> bool:
 
 
 def _reference(match: re.Match[str]) -> Ref:
+    if match["previous_fact"]:
+        return ExecutionRef(match["previous"], cast(Any, match["previous_fact"]), True)
     if match["previous"]:
         return OutputRef(match["previous"], tuple(match["previous_fields"].split(".")[1:]), True)
     if match["variable"]:

@@ -36,6 +36,11 @@ def is_shell_number(text: str) -> bool:
     return re.fullmatch(r"[ \t]{0,64}[+-]?[0-9]{1,64}[ \t]{0,64}", text) is not None and -(2**63) <= int(text) < 2**63
 
 
+def reads_as_octal(number: str) -> bool:
+    """Whether bash would misread a number that has a leading zero, as those from `date +%m` do."""
+    return number.strip().lstrip("+-").startswith("0") and abs(int(number)) > 7
+
+
 def shell_variable(index: int) -> str:
     return f"_wf_{index}"
 
