@@ -8,8 +8,8 @@ import sys
 
 import click
 
-from wf.cli.app import app
-from wf.cli.printing import print_json, say
+from wf.cli.app import ReaderGoneError, app
+from wf.cli.printing import discard, print_json, say
 from wf.errors import WfError
 
 INTERRUPTED = 130
@@ -21,6 +21,10 @@ def main() -> None:
     if sys.getfilesystemencoding() != "utf-8":
         # Workflows are UTF-8, and their text must reach commands as the same bytes in every locale.
         os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
+    for name in ("stdin", "stdout", "stderr"):
+        if getattr(sys, name) is None:
+            # The stream was closed. Its number must not go to the database, which a stray write would then ruin.
+            setattr(sys, name, open(os.devnull, "r" if name == "stdin" else "w"))  # noqa: SIM115
     # Imports and compiling make objects by the hundred thousand, and nearly all of them last. Collecting at Python's
     # usual pace, and once more on the way out, would take a fifth of a short command's time.
     gc.set_threshold(YOUNG_OBJECTS, 20, 20)
@@ -42,8 +46,8 @@ def run_command(arguments: list[str]) -> int:
         return error.exit_code
     except (click.Abort, KeyboardInterrupt):
         return INTERRUPTED
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (BrokenPipeError, ReaderGoneError):
+        discard(sys.stdout)
         return BROKEN_PIPE
     except Exception as error:
         if os.environ.get("WF_DEBUG"):

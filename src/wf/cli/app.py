@@ -53,7 +53,17 @@ SECTIONS: dict[str, dict[str, tuple[str, str]]] = {
 MODULES = {name: module for commands in SECTIONS.values() for name, (module, _) in commands.items()}
 
 
+class ReaderGoneError(Exception):
+    """A broken pipe, under a name that click does not turn into exit code 1, which means that a run failed."""
+
+
 class App(click.Group):
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError as error:
+            raise ReaderGoneError from error
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(MODULES)
 

@@ -10,10 +10,9 @@ from wf.cli.printing import print_bytes, print_json, say
 from wf.records import wording
 from wf.records.clock import epoch_seconds
 from wf.records.labels import Labels
-from wf.records.totals import Tally
 from wf.runs.answers import choices_of
 from wf.runs.context import Context
-from wf.runs.documents import Document, pending_of, run_document
+from wf.runs.documents import Document, pending_of, run_document, spend_keys
 from wf.runs.outputs import read_output
 from wf.runs.status import liveness
 from wf.store.rows import RunRow
@@ -53,7 +52,7 @@ def elapsed(row: RunRow) -> str:
 
 def headline(row: RunRow) -> str:
     outcome = row.document["outcome"] and f"outcome {row.document['outcome']}"
-    facts = (elapsed(row), wording.spend(Tally.from_metadata(row.totals or {})), outcome)
+    facts = (elapsed(row), wording.run_spend(spend_keys(row)), outcome)
     return f"Run {row.id[:8]} of {row.document['workflow_name']}: {state_of(row)} ({', '.join(filter(None, facts))})"
 
 

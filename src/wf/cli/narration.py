@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -27,6 +28,9 @@ class Line(NamedTuple):
 
 def narrate(event: Event) -> Line | None:
     """None for the events that only programs care about."""
+    if event["event_type"] == "node_window_opened":
+        command = shlex.join(["wf", "attach", event["workflow_run_id"][:8], event["step_name"]])
+        return Line("tmux", event["step_name"], f"step in with: {command}")
     tell = None if is_item_row(event) else _TELLERS.get(event["event_type"])
     told = tell and tell(event["data"])
     return Line(told[0], event["step_name"] or "", told[1]) if told else None
@@ -87,7 +91,6 @@ _TELLERS: Mapping[str, Callable[[Data], tuple[str, str] | None]] = {
     "approval_received": _answered,
     "wait_answered": _answered,
     "wait_expired": lambda data: ("warning", f"the event {data['event']} did not come in time"),
-    "node_window_opened": lambda data: ("tmux", "step in with `wf attach RUN`"),
     "node_report_ignored": lambda data: ("warning", "a report came too late, and was ignored"),
     "provider_event": _provider_warning,
     "run_notice": lambda data: ("warning", data["message"]),

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import re
 import sys
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from typing import TextIO
 
 import click
 
@@ -31,9 +33,17 @@ def harmless(text: str) -> str:
 
 def say(text: str) -> None:
     """A closed stderr must not stop a run."""
-    with suppress(OSError, ValueError):
+    try:
         sys.stderr.write(harmless(text) + "\n")
         sys.stderr.flush()
+    except (OSError, ValueError):
+        discard(sys.stderr)
+
+
+def discard(stream: TextIO) -> None:
+    """Send the rest nowhere. Otherwise Python would fail to flush it on the way out, and change the exit code."""
+    with suppress(OSError, ValueError), open(os.devnull, "w") as nowhere:
+        os.dup2(nowhere.fileno(), stream.fileno())
 
 
 def show(text: str = "") -> None:

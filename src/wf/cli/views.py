@@ -14,7 +14,7 @@ from wf.records.labels import Labels, is_item_row
 from wf.records.summaries import node_summaries
 from wf.records.totals import Tally
 from wf.runs.context import Context
-from wf.runs.documents import Document, consistent_log, pending_of
+from wf.runs.documents import Document, consistent_log, pending_of, spend_keys
 from wf.runs.masking import masker_for
 from wf.store.rows import RunRow
 
@@ -88,7 +88,7 @@ def show_runs(context: Context, statuses: Sequence[str], limit: int, everywhere:
 
 def _run_row(row: RunRow) -> list[str]:
     document = row.document
-    spend = wording.spend(Tally.from_metadata(row.totals or {}))
+    spend = wording.run_spend(spend_keys(row))
     when, message = _local_time(document["started_at"]), wording.first_line(document["user_message"], 40)
     return [row.id[:8], document["workflow_name"], state_of(row), when, elapsed(row), spend, message]
 

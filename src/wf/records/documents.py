@@ -21,6 +21,13 @@ class TerminalGraph(TypedDict):
     returns: NotRequired[Annotated[str | None, doc("The node whose output is the run's result.")]]
 
 
+class SpentSoFar(TypedDict, total=False):
+    """Lower bounds that include unfinished loops and child runs. Present only while they exceed the totals."""
+
+    tokens: Annotated[Number, doc("Input and output together.")]
+    cost_usd: Annotated[Number, doc("The sum of the reported costs.")]
+
+
 class RunMetadata(TypedDict, total=False):
     """Totals cover every attempt, failed ones too. A total that nobody reported is absent."""
 
@@ -32,6 +39,7 @@ class RunMetadata(TypedDict, total=False):
     total_cache_write_tokens: Annotated[Number | None, doc("Input written to the prompt cache; null if unknown.")]
     total_cache_partial: Annotated[bool | None, doc("The cache totals are lower bounds.")]
     total_tokens_unknown: Annotated[bool, doc("Some attempt's count was lost, so there are no token totals.")]
+    spent_so_far: SpentSoFar
     terminal_graph: TerminalGraph
 
 

@@ -35,4 +35,4 @@ class Labels:
 
 def is_item_row(event: Event) -> bool:
     """Such a row only restates those of the nodes inside the item."""
-    return bool(event["data"].get("accounting") == "instance")
+    return bool(event["data"].get("node", {}).get("kind") == "compose_fan_out_instance")

@@ -43,6 +43,16 @@ def spend(tally: Tally) -> str:
     return ", ".join(filter(None, (tokens(tally), cost(tally))))
 
 
+def run_spend(keys: Mapping[str, Any]) -> str:
+    """From a run's metadata."""
+    if (so_far := keys.get("spent_so_far")) is None:
+        return spend(Tally.from_metadata(keys))
+    priced = Tally()
+    priced.cost = so_far.get("cost_usd")
+    counted = f"{count(so_far['tokens'])} tokens" if "tokens" in so_far else ""
+    return f"at least {', '.join(filter(None, (counted, cost(priced))))} so far"
+
+
 def tally_of(spend_group: Mapping[str, Any] | None) -> Tally:
     tally = Tally()
     if spend_group:

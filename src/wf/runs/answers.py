@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 from wf.errors import RefusedError
 from wf.records.clock import epoch_seconds
+from wf.records.labels import Labels
+from wf.records.wording import first_line
 from wf.runs.context import Context
 from wf.runs.documents import pending_of
 from wf.store.rows import Message, RunRow
@@ -40,9 +42,14 @@ def send_answer(context: Context, row: RunRow, which: Which, choices: Sequence[s
     if not questions:
         raise RefusedError("nothing_pending", f"Run {row.id[:8]} is {row.status}, and has no open question.")
     if len(meant) != 1:
-        problem = "has several open questions; say which" if meant else "has no such open question. It has these"
+        problem = (
+            "has several open questions; say which with --node or --occurrence"
+            if meant
+            else "has no such open question. It has these"
+        )
         listing = "".join(
-            f"\n  --node {each['path']} --occurrence {each['occurrence']}" for each in (meant or questions)[:20]
+            f"\n  --occurrence {each['occurrence']}  {Labels().of(each['path'])}: {first_line(each['message'], 60)}"
+            for each in (meant or questions)[:20]
         )
         raise RefusedError("ambiguous_answer" if meant else "stale_answer", f"Run {row.id[:8]} {problem}:{listing}")
     answer = {**_decided(meant[0], choices), "text": text, "via": via}

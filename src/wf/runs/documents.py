@@ -15,6 +15,8 @@ from wf.store.rows import ENDED, RunRow
 
 Document = dict[str, Any]
 PUBLIC_WORKSPACE_KEYS = ("path", "branch", "base_sha", "source_branch")
+HALF_A_MILLICENT = 5e-6
+"""Two sums of the same costs differ by less."""
 
 
 def run_row(row: RunRow) -> Document:
@@ -25,7 +27,7 @@ def run_row(row: RunRow) -> Document:
         "status": row.status,
         "outcome": document["outcome"],
         "user_message": document["user_message"],
-        "metadata": {**(row.totals or {}), **document["metadata"]},
+        "metadata": {**spend_keys(row), **document["metadata"]},
         "started_at": document["started_at"],
         "completed_at": document["completed_at"],
         "last_activity_at": row.last_activity_at,
@@ -35,6 +37,16 @@ def run_row(row: RunRow) -> Document:
         "adopted_from_run_id": None,
         "checkout_baseline": document["checkout_baseline"],
     }
+
+
+def spend_keys(row: RunRow) -> Document:
+    """The totals, and `spent_so_far` while an unfinished loop or child run has spent more than they show."""
+    totals, (tokens, cost) = row.totals or {}, row.charged
+    counted = (totals.get("total_tokens_in") or 0) + (totals.get("total_tokens_out") or 0)
+    if row.status in ENDED or (tokens <= counted and cost <= totals.get("total_cost_usd", 0) + HALF_A_MILLICENT):
+        return totals
+    amounts = {"tokens": round(tokens), "cost_usd": cost}
+    return {**totals, "spent_so_far": {key: amount for key, amount in amounts.items() if amount}}
 
 
 def runs_document(context: Context, statuses: Sequence[str], limit: int, everywhere: bool) -> Document:

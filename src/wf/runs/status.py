@@ -15,6 +15,7 @@ from wf.store.rows import ENDED, UNFINISHED, RunRow
 POLL_SECONDS = 0.1
 SETTLING_SECONDS = 1.0
 """How long a run with an open question is given to finish its other work and pause."""
+WAKING_SECONDS = 3.0
 
 
 def liveness(row: RunRow) -> str | None:
@@ -64,13 +65,16 @@ def will_move(context: Context, row: RunRow) -> bool:
 
 
 def wait_for_run(context: Context, row: RunRow, timeout: float | None) -> tuple[RunRow, bool]:
-    """Blocks until the run ends, needs an answer or has nobody to drive it. Also says whether the time ran out."""
+    """Blocks until the run ends, needs an answer or needs a process that it lacks. Also says whether time ran out."""
     began = asked_at = time.monotonic()
     while True:
-        has_question = any("form" in pause for pause in pending_of(context, row))
+        pending = pending_of(context, row)
+        has_question = any("form" in pause for pause in pending)
         row = context.store.runs.get(row.id)
-        if not will_move(context, row):
-            return context.store.runs.get(row.id), False
+        if not (will_move(context, row) or _sleeps_in_good_time(context, row, pending)):
+            if (latest := context.store.runs.get(row.id)).epoch == row.epoch:
+                return latest, False
+            continue  # Someone has just taken it up.
         if not has_question:
             asked_at = time.monotonic()
         elif row.status == "paused" or time.monotonic() - asked_at > SETTLING_SECONDS:
@@ -78,3 +82,11 @@ def wait_for_run(context: Context, row: RunRow, timeout: float | None) -> tuple[
         if timeout is not None and time.monotonic() - began >= timeout:
             return row, not has_question
         time.sleep(POLL_SECONDS)
+
+
+def _sleeps_in_good_time(context: Context, row: RunRow, pending: list[Document]) -> bool:
+    """A run that waits for a time or an event needs no process until then. Whoever wakes it is given a moment."""
+    if row.status != "paused":
+        return False
+    due = context.store.inbox.next_due(row.root_id)
+    return due is not None and time.time() < due + WAKING_SECONDS and all("form" not in each for each in pending)

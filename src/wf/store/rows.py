@@ -34,6 +34,8 @@ class RunRow(NamedTuple):
     last_activity_at: str | None = None
     active: list[dict[str, Any]] | None = None
     totals: dict[str, Any] | None = None
+    charged: tuple[float, float] = (0, 0)
+    """Tokens and cost of every finished call, here and in child runs. `totals` has a call only once its node ends."""
 
     @property
     def is_remote(self) -> bool:

@@ -15,7 +15,7 @@ from wf.store.rows import ENDED, RunRow, Usage, decode, encode
 
 SELECT = (
     "SELECT id, project, root_id, parent_id, status, document, schema_version, epoch, owner, heartbeat_at,"
-    " last_activity_at, active, totals FROM runs JOIN heads ON heads.run_id = runs.id"
+    " last_activity_at, active, totals, tokens, cost FROM runs JOIN heads ON heads.run_id = runs.id"
 )
 
 
@@ -125,31 +125,7 @@ def _top_level(project: str | None, statuses: Sequence[str]) -> tuple[str, tuple
 
 
 def _run_row(row: Row) -> RunRow:
-    (
-        run_id,
-        project,
-        root_id,
-        parent_id,
-        status,
-        document,
-        version,
-        epoch,
-        owner,
-        heartbeat,
-        activity,
-        active,
-        totals,
-    ) = row
-    identity = (run_id, project, root_id, parent_id or None)
-    return RunRow(
-        *identity,
-        status,
-        decode(document),
-        version,
-        epoch,
-        decode(owner),
-        heartbeat,
-        activity,
-        decode(active),
-        decode(totals),
-    )
+    run_id, project, root_id, parent_id, status, document, version, epoch, owner, *rest = row
+    heartbeat, activity, active, totals, tokens, cost = rest
+    stored = (run_id, project, root_id, parent_id or None, status, decode(document), version)
+    return RunRow(*stored, epoch, decode(owner), heartbeat, activity, decode(active), decode(totals), (tokens, cost))

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 from wf.records import wording
 from wf.records.measurements import NO_SPEND
 from wf.records.totals import Tally
+from wf.runs.documents import spend_keys
+from wf.store.rows import RunRow
 
 REASONS = {
     "not_applicable": "no provider was called",
@@ -57,8 +59,11 @@ def _tokens(counts: Mapping[str, Any]) -> str:
     return ", ".join((f"{counts['input']:,} in", f"{counts['output']:,} out", *cached))
 
 
-def spend_of_run(totals: Mapping[str, Any] | None) -> str:
+def spend_of_run(row: RunRow) -> str:
     """Empty if nothing was reported."""
-    tally = Tally.from_metadata(totals or {})
+    keys = spend_keys(row)
+    if "spent_so_far" in keys:
+        return wording.run_spend(keys)
+    tally = Tally.from_metadata(keys)
     tokens = wording.tokens(tally).replace(" in,", " tokens in,")
     return " · ".join(filter(None, (wording.cost(tally), tokens)))
