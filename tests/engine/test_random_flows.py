@@ -32,6 +32,7 @@ def test_failing_anywhere_and_resuming_ends_as_an_undisturbed_run(flows, seed):
         runs = family(resumed)
         # The children that were given a handler's first, different output remain as history.
         assert not Counter(expected) - Counter(results(each.log for each in runs)), victim
+        assert not any(each.events("nodes_dropped") for each in runs), victim
         done = [work.key for work in ledger(flows.dir)]
         # An `all_done` node that ran after the failure is stale, and so is meant to run again.
         had_handlers = any(each.events("node_prior_cache_invalidated") for each in runs)

@@ -56,7 +56,9 @@ def show_run(context: Context, row: RunRow, verbose: bool, events: bool) -> None
 def _node_row(node: Document, spent: Tally, run_state: str) -> list[str]:
     """`spent` covers all the node's attempts and iterations."""
     state = node["state"]
-    if node.get("execution", {}).get("lifecycle", {}).get("status") == "suspended":
+    if node.get("dropped"):
+        state = "dropped"
+    elif node.get("execution", {}).get("lifecycle", {}).get("status") == "suspended":
         state = "waiting"
     elif state == "running" and run_state in ("abandoned", "cancelled"):
         state = run_state

@@ -16,7 +16,6 @@ from wf.engine.run import Run
 from wf.engine.scope import Scope
 from wf.host.artifacts import scan_artifacts
 from wf.records.clock import epoch_seconds, now
-from wf.records.history import OPEN
 from wf.records.terminal import terminal_record
 from wf.store.database import StoreError
 from wf.store.inbox import ACCEPTED, CANCEL
@@ -62,7 +61,7 @@ async def close(run: Run, body: asyncio.Task[Scope | None]) -> None:
     elif scope := body.result():
         # A stop that came after the last node finds nothing left to stop.
         run.stop = None
-        await _conclude(run, scope)
+        _conclude(run, scope)
     run.journal.change.release = True
     run.journal.flush()
 
@@ -92,12 +91,8 @@ async def _stop(run: Run, stop: Stop) -> None:
         _end(run, "failed", stop.node_error().message)
 
 
-async def _conclude(run: Run, scope: Scope) -> None:
+def _conclude(run: Run, scope: Scope) -> None:
     """Every node has settled."""
-    # Only a reload leaves anything open here: a node that the edited workflow no longer has.
-    leftovers = [entry for entry in run.history.entries.values() if entry.state in OPEN]
-    removed = Stop("cancel", "its node is no longer in the workflow")
-    await close_for_good(run, leftovers, removed.node_error(), removed.reason)
     result_node = scope.graph.returns or scope.first_with_text(scope.graph.sinks)
     result = scope.settled.get(result_node or "")
     if result is not None and result.state == "completed":

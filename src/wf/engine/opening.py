@@ -50,6 +50,10 @@ async def open_and_work(run: Run) -> Scope | None:
         _begin(run)
     publish_budget(run)
     await _ready_checkout(run)
+    if run.history.passes:
+        from wf.engine.dropping import drop_removed_nodes
+
+        await drop_removed_nodes(run)
     scope = Scope(run, run.plan.graph, run.launch.inputs)
     await run_graph(scope)
     run.journal.postpone()  # The run's end follows at once, and can share the transaction.

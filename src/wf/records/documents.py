@@ -98,6 +98,7 @@ class NodeSummary(TypedDict):
     outputPreview: NotRequired[Annotated[str, doc("The first 200 characters, then `...` if there are more.")]]
     error: NotRequired[Annotated[str, doc("Why it failed.")]]
     blockedOnChildRunId: NotRequired[Annotated[str, doc("The child run that has to move before this node can.")]]
+    dropped: NotRequired[Annotated[bool, doc("A resume removed the node or its item, so its state is only history.")]]
     cause: NotRequired[SkipCause]
     execution: NotRequired[ExecutionMetadata]
 

@@ -9,8 +9,10 @@ from wf.records.events import Event
 
 _IN_AN_ITEM = re.compile(
     r"(?P<item>(?P<outer>.*)__wf_fan_out__(?P<node>.+?)__(?:root|[0-9a-f]{16})__(?P<hash>[0-9a-f]{16}(?:-\d+)?))"
-    r"(?:__(?P<inner>.+))?"
+    r"(?:__(?P<inner>.+))?",
+    re.DOTALL,
 )
+ANY_ITEM = "[]"
 
 
 class Labels:
@@ -31,6 +33,15 @@ class Labels:
         node, inner = found["node"], found["inner"]
         item = f"{self.of(found['outer'] + node)}[{self._ordinals.get(found['item'], found['hash'][:8])}]"
         return item if inner in (None, node) else f"{item}.{inner}"
+
+
+def in_any_item(path: str) -> str:
+    """The path without what tells one item from another, as in `each[].lint`."""
+    found = _IN_AN_ITEM.fullmatch(path) if "__wf_fan_out__" in path else None
+    if found is None:
+        return path
+    item = in_any_item(found["outer"] + found["node"]) + ANY_ITEM
+    return item if found["inner"] is None else f"{item}.{found['inner']}"
 
 
 def is_item_row(event: Event) -> bool:

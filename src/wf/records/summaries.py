@@ -7,7 +7,7 @@ from typing import Any
 from wf.records.clock import epoch_seconds
 from wf.records.events import event_data, execution_metadata
 from wf.records.measurements import is_number
-from wf.records.terminal import STATE_AFTER
+from wf.records.terminal import STATE_AFTER, dropped_paths
 
 _PREVIEW_CHARACTERS = 200
 
@@ -18,6 +18,8 @@ def node_summaries(events: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
     retries = _Retries()
     for event in events:
         event_type, path = event["event_type"], event.get("step_name")
+        for dropped in dropped_paths(event):
+            summaries.get(dropped, {})["dropped"] = True
         if event_type not in STATE_AFTER or not path:
             continue
         earlier = summaries.get(path, {})

@@ -18,6 +18,9 @@ STATE_AFTER = {
 }
 """A node's state, by the type of its last row."""
 
+DROPPED = "nodes_dropped"
+"""The event that lists the `paths` which a resumed run no longer has."""
+
 _DETAILS: Mapping[str, Mapping[str, type]] = {"failed": {"error": str}, "skipped": {"reason": str, "cause": dict}}
 
 
@@ -34,7 +37,13 @@ class NodeStates:
         self._details: dict[str, dict[str, Any]] = {}
         self._results: dict[str, tuple[str, Any]] = {}
 
+    def __contains__(self, path: str) -> bool:
+        return path in self._states
+
     def apply(self, event: Mapping[str, Any]) -> None:
+        for dropped in dropped_paths(event):
+            for known in (self._states, self._details, self._results):
+                known.pop(dropped, None)
         state, path = STATE_AFTER.get(event["event_type"]), event.get("step_name")
         if state is None or not path:
             return
@@ -66,6 +75,10 @@ class NodeStates:
         if availability == "truncated":
             return {"availability": availability, "node_id": path, **detail}
         return _unavailable(path, "output_not_persisted")
+
+
+def dropped_paths(event: Mapping[str, Any]) -> Iterable[str]:
+    return event_data(event).get("paths", ()) if event["event_type"] == DROPPED else ()
 
 
 def terminal_record(

@@ -8,6 +8,7 @@ from typing import Any
 
 from wf.engine.admission import admit
 from wf.engine.attempt import Attempt
+from wf.engine.dropping import drop_former_items
 from wf.engine.failures import NodeError
 from wf.engine.fan_out import FailedItem, items_of, joined
 from wf.engine.graph import run_items
@@ -35,7 +36,10 @@ async def perform(attempt: Attempt) -> Output:
     assert isinstance(action, Composed)
     scope_path = fan_out_scope(attempt.path, attempt.node.id, attempt.scope.loop_path)
     if progress.instances is None:
-        snapshot = {"instances": _instances(attempt, action), "path": attempt.path, "loopPath": attempt.scope.loop_path}
+        listed = _instances(attempt, action)
+        if attempt.entry.seen:
+            await drop_former_items(run, f"{scope_path}__", {instance["identity"] for instance in listed})
+        snapshot = {"instances": listed, "path": attempt.path, "loopPath": attempt.scope.loop_path}
         run.journal.add("fan_out_instances", scope_path, snapshot)
     instances = progress.instances or ()
     scope = InstancesScope(run, Graph({}, (), ()), attempt.reader.inputs(), attempt, f"{scope_path}__", progress.floor)
