@@ -231,3 +231,14 @@ def test_a_commit_cut_short_is_finished_by_the_next_merge(repo, workspace, crash
     crash(COMMIT, workspace, command, RUN_IT)
     assert (merge(workspace), "", Repository(workspace.path).files(), []) == state(repo)
     assert has_landed(workspace)
+
+
+def test_a_file_does_not_replace_a_submodule_that_is_checked_out(repo, cut, with_submodule):
+    workspace = cut()
+    work = Repository(workspace.path)
+    work.git("rm", "--quiet", "--force", "vendor/lib")
+    work.write({"vendor/lib": "a file"})
+    repo.write({"vendor/lib/mine.txt": "precious"})
+    with pytest.raises(WfError, match="vendor/lib"):
+        merge(workspace)
+    assert (repo.path / "vendor/lib/mine.txt").read_text() == "precious"

@@ -151,3 +151,43 @@ def test_a_folder_that_cannot_hold_a_contest(project, model, git, said):
     if git:
         project.git(*git)
     assert said in contest(project, None, code=1).error("contest") and not model.requests
+
+
+def contest_of(repo, *commands, verify="true", code=3):
+    """A candidate for each command, and one judge who ranks by label."""
+    work = {f"model-{name}": command for name, command in zip("xyz", commands, strict=False)}
+
+    def reply(body):
+        if body["model"] in work:
+            return does(body, work[body["model"]], "Done.")
+        labels = sorted(re.findall(r'<patch label="(\w)">', prompt_of(body)))
+        return {"text": f"They all work.\nRANKING: {', '.join(labels)}"}
+
+    answer_with(repo.model, reply)
+    named = ",".join(f"anthropic:{name}" for name in work)
+    inputs = (f"--input=candidates={named}", f"--input=verify={verify}", "--input=judges=anthropic:first")
+    return repo.get(repo.json("run", "best-of", *inputs, "Mend it", code=code)["id"])
+
+
+@pytest.mark.parametrize(
+    ("mine", "command", "named"),
+    [
+        ("data/db.sqlite", "ln -s elsewhere data", "data/"),
+        ("data", "mkdir data; echo x > data/new", "data"),
+    ],
+)
+def test_the_merge_takes_nothing_that_git_ignores(repo, mine, command, named):
+    run = contest_of(repo, command, "true")
+    repo.write(".git/info/exclude", "data\n")
+    repo.write(mine, "precious\n")
+    assert f"in the way: {named}." in repo.wf("approve", run.id, code=1).stderr
+    assert (repo.read(mine), repo.git("log", "--format=%s")) == ("precious\n", "work")
+
+
+def test_the_merge_spares_a_file_that_was_untracked_during_the_contest(repo):
+    run = contest_of(repo, "echo 42 > answer.txt", "true")
+    repo.write(".gitignore", "answer.txt\n")
+    repo.git("rm", "--cached", "answer.txt")
+    repo.commit()
+    assert "in the way: answer.txt." in repo.wf("approve", run.id, code=1).stderr
+    assert repo.read("answer.txt") == "41\n"

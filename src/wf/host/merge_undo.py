@@ -8,7 +8,7 @@ from typing import NamedTuple
 from wf.host.git import git, git_paths, try_git
 from wf.host.git_locks import draft_index
 
-ABSENT, _SYMLINK, _SUBMODULE = "000000", "120000", "160000"
+ABSENT, _SYMLINK, GITLINK = "000000", "120000", "160000"
 
 
 class PathChange(NamedTuple):
@@ -44,7 +44,7 @@ def undo_merge(checkout: str, old: str, new: str) -> None:
 
 def _holds_merged_content(checkout: str, change: PathChange) -> bool:
     path = os.path.join(os.path.realpath(checkout), change.path)
-    if change.new_mode in (ABSENT, _SUBMODULE) or os.path.realpath(os.path.dirname(path)) != os.path.dirname(path):
+    if change.new_mode in (ABSENT, GITLINK) or os.path.realpath(os.path.dirname(path)) != os.path.dirname(path):
         return False
     if os.path.islink(path):
         return change.new_mode == _SYMLINK and os.readlink(path) == git(checkout, "cat-file", "blob", change.new_object)

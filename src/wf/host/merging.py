@@ -14,7 +14,7 @@ from wf.host.branches import HEADS, branch_tips, contains_changes, current_branc
 from wf.host.files import write_atomically
 from wf.host.git import commit_of, git, git_folders, git_paths, is_ancestor, read_line, try_git
 from wf.host.git_locks import clear_ref_locks, crashed_in, draft_index, repository_lock, state_folder
-from wf.host.merge_undo import ABSENT, changes_between, undo_merge
+from wf.host.merge_undo import ABSENT, GITLINK, changes_between, undo_merge
 from wf.host.worktrees import Workspace, require_present
 
 _MOST_PATHS_NAMED = 20
@@ -165,7 +165,11 @@ def _untracked_in_the_way(checkout: str, intent: MergeIntent) -> list[str]:
     """Git would overwrite the ignored ones without a word."""
     changes = list(changes_between(checkout, intent.target_sha, intent.merge_sha))
     tracked = {change.path for change in changes if change.old_mode != ABSENT}
-    blocking: list[str] = []
+    # A file that takes a submodule's place takes all that is in its folder, of which git lists nothing.
+    replaced = [
+        change.path for change in changes if change.old_mode == GITLINK and change.new_mode not in (ABSENT, GITLINK)
+    ]
+    blocking = [path for path in replaced if os.path.lexists(os.path.join(checkout, path, ".git"))]
     for path in (change.path for change in changes if change.old_mode == ABSENT):
         full = os.path.join(checkout, path)
         if os.path.isdir(full) and not os.path.islink(full):

@@ -6,7 +6,7 @@
 import os
 import sys
 
-from node_io import current_branch, data, git, try_git
+from node_io import current_branch, data, git, git_paths, try_git
 
 
 def contains(descendant, commit):
@@ -19,12 +19,27 @@ def undo_own_merge(commit):
         git("merge", "--abort")
 
 
-def untracked_in_the_way(winner):
-    """Git refuses to overwrite most untracked files, but takes the ignored ones without a word."""
+def merged_tree(commit):
+    """What the merge would write, conflicts and all. Before git 2.38, the commit has to stand in for it."""
+    return try_git("merge-tree", "--write-tree", "HEAD", commit).stdout.partition("\n")[0] or commit
+
+
+def untracked_in_the_way(commit):
+    """Git refuses to overwrite most untracked files, but takes the ignored ones without a word, whole folders too."""
     os.chdir(git("rev-parse", "--show-toplevel"))
-    added = git("diff-tree", "-r", "-z", "--name-only", "--diff-filter=A", winner["base"], winner["commit"])
-    present = [path for path in added.split("\0") if os.path.isfile(path) or os.path.islink(path)]
-    return [path for path in present if not git("--literal-pathspecs", "ls-files", "--", path)]
+    tracked, blocking = set(git_paths("ls-files", "-z")), set()
+    for path in git_paths("diff-tree", "-r", "-z", "--name-only", "--diff-filter=AT", "HEAD", merged_tree(commit)):
+        if os.path.isdir(path) and not os.path.islink(path):
+            # A folder that is itself tracked is a submodule, whose files git does not list.
+            if os.listdir(path) if path in tracked else git_paths("ls-files", "--others", "-z", "--", path):
+                blocking.add(f"{path}/")
+            continue
+        # The path itself, or a file where the merge needs one of its folders.
+        while path:
+            if path not in tracked and (os.path.islink(path) or os.path.isfile(path)):
+                blocking.add(path)
+            path = os.path.dirname(path)
+    return sorted(blocking)
 
 
 def main():
@@ -38,7 +53,7 @@ def main():
     if try_git("rev-parse", "--quiet", "--verify", "MERGE_HEAD").returncode == 0:
         sys.exit("A merge is in progress in the checkout. Commit or abort it, then resume the run.")
     if not contains("HEAD", commit):
-        if blocking := untracked_in_the_way(winner):
+        if blocking := untracked_in_the_way(commit):
             sys.exit(f"Untracked files are in the way: {', '.join(blocking)}. Move them, then resume the run.")
         options = ("--ff", "--commit", "--no-squash", "--no-edit", "-m", f"Merge patch {label} of best-of")
         merge = try_git("-c", "merge.autoStash=false", "merge", *options, commit)

@@ -43,5 +43,13 @@ def git(*args):
     return done.stdout.rstrip("\n")
 
 
+def git_paths(*args):
+    """The output of a command that was given `-z`, decoded so that each name still leads to its file."""
+    done = subprocess.run(["git", "--literal-pathspecs", *args], capture_output=True)
+    if done.returncode:
+        sys.exit(f"git {args[0]} failed: {done.stderr.decode(errors='replace').strip()}")
+    return [os.fsdecode(path) for path in done.stdout.split(b"\0") if path]
+
+
 def current_branch():
     return try_git("symbolic-ref", "--quiet", "--short", "HEAD").stdout.strip()
