@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 from contextlib import closing
+from copy import copy
 from pathlib import Path
 
 import pytest
@@ -42,6 +43,13 @@ def fan_out(repo, items, command, after=""):
 
 def kept(repo, *args, code=0):
     return [each["code"] for each in repo.json("clean", *args, code=code)["kept"]]
+
+
+def inside(repo, folder):
+    """The same user, in another folder."""
+    moved = copy(repo)
+    moved.dir = folder
+    return moved
 
 
 def start_sleeper(repo):
@@ -169,6 +177,31 @@ class TestClean:
         assert kept(repo) == ["run_unfinished"]
         repo.wf("approve", "last")
         assert len(repo.json("clean")["removed"]) == 1
+
+    def test_a_worktree_stays_while_a_run_of_another_project_works_in_it(self, repo):
+        run, path = work(repo, "true")
+        guest = inside(repo, path)
+        guest.write("flow.yaml", "nodes: [{id: work, bash: 'touch up.yaml; sleep 60'}]")
+        runner = guest.start("run", "flow.yaml")
+        eventually(lambda: guest.has("up.yaml"))
+        assert kept(repo) == kept(repo, run, "--force", code=1) == ["run_is_live"]
+        runner.kill()
+        runner.wait()
+        assert kept(repo) == kept(repo, run, "--force", code=1) == ["worktree_in_use"]
+        guest.wf("cancel", "last")
+        assert (kept(repo), path.exists()) == ([], False)
+
+    def test_a_worktree_stays_while_another_lies_in_it(self, repo):
+        repo.write(".wf/config.yaml", "worktree: {path: .worktrees}")
+        repo.git("add", "--force", ".wf")
+        repo.commit()
+        outer, path = work(repo, "true")
+        inner, nested = work(inside(repo, path), "echo new > feature.txt")
+        assert nested.is_relative_to(path)
+        assert kept(repo) == kept(repo, outer, "--force", code=1) == ["worktree_in_use"]
+        assert (nested / "feature.txt").read_text() == "new\n"
+        repo.wf("clean", inner, "--force")
+        assert (kept(repo), path.exists()) == ([], False)
 
     def test_old_runs_go_with_their_files_unless_they_hold_work(self, repo, model):
         model.load([{"text": "hello"}])

@@ -65,12 +65,19 @@ def delete_worktree(repository: str, worktree: str) -> None:
     """Delete the folder and git's entry for it, however incomplete. `git worktree prune` would take others' too."""
     if os.path.lexists(worktree):
         delete_folder(worktree)
-    entries = os.path.join(git_folders(repository)[1], "worktrees")
-    for name in os.listdir(entries) if os.path.isdir(entries) else ():
-        entry = os.path.join(entries, name)
-        link = read_line(os.path.join(entry, "gitdir"))
-        if os.path.normpath(os.path.join(entry, link)) == os.path.join(worktree, ".git"):
+    for entry, path in registered_worktrees(repository).items():
+        if path == worktree:
             shutil.rmtree(entry)
+
+
+def registered_worktrees(repository: str) -> dict[str, str]:
+    """The folder of each linked worktree, whoever made it, by git's entry for it."""
+    folder = os.path.join(git_folders(repository)[1], "worktrees")
+    entries = [os.path.join(folder, name) for name in os.listdir(folder)] if os.path.isdir(folder) else []
+    links = {entry: read_line(os.path.join(entry, "gitdir")) for entry in entries}
+    return {
+        entry: os.path.dirname(os.path.normpath(os.path.join(entry, link))) for entry, link in links.items() if link
+    }
 
 
 def delete_folder(path: str) -> None:

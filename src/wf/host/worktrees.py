@@ -22,6 +22,7 @@ from wf.host.files import write_atomically
 from wf.host.git import ask_git, commit_of, find_root, git, git_folders, is_ancestor, read_line
 from wf.host.git_locks import clear_ref_locks, repository_lock, state_folder
 from wf.host.patches import patch_between, patch_of_checkout
+from wf.language.places import is_within
 
 __all__ = [
     "Workspace",
@@ -150,10 +151,19 @@ def remove_worktree(workspace: Workspace, force: bool) -> None:
     if not os.path.isdir(workspace.repository) and not os.path.lexists(workspace.path):
         return
     with repository_lock(workspace.repository):
+        _check_holds_no_worktree(workspace)
         if not force and os.path.lexists(workspace.path) and (work := _work_at_risk(workspace)):
             raise WfError("unlanded_work", f"the worktree {workspace.path} holds {work}; --force removes it anyway")
         _keep_detached_commits(workspace)
         _discard(workspace)
+
+
+def _check_holds_no_worktree(workspace: Workspace) -> None:
+    """Git ignores one that lies inside, so its work would go unseen. Force covers only this worktree's own work."""
+    for other in worktree_files.registered_worktrees(workspace.repository).values():
+        if other != workspace.path and is_within(other, workspace.path) and os.path.isdir(other):
+            advice = "remove that first, with `wf clean RUN` or `git worktree remove`"
+            raise WfError("worktree_in_use", f"the worktree {workspace.path} holds another, {other}; {advice}")
 
 
 def _keep_detached_commits(workspace: Workspace) -> None:

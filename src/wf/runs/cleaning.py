@@ -12,9 +12,10 @@ from wf.engine.ownership import has_live_owner
 from wf.errors import WfError
 from wf.host.worktree_files import delete_folder
 from wf.host.worktrees import Workspace, remove_worktree, was_removed
+from wf.language.places import is_within
 from wf.records.clock import epoch_seconds
 from wf.runs.context import Context
-from wf.store.rows import ENDED, RunRow
+from wf.store.rows import ENDED, UNFINISHED, RunRow
 
 if TYPE_CHECKING:
     from wf.records.workspace_documents import CleanDocument, Worktree
@@ -63,6 +64,7 @@ def _clean_worktree(context: Context, row: RunRow, force: bool, is_named: bool, 
     entry: Worktree = {"run_id": row.id, "path": workspace.path, "branch": workspace.branch}
     try:
         _check_unneeded(context, row, force, is_named)
+        _check_unoccupied(context, row, workspace, force)
         remove_worktree(workspace, force)
     except WfError as error:
         report["kept"].append({**entry, "code": error.code, "reason": error.message})
@@ -80,6 +82,20 @@ def _check_unneeded(context: Context, row: RunRow, force: bool, is_named: bool) 
             raise WfError("run_unfinished", f"{name} is paused, and will go on; {forced}")
         if run.status not in ENDED and not force:
             raise WfError("run_unfinished", f"{name} was abandoned, and can be resumed; {forced}")
+
+
+def _check_unoccupied(context: Context, row: RunRow, workspace: Workspace, force: bool) -> None:
+    """A run that was started from inside a worktree belongs to another project, and force does not reach it."""
+    tops = context.store.runs.newest(None, UNFINISHED)
+    unfinished = tops + [child for top in (row, *tops) for child in context.unfinished_under(top)]
+    for run in unfinished:
+        if not is_within(os.path.realpath(run.document["working_path"]), workspace.path):
+            continue
+        if has_live_owner(run):
+            raise WfError("run_is_live", f"run {run.id[:8]} is still at work in {workspace.path}")
+        if not (force and run.root_id == row.root_id):
+            advice = f"let it finish, or end it with `wf cancel {run.id[:8]}`"
+            raise WfError("worktree_in_use", f"run {run.id[:8]} is unfinished, and works in {workspace.path}; {advice}")
 
 
 def _delete(context: Context, family: list[RunRow]) -> None:
