@@ -194,3 +194,23 @@ def test_an_item_that_fits_no_child_is_data_unless_none_fits(flows):
     good, bad = json.loads(fan_out(flows, "workflow: typed", '[1, "x"]').result)
     assert (good, bad["archon_failed"]) == ("1", True)
     assert fan_out(flows, "workflow: typed", '["x"]').failure("f") == "config"
+
+
+@pytest.mark.parametrize(("last", "facts"), [("exit 3", "failed 3"), ("'true'", "completed 0")])
+def test_an_include_has_failed_if_any_node_of_its_block_has(flows, last, facts):
+    flows.save(
+        "block.yaml",
+        f"""
+        returns: result
+        nodes:
+          - {{id: optional, bash: exit 9, allow_failure: true}}
+          - {{id: result, bash: echo fine}}
+          - {{id: last, depends_on: [result], bash: {last}}}
+        """,
+    )
+    run = flows.run("""
+        - {id: inc, include: block, allow_failure: true}
+        - {id: sh, depends_on: [inc], trigger_rule: all_done, bash: echo $inc.execution.status $inc.execution.exitCode}
+        - {id: jinja, depends_on: [sh], template: jinja, prompt: "{{ nodes.inc.status }}"}
+    """)
+    assert (run.output("sh"), run.output("jinja")) == (facts, facts.split()[0])

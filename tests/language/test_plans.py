@@ -201,8 +201,8 @@ def test_jinja_maps_the_nodes_that_it_reads(folder):
         """,
     )
     nodes = folder.nodes("nodes: [{id: i, include: inner}]")
-    assert nodes["i__b"].action.prompt.nodes == {"a": "i__a"}
-    assert nodes["i__c"].action.prompt.nodes == {"a": "i__a", "b": "i__b"}
+    assert {name: ref.node for name, ref in nodes["i__b"].action.prompt.nodes.items()} == {"a": "i__a"}
+    assert {name: ref.node for name, ref in nodes["i__c"].action.prompt.nodes.items()} == {"a": "i__a", "b": "i__b"}
 
 
 def test_overrides_replace_defaults_but_not_a_nodes_choice(folder):

@@ -25,6 +25,7 @@ from wf.language.plan import (
     VariableRef,
 )
 from wf.language.values import canonical, parse_json
+from wf.records.history import Entry
 
 Value: TypeAlias = Output | Json
 """A whole output stays an `Output` for as long as possible, since it may be too large to load."""
@@ -112,7 +113,7 @@ class Reader:
         return self.variables[ref.name] if ref.name in self.variables else run.variables[ref.name]
 
     def _execution_fact(self, ref: ExecutionRef) -> Json:
-        entry = self.scope.lookup(ref.node, ref.previous)
+        entry = self.scope.lookup(ref.node, ref.previous) if ref.fact == "checkoutStart" else _verdict(self.scope, ref)
         if entry is None:
             return ""
         if ref.fact == "status":
@@ -154,24 +155,30 @@ class Reader:
         return render_jinja(template.source, names)
 
 
+def _verdict(scope: Scope, ref: ExecutionRef) -> Entry | None:
+    """The node that says how things went: of an include, the first that failed, or else its result."""
+    block = (scope.lookup(node_id, ref.previous) for node_id in ref.block)
+    return next((each for each in block if each and each.state == "failed"), scope.lookup(ref.node, ref.previous))
+
+
 class _JinjaNodes(Mapping[str, Any]):
     """`nodes["id"]`, read only when the template asks for it."""
 
-    def __init__(self, scope: Scope, ids: Mapping[str, str]) -> None:
-        self._scope, self._ids = scope, ids
+    def __init__(self, scope: Scope, refs: Mapping[str, ExecutionRef]) -> None:
+        self._scope, self._refs = scope, refs
 
     def __getitem__(self, name: str) -> Any:
-        entry = self._scope.lookup(self._ids[name])
-        if entry is None:
+        entry, verdict = self._scope.lookup(self._refs[name].node), _verdict(self._scope, self._refs[name])
+        if entry is None or verdict is None:
             raise KeyError(name)
-        facts = {"status": entry.state, "error": entry.data.get("error", "")}
+        facts = {"status": verdict.state, "error": verdict.data.get("error", "")}
         return facts if entry.state == "failed" else {**facts, "output": self._scope.output(entry).value()}
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._ids)
+        return iter(self._refs)
 
     def __len__(self) -> int:
-        return len(self._ids)
+        return len(self._refs)
 
 
 def field_of(output: Output, ref: OutputRef) -> Json:

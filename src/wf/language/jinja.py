@@ -106,6 +106,7 @@ class Reads(NamedTuple):
     nodes: dict[str, int]
     inputs: dict[str, int]
     computes_node_ids: bool
+    computes_input_names: bool
 
 
 def find_reads(source: str) -> Reads:
@@ -124,7 +125,8 @@ def find_reads(source: str) -> Reads:
     node_ids = _literal_keys(tree, "nodes") if "nodes" in free else []
     inputs = _literal_keys(tree, "inputs") if "inputs" in free else []
     computes_node_ids = sum(name.name == "nodes" for name in uses) > len(node_ids)
-    return Reads(unknown, dict(reversed(node_ids)), dict(reversed(inputs)), computes_node_ids)
+    computes_input_names = sum(name.name == "inputs" for name in uses) > len(inputs)
+    return Reads(unknown, dict(reversed(node_ids)), dict(reversed(inputs)), computes_node_ids, computes_input_names)
 
 
 def _literal_keys(tree: nodes.Template, name: str) -> list[tuple[str, int]]:

@@ -30,11 +30,12 @@ class OutputRef(NamedTuple):
 
 
 class ExecutionRef(NamedTuple):
-    """`$node.execution.status` and its kin."""
+    """`$node.execution.status` and its kin. For an include, a failure of any node in `block` is its failure."""
 
     node: str
     fact: Literal["status", "exitCode", "error", "checkoutStart"]
     previous: bool = False
+    block: tuple[str, ...] = ()
 
 
 class InputRef(NamedTuple):
@@ -59,10 +60,12 @@ class Template(NamedTuple):
 
 
 class JinjaTemplate(NamedTuple):
-    """Text under `template: jinja`. `nodes` maps each id that it may name to that node's id in the plan."""
+    """Text under `template: jinja`. `nodes` maps each id that it may name to that node in the plan."""
 
     source: str
-    nodes: Mapping[str, str]
+    nodes: Mapping[str, ExecutionRef]
+    inputs: tuple[str, ...] | None = None
+    """The inputs that it reads, or None if it may read any."""
 
 
 Text: TypeAlias = Template | JinjaTemplate

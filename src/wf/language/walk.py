@@ -51,15 +51,20 @@ def parts_of(node: Node) -> Iterator[object]:
             unvisited += part.values()
 
 
+def sources_of(node: Node) -> list[str]:
+    """The ids that the node depends on or reads."""
+    return list(dict.fromkeys((*node.depends_on, *nodes_read_by(node))))
+
+
 def nodes_read_by(node: Node) -> Iterator[str]:
     """The ids that the node refers to, but not through `$LOOP_PREV` and not to nodes inside itself."""
     inner = inner_graph(node)
     for part in parts_of(node):
         read: tuple[str, ...] = ()
-        if isinstance(part, OutputRef | ExecutionRef):
-            read = () if part.previous else (part.node,)
+        if isinstance(part, OutputRef | ExecutionRef) and not part.previous:
+            read = (part.node, *part.block) if isinstance(part, ExecutionRef) else (part.node,)
         elif isinstance(part, JinjaTemplate):
-            read = tuple(part.nodes.values())
+            read = tuple(node_id for ref in part.nodes.values() for node_id in (ref.node, *ref.block))
         elif isinstance(part, Graph):
             read = tuple(node_id for each in part.nodes.values() for node_id in nodes_read_by(each))
         yield from (node_id for node_id in read if inner is None or node_id not in inner.nodes)

@@ -45,6 +45,7 @@ def resolve(site: Site, ref: Ref, where: Where, use: Use = "text") -> Ref:
         require_upstream(owner, ref.node, where, always=use in ("binding", "checkout"))
     if isinstance(ref, ExecutionRef):
         _check_fact(site, ref, producer, where, use)
+        ref = ref._replace(block=tuple(_block_of(scope.prefix, named)) if named.block else ())
     elif ref.fields:
         _check_fields(site, ref, producer, where)
     if named.block and "returns" not in named.block.keys and len(named.block.graph.sinks) > 1:
@@ -52,6 +53,14 @@ def resolve(site: Site, ref: Ref, where: Where, use: Use = "text") -> Ref:
         message = f"`{named.block.name}` ends in {len(sinks)} nodes, and this reads only the first, `{sinks[0]}`"
         site.report.warning(where, "ambiguous_result", message, "name its result with `returns` in that file")
     return ref._replace(node=plan_id)
+
+
+def _block_of(prefix: str, node: DraftNode) -> list[str]:
+    """The ids in the plan of an include's nodes, less those whose failure its own file allows."""
+    if node.block is None:
+        return [prefix + node.id]
+    strict = (each for each in node.block.graph.nodes.values() if not each.keys.get("allow_failure"))
+    return [node_id for each in strict for node_id in _block_of(f"{prefix}{node.id}__", each)]
 
 
 def require_upstream(owner: Site, producer: str, where: Where, always: bool) -> None:

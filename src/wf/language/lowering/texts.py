@@ -12,7 +12,18 @@ from wf.language.lowering.references import Use, check_input, resolve, warn_if_s
 from wf.language.lowering.schemas import is_scalar_field
 from wf.language.lowering.scopes import Site
 from wf.language.parsing.references import VARIABLES, Span, find_references, runs_into_word
-from wf.language.plan import NOTHING, InputRef, JinjaTemplate, Json, OutputRef, Ref, Template, Text, VariableRef
+from wf.language.plan import (
+    NOTHING,
+    ExecutionRef,
+    InputRef,
+    JinjaTemplate,
+    Json,
+    OutputRef,
+    Ref,
+    Template,
+    Text,
+    VariableRef,
+)
 from wf.language.reading.newer import refuse
 from wf.language.reading.order import upstream_of
 from wf.language.values import canonical
@@ -141,8 +152,9 @@ def _lower_jinja(site: Site, text: str, where: Where) -> JinjaTemplate:
             message = f"`{text[start:end]}` stays as written under `template: jinja`"
             site.report.warning(where.inside(text, start, end), "unreplaced", message, f"write {{{{ {spelling} }}}}")
     named = {**dict.fromkeys(_readable_nodes(site) if reads.computes_node_ids else (), 1), **reads.nodes}
-    refs = {name: resolve(site, OutputRef(name), on_line(line)) for name, line in named.items()}
-    return JinjaTemplate(text, {name: ref.node for name, ref in refs.items() if isinstance(ref, OutputRef)})
+    refs = {name: resolve(site, ExecutionRef(name, "status"), on_line(line)) for name, line in named.items()}
+    nodes = {name: ref for name, ref in refs.items() if isinstance(ref, ExecutionRef)}
+    return JinjaTemplate(text, nodes, None if reads.computes_input_names else tuple(reads.inputs))
 
 
 def _in_jinja(site: Site, ref: Ref) -> str | None:
