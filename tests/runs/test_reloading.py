@@ -38,3 +38,71 @@ def test_editing_a_childs_last_node_pays_for_no_earlier_one(flows):
     assert run.document["children"] == first.document["children"]
     assert run.metadata["total_cost_usd"] == first.metadata["total_cost_usd"]
     assert len(run.resume(from_node="one").document["children"]) == 4
+
+
+def test_a_jinja_prompt_runs_again_only_if_it_may_read_the_edited_default(flows):
+    flow = """
+        template: jinja
+        inputs: {who: {default: %s}, other: {default: x}}
+        nodes:
+          - {id: reads, prompt: "{{ inputs.who }}"}
+          - {id: any, prompt: "{{ inputs.get('who') }}"}
+          - {id: other, prompt: "{{ inputs.other }} {{ args }}"}
+    """
+    run = flows.run(flow % "old").reload(flow % "new")
+    assert (run.output("reads"), run.output("any"), run.story("other").count("started")) == ("new", "new", 1)
+
+
+LISTED = """
+    - {id: list, bash: '%s'}
+    - id: each
+      depends_on: [list]
+      bash: '[ $INPUTS.item != 2 ] || [ -e go ] && echo $INPUTS.item'
+      fan_out: {items: $list.output, join: all_success}
+"""
+
+
+def test_a_reload_that_is_cut_short_still_makes_its_fan_out_start_over(flows):
+    run = flows.run(LISTED % "echo [1,2]").reload(LISTED % "test -e go && echo [3,4]")
+    assert run.states["list"] == "failed"
+    flows.write("go")
+    assert run.resume().result == '["3","4"]'
+
+
+def test_a_plain_resume_says_that_it_goes_on_with_the_old_items(flows):
+    flows.write("items", "[1,2]")
+    run = flows.run((LISTED % "cat items").replace("id: list,", "id: list, always_run: true,"))
+    flows.write("items", "[3]")
+    flows.write("go")
+    run = run.resume()
+    assert (run.result, ["items have changed" in notice for notice in run.notices]) == ('["1","2"]', [True])
+
+
+GATED = "interactive: true, gate_message: Good?, max_iterations: 1"
+
+
+def test_an_edited_check_is_made_again_before_a_waiting_loop_can_end(flows):
+    flow = f"- {{id: g, loop_group: {{{GATED}, until_bash: '%s', nodes: [{{id: a, prompt: Work}}]}}}}"
+    first = flows.run(flow % "true")
+    run = first.reload(flow % "false")
+    assert "did not meet" in run.pending[0]["message"]
+    assert [pause["occurrence"] != first.pending[0]["occurrence"] for pause in run.pending] == [True]
+    assert (run.approve().failure("g"), flows.agent.prompts) == ("max_iterations", ["Work"])
+
+
+def test_a_waiting_loop_asks_again_about_the_work_of_its_edited_body(flows):
+    flow = f"- {{id: g, loop_group: {{{GATED}, until_bash: 'true', nodes: [{{id: a, bash: echo %s}}]}}}}"
+    run = flows.run(flow % "old").reload(flow % "new")
+    assert ("new" in run.pending[0]["message"], run.approve().result) == (True, "new")
+
+
+def test_a_loop_does_not_end_on_the_answer_to_a_prompt_that_has_been_edited(flows):
+    flow = f"- {{id: l, loop: {{{GATED}, prompt: %s, until_bash: 'true'}}}}"
+    run = flows.run(flow % "Old").reload(flow % "New").approve().approve()
+    assert (run.result, flows.agent.prompts) == ("New", ["Old", "New"])
+
+
+def test_mending_a_loops_check_pays_for_no_turn_again(flows):
+    flow = "- {id: l, loop: {prompt: Work, max_iterations: 5, until_bash: '%s'}}"
+    run = flows.run(flow % "no-such-command").reload(flow % "true")
+    assert (run.result, len(flows.agent.prompts)) == ("Work", 2)

@@ -75,6 +75,54 @@ def test_an_allowed_failure_is_kept_only_if_it_was_acted_on(flows):
     assert [run.story(each).count("started") for each in ("seen", "handler", "unseen")] == [1, 1, 2]
 
 
+CONTAINERS = [
+    "include: block, fan_out: {items: '[1]', join: all_success, as: item}",
+    "workflow: block",
+    "workflow: block, fan_out: {items: '[1]', join: all_success}",
+    "loop_group: {max_iterations: 1, until_bash: 'true', nodes: [{id: in, include: block}]}",
+]
+BLOCK = "- {id: paid, prompt: Work}\n- {id: check, depends_on: [paid], bash: test -e go}"
+
+
+@pytest.mark.parametrize("action", CONTAINERS)
+def test_an_allowed_failure_is_kept_under_half_finished_work(flows, action):
+    flows.save("block.yaml", BLOCK)
+    run = flows.run(f"""
+        - {{id: lint, allow_failure: true, bash: exit 1}}
+        - {{id: box, depends_on: [lint], trigger_rule: all_done, {action}}}
+    """)
+    flows.write("go")
+    run = run.resume()
+    assert (run.status, run.story("lint"), run.cost) == ("completed", "started failed", 0.25)
+
+
+@pytest.mark.parametrize("action", CONTAINERS)
+def test_half_finished_work_outlasts_a_pass_that_fails_before_it(flows, action):
+    flows.save("block.yaml", BLOCK)
+    run = flows.run(f"""
+        - {{id: net, always_run: true, bash: 'test ! -e down && echo $RANDOM$RANDOM'}}
+        - {{id: box, depends_on: [net], {action}}}
+    """)
+    flows.write("down")
+    assert run.resume().resume().states["box"] == "skipped"
+    (flows.dir / "down").unlink()
+    flows.write("go")
+    run = run.resume()
+    assert (run.status, run.cost) == ("completed", 0.25)
+
+
+def test_a_child_starts_over_when_a_value_that_it_was_given_changes(flows):
+    flows.save("block.yaml", BLOCK.replace("Work", "Work on $ARGUMENTS"))
+    flows.write("value", "one")
+    run = flows.run("""
+        - {id: a, always_run: true, bash: cat value}
+        - {id: box, depends_on: [a], workflow: block, input: $a.output}
+    """)
+    flows.write("value", "two")
+    run.resume()
+    assert flows.agent.prompts == ["Work on one", "Work on two"]
+
+
 def test_a_replay_ignores_when_but_not_an_includes_gate(flows):
     flows.save(
         "block.yaml", "- {id: x, bash: 'true'}\n- {id: y, depends_on: [x], trigger_rule: all_done, bash: 'true'}"
@@ -132,7 +180,8 @@ def test_inside_any_container_reload_keeps_what_was_not_edited_and_from_does_not
     run = run.resume(reload=True)
     assert ("mended" in run.result, run.cost) == (True, 0.25)
     flows.save("block.yaml", block.replace("exit 1", "echo edited"))
-    assert "edited" in run.resume(reload=True).result
+    run = run.resume(reload=True)
+    assert ("edited" in run.result, run.cost) == (True, 0.5 if "loop_group" in action else 0.25)
     paid = len(flows.agent.prompts)
     assert (run.resume(from_node="box").status, len(flows.agent.prompts)) == ("completed", paid + 1)
 

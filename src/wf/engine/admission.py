@@ -16,8 +16,8 @@ from wf.engine.schedule import Dependency, trigger_skip
 from wf.engine.scope import Scope
 from wf.errors import WfError
 from wf.language.plan import Child, Gate, Node, Question, TimeWait, TriggerRule
-from wf.language.walk import nodes_read_by
-from wf.records.history import Entry
+from wf.language.walk import nodes_read_by, sources_of
+from wf.records.history import OPEN, Entry
 from wf.records.serializer import cache_row
 
 PAUSING = (Gate, Question, TimeWait)
@@ -36,18 +36,28 @@ async def admit(scope: Scope, node: Node) -> Attempt | None:
         obstacle = obstacle or _own_skip(scope, node)
     except (NodeError, WfError) as error:
         obstacle = as_node_error(error)
-    afresh = entry is not None and entry.is_unfinished and _must_start_over(scope, node, entry)
-    if entry is not None and entry.is_unfinished and (afresh or obstacle):
-        await discard(scope.run, entry)
-    goes_on = entry is not None and (
-        not afresh if entry.is_unfinished else not obstacle and _reopens(scope, node, entry)
-    )
+    if entry is None or not entry.is_unfinished:
+        goes_on = entry is not None and not obstacle and _reopens(scope, node, entry)
+    elif _is_only_held_back(scope, entry, obstacle):
+        goes_on = True
+    else:
+        afresh = _must_start_over(scope, node, entry)
+        if afresh or obstacle:
+            await discard(scope.run, entry)
+        goes_on = not (afresh or isinstance(obstacle, Skip))
     attempt = Attempt(scope, node, kind_of(node), entry if goes_on else None)
     if isinstance(obstacle, Skip):
         attempt.skip(obstacle)
     elif obstacle is not None:
         attempt.fail(obstacle)
     return None if obstacle else attempt
+
+
+def _is_only_held_back(scope: Scope, entry: Entry, obstacle: Skip | NodeError | None) -> bool:
+    """The run is failing before it gets to this node, which keeps its progress for the next pass."""
+    is_blocked = isinstance(obstacle, Skip) and obstacle.cause["kind"] == "upstream_failed"
+    run_fails = scope.container is None and bool(scope.failed)
+    return is_blocked and run_fails and entry.state not in OPEN and _holds_work(entry)
 
 
 def _rule_skip(scope: Scope, rule: TriggerRule, depends_on: Iterable[str]) -> Skip | None:
@@ -102,7 +112,7 @@ def _keeps_its_result(scope: Scope, node: Node, entry: Entry) -> bool:
 
 
 def _reopens(scope: Scope, node: Node, entry: Entry) -> bool:
-    """Whether a finished `workflow` node runs again for no other reason than an edit of its child's files."""
+    """Whether a finished `workflow` node or fan-out runs again for no other reason than an edit of what it runs."""
     history, site = scope.run.history, scope.site(node.id)
     if node.always_run or not history.outdated_at.get(site, 0) < entry.settled_at < history.reopened_at.get(site, 0):
         return False
@@ -111,14 +121,18 @@ def _reopens(scope: Scope, node: Node, entry: Entry) -> bool:
 
 def _changed_inputs(scope: Scope, node: Node, since: int) -> list[str]:
     """The dependencies, and the other nodes that this one reads, whose result is no longer what it was."""
-    candidates = dict.fromkeys((*node.depends_on, *nodes_read_by(node)))
-    return [node_id for node_id in candidates if (each := scope.lookup(node_id)) and each.changed_since(since)]
+    return [node_id for node_id in sources_of(node) if (each := scope.lookup(node_id)) and each.changed_since(since)]
 
 
 def _was_acted_on(scope: Scope, node: Node, failure: Entry) -> bool:
-    """An allowed failure that a later node has already dealt with is recorded work, and is not repeated."""
-    dependants = (scope.entry(other.id) for other in scope.graph.nodes.values() if node.id in other.depends_on)
-    return any(each and each.state == "completed" and each.settled_at > failure.settled_at for each in dependants)
+    """An allowed failure that later work rests on is not tried again, since that would make the work stale."""
+    followers = (scope.entry(node_id) for node_id in scope.followers.get(node.id, ()))
+    return any(each and each.at > failure.settled_at and _holds_work(each) for each in followers)
+
+
+def _holds_work(entry: Entry) -> bool:
+    """Only a single agent or command leaves nothing behind when it fails. Other kinds go on where they stopped."""
+    return entry.state == "completed" or (entry.is_unfinished and entry.data["node"]["kind"] not in ("agent", "exec"))
 
 
 def _must_start_over(scope: Scope, node: Node, entry: Entry) -> bool:
@@ -128,6 +142,10 @@ def _must_start_over(scope: Scope, node: Node, entry: Entry) -> bool:
         return False
     if history.restarted_at.get(scope.site(node.id), 0) > entry.began_at:
         return True
-    # A question or a child run holds on to what it was given. Loops and fan-outs keep their progress unless asked.
-    holds_inputs = isinstance(node.action, PAUSING) or (isinstance(node.action, Child) and not node.action.fan_out)
-    return (holds_inputs or history.pass_is_directed) and bool(_changed_inputs(scope, node, entry.began_at))
+    # A question is about all that precedes it, and a child run holds on to the values that it was given. Loops and
+    # fan-outs keep their progress, unless `--from` or `--reload` has been given since they last worked.
+    if isinstance(node.action, PAUSING) or history.directed_at > entry.worked_at:
+        return bool(_changed_inputs(scope, node, entry.began_at))
+    if isinstance(node.action, Child) and not node.action.fan_out:
+        return not set(nodes_read_by(node)).isdisjoint(_changed_inputs(scope, node, entry.began_at))
+    return False

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from wf.engine.attempt import Attempt
@@ -31,6 +32,14 @@ def items_of(attempt: Attempt, fan_out: FanOut) -> list[Json]:
     if len(items) > MOST_ITEMS:
         raise NodeError("config", f"fan_out.items has {len(items):,} items, over the limit of {MOST_ITEMS:,}.")
     return items
+
+
+def warn_if_items_changed(attempt: Attempt, fan_out: FanOut, first_seen: Sequence[Json]) -> None:
+    with suppress(NodeError):
+        if items_of(attempt, fan_out) == first_seen:
+            return
+    advice = f"`wf resume RUN --from {attempt.site}` starts over with the new ones"
+    attempt.run.notice(attempt.path, f"The items have changed; this fan-out goes on with the old ones. {advice}.")
 
 
 def joined(attempt: Attempt, fan_out: FanOut, results: Sequence[Output | FailedItem | None]) -> Output:

@@ -32,6 +32,8 @@ class Iteration(NamedTuple):
     earns_another: bool = False
     """A person answered in it, which allows one more iteration past the bound."""
     session: str | None = None
+    is_outdated: bool = False
+    """It was the work of a prompt that has been edited since, so the loop cannot end on it."""
 
 
 async def repeat(attempt: Attempt, control: LoopControl, work: Callable[[int, str], Awaitable[Iteration]]) -> Output:
@@ -48,12 +50,15 @@ async def repeat(attempt: Attempt, control: LoopControl, work: Callable[[int, st
         began = time.monotonic()
         feedback = text_of(progress.answers[number - 1][0]) if number - 1 in progress.answers else ""
         done = await work(number, feedback)
-        if progress.verdict is None or progress.verdict[0] != number or progress.verdict[2] < done.settled_at:
+        changed_at = max(done.settled_at, attempt.run.history.outdated_at.get(attempt.site, 0))
+        if progress.verdict is None or progress.verdict[0] != number or progress.verdict[2] < changed_at:
+            if progress.pause is not None:
+                attempt.run.journal.change.pauses[progress.pause["occurrence"]] = None
             finding = await _test_completion(attempt, control, done, number)
             session = {"session_id": done.session} if done.session else {}
             attempt.log("loop_iteration_completed", {**about, **finding, **session, "duration": elapsed_ms(began)})
         assert progress.verdict is not None
-        met, may_go_on = progress.verdict[1], done.earns_another or number < control.max_iterations
+        met, may_go_on = progress.verdict[1], done.earns_another or done.is_outdated or number < control.max_iterations
         is_gated = control.gate_message is not None and not (met and control.signal_completes)
         if is_gated and await _ask(attempt, control, done, number, met):
             met, may_go_on = False, True
@@ -79,6 +84,9 @@ def elapsed_ms(since: float) -> int:
 
 async def _test_completion(attempt: Attempt, control: LoopControl, done: Iteration, number: int) -> dict[str, Any]:
     structured = done.output.structured
+    if done.is_outdated:
+        attempt.run.notice(attempt.path, f"Iteration {number} answered the prompt before its edit, so another follows.")
+        return {"completionDetected": False}
     if control.until_field and isinstance(structured, dict) and structured.get(control.until_field) is True:
         return {"completionDetected": True}
     if control.until and gives_signal(done.output.whole_text(), control.until):

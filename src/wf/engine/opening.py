@@ -84,7 +84,7 @@ def _begin(run: Run) -> None:
 
 def _begin_pass(run: Run, request: Mapping[str, Any]) -> None:
     _amend_launch(run, request.get("launch", {}))
-    resumed = {key: request[key] for key in ("outdated", "restarted", "reopened") if request.get(key)}
+    resumed = {key: request[key] for key in ("outdated", "restarted", "reopened", "reprompted") if request.get(key)}
     if error := run.journal.document["metadata"].get("error"):
         resumed["error"] = error
     graph = terminal_graph(run.plan)

@@ -15,6 +15,7 @@ from wf.language.plan import (
     Gate,
     Graph,
     InputRef,
+    JinjaTemplate,
     Loop,
     LoopGroup,
     Node,
@@ -22,30 +23,35 @@ from wf.language.plan import (
     ScriptFile,
     TimeWait,
 )
-from wf.language.walk import all_nodes, inner_graph
+from wf.language.walk import all_nodes, inner_graph, parts_of
+
+NO_NODES = Graph({}, (), ())
 
 
 def reload_request(launch: Launch, old: Compiled | None, new: Compiled) -> dict[str, Any]:
     """`old` is None if there is no telling what changed. Raises WorkflowError if the given inputs no longer fit.
 
     `outdated` nodes run again if they had completed, and `restarted` ones also give up what they had begun. `reopened`
-    ones are `workflow` nodes of which only the child's files changed: their child runs are reloaded in turn.
+    ones are `workflow` nodes and fan-outs of which only the nodes inside changed, and those are judged one by one.
+    `reprompted` ones are loops whose agent would be asked differently.
     """
     given = {name: value for name, value in launch.inputs.items() if name not in launch.defaulted}
     now = launch.with_inputs(new.require(), given)
     changed = [name for name in {**launch.inputs, **now.inputs} if _value(launch, name) != _value(now, name)]
     before = dict(all_nodes(old.require().graph)) if old else {}
-    request: dict[str, Any] = {"outdated": [], "restarted": [], "reopened": []}
+    request: dict[str, Any] = {"outdated": [], "restarted": [], "reopened": [], "reprompted": []}
     for site, node in all_nodes(new.require().graph):
         reads_changed = any(_may_read(node, name) for name in changed)
         if old is None or site not in before:
             kinds = ["outdated", "restarted"]
         elif not reads_changed and _definition(before[site], old) == _definition(node, new):
             kinds = []
-        elif isinstance(node.action, Child) and not reads_changed and _as_run(before[site]) == _as_run(node):
+        elif isinstance(node.action, Child | Composed) and not reads_changed and _shell(before[site]) == _shell(node):
             kinds = ["reopened"]
         elif _terms(before[site]) != _terms(node) or (reads_changed and not isinstance(node.action, Loop | LoopGroup)):
             kinds = ["outdated", "restarted"]
+        elif isinstance(node.action, Loop) and (reads_changed or _asking(before[site]) != _asking(node)):
+            kinds = ["outdated", "reprompted"]
         else:
             kinds = ["outdated"]
         for kind in kinds:
@@ -58,10 +64,17 @@ def _value(launch: Launch, name: str) -> str:
 
 
 def _may_read(node: Node, name: str) -> bool:
-    """Commands also get inputs as variables. What a script file or a Jinja template reads cannot be told."""
+    """Commands also get inputs as variables. What a script file reads cannot be told."""
     spelled = repr(node)
-    signs = (repr(InputRef(name)), input_variable(name), "ScriptFile(", "JinjaTemplate(")
-    return any(sign in spelled for sign in signs)
+    if any(sign in spelled for sign in (repr(InputRef(name)), input_variable(name), "ScriptFile(")):
+        return True
+    parts = (part for each in _with_inner(node) for part in parts_of(each))
+    return any(isinstance(part, JinjaTemplate) and (part.inputs is None or name in part.inputs) for part in parts)
+
+
+def _with_inner(node: Node) -> list[Node]:
+    inner = inner_graph(node)
+    return [node, *(each for _, each in (all_nodes(inner) if inner else ()))]
 
 
 def _as_run(node: Node) -> str:
@@ -69,11 +82,21 @@ def _as_run(node: Node) -> str:
     return repr(node if isinstance(node.action, Agent | Loop) else node._replace(description=None))
 
 
+def _shell(node: Node) -> str:
+    """The node, less the block that it runs for each item."""
+    action = node.action
+    return _as_run(node._replace(action=action._replace(block=NO_NODES)) if isinstance(action, Composed) else node)
+
+
+def _asking(loop: Node) -> str:
+    assert isinstance(loop.action, Loop)
+    return repr((loop.action.prompt, loop.action.settings, loop.schema, loop.frames))
+
+
 def _definition(node: Node, compiled: Compiled) -> list[Any]:
     """The node, all inside it, and the files that they name."""
-    inner = inner_graph(node)
     definition: list[Any] = [_as_run(node)]
-    for each in (node, *(pair[1] for pair in (all_nodes(inner) if inner else ()))):
+    for each in _with_inner(node):
         if isinstance(each.action, Child):
             definition.append(compiled.source.child_digests.get(each.action.target))
         elif isinstance(each.action, Exec):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from wf.engine.outputs import EMPTY, Output, output_of_row
 from wf.language.plan import NOTHING, Graph, Node
+from wf.language.walk import sources_of
 from wf.records.history import Entry, loop_key
 
 if TYPE_CHECKING:
@@ -44,6 +45,15 @@ class Scope:
     @cached_property
     def layer_numbers(self) -> dict[str, int]:
         return {node_id: number for number, layer in enumerate(self.graph.layers) for node_id in layer}
+
+    @cached_property
+    def followers(self) -> dict[str, list[str]]:
+        """By node: those that depend on it or read it."""
+        followers: dict[str, list[str]] = {}
+        for node in self.graph.nodes.values():
+            for source in sources_of(node):
+                followers.setdefault(source, []).append(node.id)
+        return followers
 
     def path(self, node_id: str) -> str:
         return self.prefix + node_id

@@ -58,6 +58,8 @@ class Progress:
         self.iteration = 0
         self.turns: dict[int, Data] = {}
         """The last two answers of a `loop` node's agent."""
+        self.answered_at = 0
+        """The position of the later one."""
         self.verdict: tuple[int, bool, int] | None = None
         """Iteration, whether it met completion, and the position of that finding."""
         self.broke_contract_at = 0
@@ -79,7 +81,7 @@ class Entry:
 
     __slots__ = (
         "_progress", "at", "began_at", "data", "exit_code", "invocation_id", "over_budget", "path", "reported",
-        "retries", "retry_due", "seen", "settled_at", "starts", "state",
+        "retries", "retry_due", "seen", "settled_at", "starts", "state", "worked_at",
     )  # fmt: skip
 
     def __init__(self, path: str) -> None:
@@ -87,6 +89,8 @@ class Entry:
         self.state = "cleared"
         self.data: Data = {}
         self.at = self.settled_at = 0
+        self.worked_at = 0
+        """The position of its last row that is not a skip."""
         self.over_budget = False
         """Whether it settled after a budget had refused further work."""
         self.seen: list[tuple[int, object]] = []
@@ -119,7 +123,12 @@ class Entry:
     @property
     def is_unfinished(self) -> bool:
         """Whether running the node again continues its invocation."""
-        return self.state in OPEN or self.state == "failed"
+        return self.state in OPEN or self.state == "failed" or self.is_held_back
+
+    @property
+    def is_held_back(self) -> bool:
+        """Whether it had begun, and a later pass did not get as far as it."""
+        return self.state == "skipped" and self.starts > 0 and self.data["cause"]["kind"] == "upstream_failed"
 
     def changed_since(self, position: int) -> bool:
         """Whether a dependant that read this node at `position` would read something else now."""
@@ -137,8 +146,8 @@ class History:
         self.started = False
         self.passes = 0
         self.pass_start = 0
-        self.pass_is_directed = False
-        """Whether this pass was asked to redo something, with `--from` or `--reload`."""
+        self.directed_at = 0
+        """The start of the last pass that was asked to redo something, with `--from` or `--reload`."""
         self.budget_refusal: Data | None = None
         self.workspace_ready = False
         self.snapshots = Snapshots()
@@ -153,7 +162,9 @@ class History:
         self.restarted_at: dict[str, int] = {}
         """By site: unfinished invocations from before this position may not be continued."""
         self.reopened_at: dict[str, int] = {}
-        """By site: a `workflow` node that completed before this position goes on with the child runs that it has."""
+        """By site: a `workflow` node or a fan-out that completed before this position goes on with what it has."""
+        self.reprompted_at: dict[str, int] = {}
+        """By site: a `loop` may not end on an answer from before this position."""
         self.states = NodeStates()
         self.totals = RunTotals()
         self._latest: dict[str, Entry] = {}
@@ -212,12 +223,14 @@ class History:
         elif kind == "workflow_resumed" and not data.get("takeover"):
             self.passes += 1
             self.pass_start = self.position
-            self.pass_is_directed = bool(data.get("outdated") or data.get("reopened"))
+            if data.get("outdated") or data.get("reopened"):
+                self.directed_at = self.position
             self.budget_refusal = None
             self.takeovers = 0
             self.outdated_at.update(dict.fromkeys(data.get("outdated", ()), self.position))
             self.restarted_at.update(dict.fromkeys(data.get("restarted", ()), self.position))
             self.reopened_at.update(dict.fromkeys(data.get("reopened", ()), self.position))
+            self.reprompted_at.update(dict.fromkeys(data.get("reprompted", ()), self.position))
             for entry in self.entries.values():
                 # Only a node that had used up its retries gets new ones: a mere restart must not lift the bound.
                 if entry.state == "failed" and not entry.retry_due and entry.data.get("failure_kind") != "cancelled":
@@ -233,6 +246,8 @@ class History:
             entry.begin_invocation(invocation["id"], self.position)
         self._latest[path] = entry
         entry.state, entry.data, entry.at, entry.retry_due = state, data, self.position, False
+        if state != "skipped":
+            entry.worked_at = self.position
         if state == "started":
             entry.starts += 1
             entry.exit_code = None
@@ -284,11 +299,15 @@ class History:
         if kind == "loop_iteration_started":
             progress.iteration = iteration
         elif kind == "loop_turn_answered":
-            progress.turns[iteration] = data
+            progress.turns[iteration], progress.answered_at = data, self.position
             progress.turns.pop(iteration - 2, None)
             entry.retries = 0
         elif kind == "loop_iteration_completed":
             progress.verdict = (iteration, data["completionDetected"], self.position)
+            # A person who was asked about an earlier finding is asked again. Their feedback holds either way.
+            progress.pause = None
+            if iteration in progress.answers and "comment" not in progress.answers[iteration][0]:
+                del progress.answers[iteration]
             if "checkExitCode" in data:
                 progress.check_exits[iteration] = data["checkExitCode"]
 

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from typing import Any
 
 from wf.engine.attempt import Attempt
 from wf.engine.budget import fail_if_refused
 from wf.engine.children import Children
 from wf.engine.failures import NodeError
-from wf.engine.fan_out import FailedItem, items_of, joined
+from wf.engine.fan_out import FailedItem, items_of, joined, warn_if_items_changed
 from wf.engine.graph import run_items
 from wf.engine.nodes.kind import Kind
 from wf.engine.outputs import Output, capped, stored
@@ -79,11 +78,7 @@ def _items_as_first_seen(attempt: Attempt, fan_out: FanOut) -> list[Json]:
         attempt.log("fan_out_children", {"instances": [{"item": item} for item in items]})
         return items
     first_seen = [instance["item"] for instance in progress.instances]
-    with suppress(NodeError):
-        if items_of(attempt, fan_out) == first_seen:
-            return first_seen
-    advice = f"`wf resume RUN --from {attempt.site}` starts over with the new ones"
-    attempt.run.notice(attempt.path, f"The items have changed; this fan-out goes on with the old ones. {advice}.")
+    warn_if_items_changed(attempt, fan_out, first_seen)
     return first_seen
 
 

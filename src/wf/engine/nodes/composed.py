@@ -10,7 +10,7 @@ from wf.engine.admission import admit
 from wf.engine.attempt import Attempt
 from wf.engine.dropping import drop_former_items
 from wf.engine.failures import NodeError
-from wf.engine.fan_out import FailedItem, items_of, joined
+from wf.engine.fan_out import FailedItem, items_of, joined, warn_if_items_changed
 from wf.engine.graph import run_items
 from wf.engine.lifecycle import run_node
 from wf.engine.nodes.instance import NO_RESULT, Instance
@@ -41,6 +41,8 @@ async def perform(attempt: Attempt) -> Output:
             await drop_former_items(run, f"{scope_path}__", {instance["identity"] for instance in listed})
         snapshot = {"instances": listed, "path": attempt.path, "loopPath": attempt.scope.loop_path}
         run.journal.add("fan_out_instances", scope_path, snapshot)
+    else:
+        warn_if_items_changed(attempt, action.fan_out, [instance["item"] for instance in progress.instances])
     instances = progress.instances or ()
     scope = InstancesScope(run, Graph({}, (), ()), attempt.reader.inputs(), attempt, f"{scope_path}__", progress.floor)
     results: list[Output | FailedItem | None] = [None] * len(instances)

@@ -48,7 +48,9 @@ async def perform(attempt: Attempt) -> Output:
             await _answer(attempt, action, number, reader, before.session if continues else None)
         turn = _turn(attempt, turns[number])
         attempt.session_id = turn.session
-        return Iteration(turn.output, Reader(attempt.scope, node.frames, variables, strict=True), session=turn.session)
+        is_outdated = attempt.entry.progress.answered_at < attempt.run.history.reprompted_at.get(attempt.site, 0)
+        reader = Reader(attempt.scope, node.frames, variables, strict=True)
+        return Iteration(turn.output, reader, session=turn.session, is_outdated=is_outdated)
 
     return await repeat(attempt, action.control, one_iteration)
 
