@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from tests.support.repository import Repository
 from tests.workflows.agents import answer_with, does, prompt_of, prompts
 
 # Each signs its work in the ways that real agents do.
@@ -191,3 +192,36 @@ def test_the_merge_spares_a_file_that_was_untracked_during_the_contest(repo):
     repo.commit()
     assert "in the way: answer.txt." in repo.wf("approve", run.id, code=1).stderr
     assert repo.read("answer.txt") == "41\n"
+
+
+COMMIT = "git add .; git -c user.name=A -c user.email=a@example.invalid commit -qm fix"
+
+
+@pytest.fixture
+def library(repo, tmp_path):
+    """The upstream of the submodule `lib`."""
+    (repo.home / ".gitconfig").write_text('[protocol "file"]\nallow = always\n')
+    made = Repository.create(tmp_path / "library")
+    made.commit({"lib.txt": "lib\n"})
+    repo.git("submodule", "--quiet", "add", str(made.path), "lib")
+    repo.commit()
+    return made
+
+
+def test_work_inside_a_submodule_puts_a_candidate_out(repo, library):
+    edit = "echo note > NOTES; cd lib; echo fix >> lib.txt"
+    run = contest_of(repo, edit, f"{edit}; {COMMIT}", verify="grep -q fix lib/lib.txt", code=1)
+    assert re.search("(?s)model-x.*lib has uncommitted.*model-y.*lib has commits that were not", run.error("patches"))
+
+
+def test_a_repository_that_is_no_submodule_puts_a_candidate_out(repo):
+    create = "git init -q app; cd app; echo code > main.py"
+    run = contest_of(repo, create, f"{create}; {COMMIT}", verify="test -f app/main.py", code=1)
+    assert run.error("patches").count("app is a git repository of its own") == 2
+
+
+def test_a_submodule_can_be_moved_to_a_commit_of_its_upstream(repo, library):
+    fix = library.commit({"lib.txt": "fix\n"})
+    run = contest_of(repo, f"git -C lib checkout -q {fix}", "true", verify="grep -q fix lib/lib.txt")
+    assert "git submodule update" in repo.wf("approve", run.id).stdout
+    assert repo.git("rev-parse", "HEAD:lib") == fix

@@ -4,7 +4,9 @@
 """Turns whatever a candidate did, committed or not, into one commit whose message is the task."""
 
 import os
+import sys
 
+from inner_repositories import not_a_submodule, repositories_without_a_commit, work_left_out
 from node_io import emit, git, text
 
 LONGEST_SUBJECT, LONGEST_BODY = 72, 4000
@@ -19,8 +21,12 @@ def commit_message(task):
 
 def main():
     base, branch = text("base"), text("branch")
+    if unborn := repositories_without_a_commit():
+        sys.exit("\n".join(map(not_a_submodule, unborn)))
     git("add", "--all")
     tree = git("write-tree")
+    if problems := work_left_out(base, tree):
+        sys.exit("\n".join(problems))
     changed = tree != git("rev-parse", f"{base}^{{tree}}")
     commit = git("commit-tree", tree, "-p", base, "-m", commit_message(text("task"))) if changed else base
     # The agent may have switched to another branch, which is not ours to move.

@@ -6,6 +6,7 @@
 import os
 import sys
 
+from inner_repositories import moved_gitlinks
 from node_io import current_branch, data, git, git_paths, try_git
 
 
@@ -62,6 +63,8 @@ def main():
             advice = f"Clear the way, or run `git merge {winner['branch']}` yourself. Then resume the run."
             sys.exit(f"{merge.stdout}{merge.stderr}Patch {label} was not merged, and {branch} is unchanged. {advice}")
     print(f"Merged into {branch} as {git('rev-parse', '--short', commit)}.")
+    if moved := moved_gitlinks(winner["base"], commit):
+        print(f"Run `git submodule update --init` to get what was verified in {', '.join(moved)}.")
     if git("rev-parse", "HEAD^{tree}") != git("rev-parse", f"{commit}^{{tree}}"):
         print(f"{branch} has changed since the candidates started, and verify has not been run on the two together.")
 
