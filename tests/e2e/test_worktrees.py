@@ -14,6 +14,9 @@ from tests.support.project import eventually
 from wf.store.store import open_store
 
 GATED = "nodes: [{id: work, bash: 'true'}, {id: gate, depends_on: [work], approval: {message: Go on}}]"
+NEW_REPOSITORY = "git init -q app; echo code > app/main.py"
+COMMITTED_REPOSITORY = f"{NEW_REPOSITORY}; git -C app add .; git -C app -c user.name=A -c user.email=a@b commit -qm one"
+REPOSITORIES = [NEW_REPOSITORY, COMMITTED_REPOSITORY, f"{COMMITTED_REPOSITORY}; git add app; git commit -qm two"]
 
 
 @pytest.fixture
@@ -124,6 +127,25 @@ class TestMerge:
         assert (repo.read("feature.txt"), repo.git("status", "--porcelain")) == ("new\n", "")
         types = [event["event_type"] for event in repo.get(run).document["events"]]
         assert [each[6:] for each in types if each in ("merge_undone", "merge_completed")] == ends
+
+    @pytest.mark.parametrize("command", REPOSITORIES)
+    def test_a_repository_that_is_no_submodule_is_refused_by_name(self, repo, command):
+        head = repo.git("rev-parse", "HEAD")
+        run, path = work(repo, command)
+        refusal = repo.json("merge", run, code=1)
+        assert (refusal["error"], refusal["message"][:7]) == ("nested_repository", "app in ")
+        assert repo.git("rev-parse", "HEAD") == head
+        shutil.rmtree(path / "app/.git")
+        inside(repo, path).git("rm", "--cached", "--ignore-unmatch", "app")
+        repo.wf("merge", run)
+        assert repo.read("app/main.py") == "code\n"
+
+    def test_such_a_repository_has_not_landed_when_its_branch_is_merged_by_hand(self, repo):
+        run, _ = work(repo, REPOSITORIES[-1])
+        repo.git("merge", repo.get(run).document["workspace"]["branch"])
+        assert repo.get(run).document["workspace"]["landed"] is False
+        assert repo.json("merge", run, code=1)["error"] == "nested_repository"
+        assert "the repository app, whose files have not landed" in repo.wf("clean", run, code=1).stdout
 
     def test_a_deleted_worktree_is_named_and_its_commits_stay(self, repo):
         run, path = work(repo, "echo more >> notes.txt; git commit -qam one")

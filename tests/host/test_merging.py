@@ -242,3 +242,29 @@ def test_a_file_does_not_replace_a_submodule_that_is_checked_out(repo, cut, with
     with pytest.raises(WfError, match="vendor/lib"):
         merge(workspace)
     assert (repo.path / "vendor/lib/mine.txt").read_text() == "precious"
+
+
+def test_files_in_a_submodule_that_is_not_checked_out_are_neither_dropped_nor_deleted(cut, with_submodule):
+    workspace = cut(submodules=False)
+    Repository(workspace.path).write({"vendor/lib/new.txt": "work"})
+    with pytest.raises(WfError, match=r"vendor/lib .* is not checked out"):
+        merge(workspace)
+    with pytest.raises(WfError, match="uncommitted"):
+        remove_worktree(workspace, force=False)
+
+
+def test_a_new_submodule_lands(repo, cut, with_submodule):
+    workspace = cut()
+    Repository(workspace.path).git("submodule", "--quiet", "add", with_submodule.path, "second lib")
+    merge(workspace)
+    assert has_landed(workspace) and repo.git("rev-parse", "HEAD:second lib") == with_submodule.head()
+    remove_worktree(workspace, force=False)
+
+
+def test_a_stray_gitlink_is_refused_on_a_branch_with_no_folder_to_show_it(repo, cut):
+    workspace = cut()
+    work = Repository(workspace.path)
+    work.git("update-index", "--add", "--cacheinfo", f"160000,{repo.head()},app")
+    work.git("commit", "-qm", "pointer")
+    with pytest.raises(WfError, match="app on wf/task is a git repository"):
+        plan_merge(workspace)

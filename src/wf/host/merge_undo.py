@@ -20,7 +20,7 @@ class PathChange(NamedTuple):
 
 
 def changes_between(cwd: str, old: str, new: str) -> Iterator[PathChange]:
-    fields = git_paths(cwd, "diff-tree", "-r", "-z", "--no-renames", old, new)
+    fields = git_paths(cwd, "diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", old, new)
     for summary, path in zip(fields[::2], fields[1::2], strict=True):
         yield PathChange(path, *summary.removeprefix(":").split()[:4])
 

@@ -14,6 +14,7 @@ from wf.host.branches import HEADS, branch_tips, contains_changes, current_branc
 from wf.host.files import write_atomically
 from wf.host.git import commit_of, git, git_folders, git_paths, is_ancestor, read_line, try_git
 from wf.host.git_locks import clear_ref_locks, crashed_in, draft_index, repository_lock, state_folder
+from wf.host.inner_repositories import hidden_by_gitlinks, is_repository, strays_between, strays_in
 from wf.host.merge_undo import ABSENT, GITLINK, changes_between, undo_merge
 from wf.host.worktrees import Workspace, require_present
 
@@ -68,6 +69,8 @@ def plan_merge(workspace: Workspace) -> MergeIntent:
         if contains_changes(repository, target, tip):
             raise WfError("nothing_to_merge", f"nothing to merge: the changes on {branch} are already in {source}")
         merged = tip if is_ancestor(repository, target, tip) else _merge_commit(workspace, target, tip)
+        if strays := strays_between(repository, target, merged):
+            raise _stray_error(strays, f"on {branch}")
         intent = MergeIntent(repository, branch, source, tip, target, merged)
         _ready_checkout(intent)
     return intent
@@ -110,11 +113,24 @@ def _check_committable(workspace: Workspace) -> None:
     records = git_paths(path, "status", "--porcelain=v2", "-z", "--no-renames", "-uno", "--ignore-submodules=none")
     if unmerged := [record.split(" ", 10)[-1] for record in records if record.startswith("u ")]:
         raise WfError("merge_conflict", f"the worktree {path} has unresolved conflicts in {_listed(unmerged)}")
+    if strays := strays_in(path, workspace.base_sha):
+        raise _stray_error(strays, f"in {path}")
+    if hidden := hidden_by_gitlinks(path):
+        problem = f"the submodule {_listed(hidden)} of {path} is not checked out, so git cannot see the files in it"
+        raise WfError("dirty_submodule", f"{problem}; move them first")
     changed = [record.split(" ", 8) for record in records if record.startswith("1 ")]  # Settings can add headers.
     if inner := [fields[8] for fields in changed if fields[2][2:] != ".."]:
         raise WfError("dirty_submodule", f"commit the changes inside the submodule {_listed(inner)} of {path} first")
     if commit_of(path, HEADS + branch) and not is_ancestor(path, HEADS + branch, "HEAD"):
         raise WfError("worktree_moved", f"the worktree {path} has left its branch {branch}; switch it back first")
+
+
+def _stray_error(paths: list[str], where: str) -> WfError:
+    problem = (
+        f"{_listed(paths)} {where} is a git repository of its own and not a submodule, so its files would not land"
+    )
+    advice = "Delete its .git folder and `git rm --cached` it if it was added, or register it with `git submodule add`"
+    return WfError("nested_repository", f"{problem}. {advice}; then merge again")
 
 
 def _merge_commit(workspace: Workspace, target: str, tip: str) -> str:
@@ -169,7 +185,7 @@ def _untracked_in_the_way(checkout: str, intent: MergeIntent) -> list[str]:
     replaced = [
         change.path for change in changes if change.old_mode == GITLINK and change.new_mode not in (ABSENT, GITLINK)
     ]
-    blocking = [path for path in replaced if os.path.lexists(os.path.join(checkout, path, ".git"))]
+    blocking = [path for path in replaced if is_repository(os.path.join(checkout, path))]
     for path in (change.path for change in changes if change.old_mode == ABSENT):
         full = os.path.join(checkout, path)
         if os.path.isdir(full) and not os.path.islink(full):

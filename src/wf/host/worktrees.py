@@ -21,6 +21,7 @@ from wf.host.branches import (
 from wf.host.files import write_atomically
 from wf.host.git import ask_git, commit_of, find_root, git, git_folders, is_ancestor, read_line
 from wf.host.git_locks import clear_ref_locks, repository_lock, state_folder
+from wf.host.inner_repositories import has_unpushed_commits, hidden_by_gitlinks, holds_files, strays_between, strays_in
 from wf.host.patches import patch_between, patch_of_checkout
 from wf.language.places import is_within
 
@@ -39,8 +40,6 @@ __all__ = [
     "was_removed",
     "write_diff",
 ]
-
-_UNPUSHED_IN_SUBMODULE = "git rev-list -1 HEAD --not --remotes --tags"
 
 
 class Workspace(NamedTuple):
@@ -118,8 +117,9 @@ def is_dirty(workspace: Workspace) -> bool:
     """Whether the worktree has uncommitted changes, untracked files included."""
     if not is_present(workspace):
         # Git cannot vouch for files in a folder that has lost its link to the repository.
-        return os.path.isdir(workspace.path) and bool(os.listdir(workspace.path))
-    return bool(git(workspace.path, "status", "--porcelain", "--untracked-files=normal", "--ignore-submodules=none"))
+        return holds_files(workspace.path)
+    status = git(workspace.path, "status", "--porcelain", "--untracked-files=normal", "--ignore-submodules=none")
+    return bool(status or hidden_by_gitlinks(workspace.path))
 
 
 def is_untouched(workspace: Workspace) -> bool:
@@ -134,7 +134,17 @@ def has_landed(workspace: Workspace) -> bool:
     if not tips or workspace.source_branch is None or is_dirty(workspace):
         return False
     targets = branch_tips(repository, workspace.source_branch)
-    return all(any(contains_changes(repository, target, tip) for target in targets) for tip in tips)
+    is_merged = all(any(contains_changes(repository, target, tip) for target in targets) for tip in tips)
+    return is_merged and not _strays(workspace)
+
+
+def _strays(workspace: Workspace) -> list[str]:
+    """The repositories made inside it, of which a merge brings only an empty folder."""
+    if is_present(workspace):
+        return strays_in(workspace.path, workspace.base_sha)
+    return [
+        path for tip in _moved_tips(workspace) for path in strays_between(workspace.repository, workspace.base_sha, tip)
+    ]
 
 
 def write_diff(workspace: Workspace, out: BinaryIO) -> None:
@@ -176,6 +186,8 @@ def _keep_detached_commits(workspace: Workspace) -> None:
 
 
 def _work_at_risk(workspace: Workspace) -> str | None:
+    if is_present(workspace) and (strays := _strays(workspace)):
+        return f"the repository {strays[0]}, whose files have not landed"
     if is_dirty(workspace):
         return "uncommitted changes"
     if not _moved_tips(workspace):
@@ -186,9 +198,7 @@ def _work_at_risk(workspace: Workspace) -> str | None:
     moved_submodule = is_present(workspace) and " 160000 " in git(
         workspace.path, "diff-index", workspace.base_sha, "--"
     )
-    if moved_submodule and git(
-        workspace.path, "submodule", "--quiet", "foreach", "--recursive", _UNPUSHED_IN_SUBMODULE
-    ):
+    if moved_submodule and has_unpushed_commits(workspace.path):
         return "the only copy of a submodule's commits"
     return None
 
