@@ -2,6 +2,7 @@
 
 import signal
 
+import psycopg
 import pytest
 
 from tests.support.project import eventually, is_alive
@@ -122,6 +123,17 @@ def test_a_run_that_kills_its_workers_stops_after_three_takeovers(cluster, proje
     cluster.start("survivor")
     assert "4 workers died" in project.json("wait", run_id, code=1)["metadata"]["error"]
     assert "survivor" not in cluster.signs("tries")
+
+
+def test_a_run_whose_log_is_damaged_fails_instead_of_being_tried_for_ever(cluster, project):
+    cluster.start("one")
+    run_id = cluster.submit("nodes: [{id: g, approval: {message: Go}}, {id: a, depends_on: [g], bash: touch $SIGNS/a}]")
+    project.wf("wait", run_id, code=3)
+    with psycopg.connect(project.env["WF_DATABASE_URL"]) as database:
+        database.execute("DELETE FROM events WHERE event_order = 1")
+    assert "lacks 1 of its events" in project.wf("approve", run_id, code=1).stderr
+    assert "lacks 1 of its events" in project.wf("resume", run_id, code=1).stderr
+    assert not (cluster.shared / "a").exists()
 
 
 def test_an_unusable_service_is_named_and_leaves_no_run(cluster, project):

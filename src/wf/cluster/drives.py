@@ -10,10 +10,12 @@ import time
 from wf.cluster.placement import WorkerPlacement
 from wf.cluster.visits import FINAL, InUse, drop_checkout
 from wf.cluster.waker import Waker
+from wf.cluster.write_off import DAMAGE, write_off
 from wf.engine.driver import Driver, surroundings_of
 from wf.engine.failures import Stop
 from wf.engine.observer import Observer
 from wf.engine.ownership import claim, is_responsive
+from wf.errors import WfError
 from wf.host.blobs import Blobs
 from wf.language.compiler import Overrides
 from wf.language.places import Places
@@ -67,6 +69,12 @@ class Drives:
         except SupersededError as error:
             log.warning(error.message)
             return LOOK_AGAIN_SECONDS
+        except WfError as error:
+            if error.code not in DAMAGE:
+                raise
+            log.warning(error.message)
+            write_off(self.store, claimed, error)
+            return None
 
     async def _drive(self, row: RunRow) -> float | None:
         store = self.store
