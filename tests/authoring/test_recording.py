@@ -100,6 +100,20 @@ def test_a_run_that_was_stopped_from_outside_is_refused(author):
     assert not author.has("fixtures")
 
 
+def test_a_run_that_failed_for_want_of_evidence_is_refused(author):
+    author.run("evidence_policy: {required: true}\nnodes: [{id: a, bash: echo}]", code=1)
+    assert author.json("test", "--record", "last", code=1)["error"] == "not_replayable"
+
+
+def test_a_timeout_is_replayed_without_an_exit_code(author):
+    author.run("""
+        nodes:
+          - {id: slow, bash: sleep 30, timeout: 50, allow_failure: true}
+          - {id: b, depends_on: [slow], trigger_rule: all_done, when: $slow.execution.exitCode == '', bash: echo}
+    """)
+    assert recorded(author)["slow"] == {"$timeout": True}
+
+
 def test_a_run_that_waits_inside_a_child_is_refused(author):
     author.write("child.yaml", "nodes: [{id: a, approval: {message: Fine?}}]")
     author.run("nodes: [{id: c, workflow: child}]", code=3)

@@ -115,6 +115,9 @@ class _Recorder:
             return "was stopped by a signal or a budget"
         if self._row.status == "cancelled" and not any(map(_ended_the_run, self._ran)):
             return "was cancelled from outside"
+        is_explained = any(each.state == "failed" and not each.node.allow_failure for each in self._ran)
+        if self._row.status == "failed" and not is_explained and self._names("completed"):
+            return "failed although none of its nodes did"
         return None
 
     def _names(self, *states: str) -> dict[str, None]:
@@ -208,7 +211,7 @@ def _stub(output: Output, is_command: bool = False) -> Json:
 
 def _failure(execution: Execution) -> Json:
     entry = execution.entry
-    if execution.state == "skipped":
+    if execution.state == "skipped" or entry.data.get("failure_kind") == "timeout":
         return {TIMEOUT: True}
     has_exit_code = entry.exit_code is not None and 1 < entry.exit_code < 256
     return {FAILS: entry.data.get("error") or "It failed.", **({EXIT_CODE: entry.exit_code} if has_exit_code else {})}
