@@ -12,7 +12,7 @@ from wf.language.lowering.scopes import Site
 from wf.language.lowering.texts import VARIABLE_READ, references_in, refuse_pack_dir
 from wf.language.parsing.references import PASTED_VARIABLES, Span
 from wf.language.parsing.tree import UnreadableError
-from wf.language.plan import Code, Exec, ScriptFile, VariableRef
+from wf.language.plan import Code, Exec, Json, ScriptFile, VariableRef
 from wf.language.quoting.rewrite import UnjudgeablePositionError, rewrite
 from wf.language.reading.files import lookup_problem
 from wf.language.source import frozen_path
@@ -22,6 +22,7 @@ Language: TypeAlias = Literal["bash", "python", "typescript"]
 
 _NOT_IN_A_NAME = frozenset("\n `;(){}&|<>$\"'")
 _INPUT_READ = rf"{VARIABLE_READ}(INPUTS_[A-Z0-9_]+)\b"
+_TEST_EXPRESSION = r"-\w+ |\S+ (==?|!=) |[$\d]\S* -(eq|ne|[lg][te]) |\$[\w.-]+$"
 # The program's text ends at the first double quote that is not escaped.
 _INLINE_PROGRAM = r"""\b(python3?|node|bun|ruby|perl|bash|sh) +-[ce] +"((?:[^"\\]|\\[\s\S])*+)"""
 
@@ -31,6 +32,7 @@ def lower_exec(site: Site) -> Exec:
     if "bash" not in keys:
         action = _lower_script(site)
     elif isinstance(written := keys["bash"], list):
+        _refuse_test_expression(site, written)
         commands = (lower_code(site, "bash", canonical(each), site.at("bash", n)) for n, each in enumerate(written))
         action = Exec("sh", tuple(commands), is_list=True)
     else:
@@ -38,6 +40,15 @@ def lower_exec(site: Site) -> Exec:
     if "on_timeout" in keys or "host" in keys:
         return action._replace(skip_on_timeout="on_timeout" in keys, in_tmux="host" in keys)
     return action
+
+
+def _refuse_test_expression(site: Site, commands: list[Json]) -> None:
+    """Run without its brackets, `[ $a.output = no ]` would run the value, and pass whenever that is `true`."""
+    if len(commands) == 1 and re.match(_TEST_EXPRESSION, expression := canonical(commands[0])):
+        _, column, line = site.at("bash").locate()
+        if line[column - 1 :].startswith("[ "):
+            message = "YAML reads `[ ... ]` as a list, so bash would not see the brackets"
+            site.report.error(site.at("bash"), "invalid_value", message, f"write `bash: '[ {expression} ]'`")
 
 
 def _lower_script(site: Site) -> Exec:
