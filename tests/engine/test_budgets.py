@@ -1,6 +1,11 @@
 """Totals and budgets. The harness checks every ended run's total against what the provider charged."""
 
+import time
+
 import pytest
+
+from wf.engine import closing
+from wf.engine.closing import mark_paused
 
 ITEMS = "fan_out: {items: '[1, 2, 3, 4, 5, 6]', as: item, max_parallel: 6}"
 LOOP = "loop: {prompt: Go, until: NEVER, max_iterations: 6}"
@@ -81,6 +86,23 @@ def test_max_duration_is_checked_before_each_attempt(flows):
         nodes: [{id: a, bash: sleep 0.55}, {id: b, depends_on: [a], bash: touch ran}]
     """)
     assert ("max_duration" in run.metadata["error"], run.resume().status, flows.has("ran")) == (True, "failed", False)
+
+
+def test_a_pause_that_the_process_stays_for_is_not_running_time(flows, monkeypatch):
+    real_ns, skipped = time.time_ns, []
+
+    def pause_for_an_hour(run):
+        mark_paused(run)
+        skipped.append(3600)
+
+    monkeypatch.setattr(closing, "mark_paused", pause_for_an_hour)
+    monkeypatch.setattr(time, "time_ns", lambda: real_ns() + sum(skipped) * 10**9)
+    monkeypatch.setattr(time, "time", lambda: time.time_ns() / 10**9)
+    workflow = """
+        budget: {max_duration: 30m}
+        nodes: [{id: nap, wait: {duration_ms: 1h}}, {id: b, depends_on: [nap], bash: echo ran}]
+    """
+    assert flows.run(workflow, stay=7200).result == "ran"
 
 
 @pytest.mark.parametrize("meter", [{"cost_usd": None}, {"cost_partial": True}])

@@ -7,6 +7,7 @@ import math
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from wf.engine.budget import publish_budget
 from wf.engine.checkout_claim import CheckoutClaim
 from wf.engine.crew import Activity
 from wf.engine.failures import Stop
@@ -154,6 +155,10 @@ class Run:
             self.tell_parent()
             self.journal.set_status("running")
             self.journal.add("workflow_unpaused", None, {})
+            if self.is_budgeted:
+                # The pause did not count against `max_duration`, and child runs read the deadline from the store.
+                publish_budget(self)
+                self.journal.flush()
 
     def tell_parent(self) -> None:
         """Call before a change of status, if the parent is not here to see it."""
