@@ -60,6 +60,17 @@ def test_typed_artifacts_are_written_and_listed_for_later_nodes(flows):
     assert second["loopGroupPath"] and (root / second["path"]).read_text() == "more"
 
 
+def test_each_item_of_a_fan_out_keeps_its_own_typed_artifact(flows):
+    flows.save("block.yaml", "- {id: r, bash: echo $INPUTS.item, output_type: note}")
+    run = flows.run("""
+        - {id: each, include: block, fan_out: {items: '["a", "b", "a"]', as: item}}
+        - {id: c, depends_on: [each], bash: cat "$TYPED_ARTIFACTS_FILE"}
+    """)
+    root = Path(run.document["terminal_record"]["artifacts"]["root"])
+    notes = json.loads(run.result)["artifactsByType"]["note"]
+    assert sorted((root / note["path"]).read_text() for note in notes) == ["a", "a", "b"]
+
+
 @pytest.mark.parametrize(
     ("run_id", "path", "state"),
     [

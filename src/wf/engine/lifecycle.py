@@ -12,7 +12,7 @@ from wf.engine.outputs import Output
 from wf.engine.recovery import schedule_takeover_retry
 from wf.engine.retries import next_retry
 from wf.errors import WfError
-from wf.language.plan import Agent
+from wf.language.plan import FAN_OUT_MARKER, Agent
 from wf.store.database import StoreError
 
 
@@ -77,7 +77,8 @@ async def _work(attempt: Attempt) -> None:
     trespass = await contracts.find_trespass(attempt)
     if node.output_type and not trespass:
         attempt.diagnostics["outputType"] = node.output_type
-        attempt.run.typed_artifacts.write(node.id, node.output_type, result.chunks(), attempt.scope.loop_path)
+        item = attempt.scope.prefix if FAN_OUT_MARKER in attempt.scope.prefix else None
+        attempt.run.typed_artifacts.write(node.id, node.output_type, result.chunks(), attempt.scope.loop_path, item)
     await attempt.run.checkpoint()
     attempt.complete(result)
     if trespass:

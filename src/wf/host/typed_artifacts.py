@@ -32,10 +32,19 @@ class TypedArtifacts:
         self._lock = threading.Lock()
 
     def write(
-        self, node_id: str, output_type: str, chunks: Iterable[bytes], loop_path: Sequence[Mapping[str, Any]]
+        self,
+        node_id: str,
+        output_type: str,
+        chunks: Iterable[bytes],
+        loop_path: Sequence[Mapping[str, Any]],
+        item: str | None = None,
     ) -> None:
-        """Store a node's output and its metadata. A failure is listed in later snapshots and never raised."""
-        stem = f"{NODES_FOLDER}/{_file_stem(node_id, loop_path)}"
+        """Store a node's output and its metadata. A failure is listed in later snapshots and never raised.
+
+        `item` tells apart the items of a fan-out, which share their nodes' ids.
+        """
+        owner = f"item.{_digest(item.encode(errors='replace'))}__" if item else ""
+        stem = f"{NODES_FOLDER}/{owner}{_file_stem(node_id, loop_path)}"
         path, metadata_path = f"{stem}.md", stem + METADATA_SUFFIX
         metadata: dict[str, Any] = {"nodeId": node_id, "outputType": output_type, "path": path, "runId": self._run_id}
         if loop_path:
