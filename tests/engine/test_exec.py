@@ -266,3 +266,19 @@ def test_retries_double_their_delay_and_keep_the_invocation(flows):
 def test_what_is_retried(flows, node, starts):
     run = flows.run(f"- {{id: a, {node}}}")
     assert (run.status, len(run.events("node_started"))) == ("failed", starts)
+
+
+@pytest.mark.parametrize(
+    "reader",
+    [
+        "bash: echo $a.output, output_format: {type: object}",
+        "bash: 'true', fan_out: {items: $a.output}",
+        "wait: {until: $a.output}",
+        "bash: echo $(( $a.output ))",
+        "bash: echo $a.output.field",
+    ],
+)
+def test_an_error_that_quotes_the_start_of_a_value_shows_no_part_of_a_secret(flows, monkeypatch, reader):
+    monkeypatch.setenv("LONG_TOKEN", "dummy-" + "s3cr3t" * 30)
+    run = flows.run(f"- {{id: a, bash: echo token=$LONG_TOKEN}}\n- {{id: b, depends_on: [a], {reader}}}")
+    assert "token=[REDACTED]" in run.metadata["error"] and "s3cr3t" not in run.metadata["error"]

@@ -20,6 +20,14 @@ def test_overlapping_secrets_leave_nothing_showing():
     assert Masker({"A_KEY": "abcdefgh", "B_KEY": "efghijkl"}).mask("<abcdefghijkl>") == f"<{MASK}>"
 
 
+def test_what_a_shortened_message_leaves_of_a_secret():
+    masker = Masker({"A_KEY": "0123456789abcdefghij", "B_KEY": "first line\nsecond line"})
+    assert masker.mask("it begins 'x=0123456789...'") == f"it begins 'x={MASK}...'"
+    assert masker.mask("'0123456789 ... bcdefghij' is too long") == f"'{MASK} ... {MASK}' is too long"
+    assert masker.mask(repr("first line\nsecond line")) == f"'{MASK}'"
+    assert masker.mask("0123456789 is not cut...") == "0123456789 is not cut..."
+
+
 def test_a_secret_saved_with_a_line_ending():
     assert Masker({"A_KEY": "abcdefgh\r\n"}).mask("<abcdefgh>") == f"<{MASK}>"
 

@@ -13,7 +13,7 @@ from wf.engine.attempt import Attempt
 from wf.engine.environment import as_output, node_environment, reads_of_large_values, value_file
 from wf.engine.failures import NodeError
 from wf.engine.outputs import ABSENT, CHUNK_BYTES, OUTPUT_LIMIT, Output, stored, too_much_output
-from wf.engine.references import Reader, Value, unresolved
+from wf.engine.references import Reader, Value, not_a_number, unresolved
 from wf.engine.upkeep import show_attempts
 from wf.host.folders import sources_folder
 from wf.host.runtimes import program_argv
@@ -143,7 +143,7 @@ def _fill(attempt: Attempt, code: Code, slot: Slot, value: Value) -> Filled:
     if code.language == "bash" and any(b"\0" in chunk for chunk in output.chunks()):
         raise unresolved(slot.ref, "it holds a NUL byte, which bash cannot take. Encode it, or pass a file's path")
     if slot.numeric and not is_shell_number(output.text):
-        raise unresolved(slot.ref, f"bash does arithmetic with it, and {output.text[:40]!r} is not a whole number")
+        raise not_a_number(slot.ref, output.text)
     if slot.numeric and reads_as_octal(output.text) and "10#" not in code.written:
         raise unresolved(slot.ref, f"bash would take {output.text.strip()} for octal. Write `$((10#...))` around it")
     structured = value.structured if isinstance(value, Output) else value

@@ -12,6 +12,7 @@ from wf.engine.failures import NodeError
 from wf.engine.outputs import Output, capped, json_output
 from wf.language.plan import FanOut, Json
 from wf.language.values import parse_json
+from wf.records.wording import excerpt
 
 MOST_ITEMS = 100_000
 
@@ -26,9 +27,11 @@ def items_of(attempt: Attempt, fan_out: FanOut) -> list[Json]:
     try:
         items = parse_json(text)
     except ValueError as error:
-        raise NodeError("config", f"fan_out.items is not a JSON array ({error}); it begins {text[:60]!r}.") from error
+        raise NodeError(
+            "config", f"fan_out.items is not a JSON array ({error}); it begins {excerpt(text, 60)!r}."
+        ) from error
     if not isinstance(items, list):
-        raise NodeError("config", f"fan_out.items is not a JSON array; it begins {text[:60]!r}.")
+        raise NodeError("config", f"fan_out.items is not a JSON array; it begins {excerpt(text, 60)!r}.")
     if len(items) > MOST_ITEMS:
         raise NodeError("config", f"fan_out.items has {len(items):,} items, over the limit of {MOST_ITEMS:,}.")
     return items

@@ -16,6 +16,7 @@ from wf.engine.outputs import ABSENT, Output
 from wf.engine.pauses import REJECT, approval_style, cancel_run, text_of, wait_for
 from wf.engine.references import Reader
 from wf.language.plan import LoopControl
+from wf.records.wording import excerpt
 
 PROMISE = re.compile(r"<promise>((?:(?!<promise>).)*?)</promise>", re.IGNORECASE | re.DOTALL)
 CANNOT_RUN = (126, 127)
@@ -116,7 +117,7 @@ async def _ask(attempt: Attempt, control: LoopControl, done: Iteration, number: 
     def describe() -> Mapping[str, Any]:
         assert control.gate_message is not None
         standing = f"Iteration {number} {'met' if met else 'did not meet'} the loop's completion condition."
-        shown = without_signals(done.output, control.until).text[:SHOWN_AT_THE_GATE]
+        shown = excerpt(without_signals(done.output, control.until).text, SHOWN_AT_THE_GATE)
         message = "\n\n".join(filter(None, (standing, shown, done.reader.text(control.gate_message))))
         question = {"kind": "interactive_loop", "form": "approval", "message": message}
         return {**question, "iteration": number, "completionSignaled": met}

@@ -26,6 +26,7 @@ from wf.language.plan import (
 )
 from wf.language.values import canonical, parse_json
 from wf.records.history import Entry
+from wf.records.wording import excerpt
 
 Value: TypeAlias = Output | Json
 """A whole output stays an `Output` for as long as possible, since it may be too large to load."""
@@ -49,6 +50,10 @@ def spelled(ref: Ref) -> str:
 
 def unresolved(ref: Ref, problem: str) -> NodeError:
     return NodeError("config", f"Cannot read {spelled(ref)}: {problem}.")
+
+
+def not_a_number(ref: Ref, text: str) -> NodeError:
+    return unresolved(ref, f"bash does arithmetic with it, and {excerpt(text, 40)!r} is not a whole number")
 
 
 class Reader:
@@ -214,4 +219,4 @@ def _object_in(text: str, ref: OutputRef) -> Json:
             return parse_json(candidate)
         except ValueError:
             continue
-    raise unresolved(ref, f"that node's output is not JSON; it begins {text[:60]!r}")
+    raise unresolved(ref, f"that node's output is not JSON; it begins {excerpt(text, 60)!r}")

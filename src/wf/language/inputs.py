@@ -7,6 +7,7 @@ from wf.language.diagnostics import closest, listed
 from wf.language.parsing.references import is_name
 from wf.language.plan import InputSpec, Json, Plan
 from wf.language.values import canonical, parse_json
+from wf.records.wording import excerpt
 
 _TYPE_NAMES = {str: "string", bool: "boolean", int: "integer", float: "number", list: "array", dict: "object"}
 
@@ -90,4 +91,4 @@ def _same(left: Json, right: Json) -> bool:
 
 
 def _show(value: Json) -> str:
-    return f"the text {value[:80]!r}" if isinstance(value, str) else canonical(value)[:80]
+    return f"the text {excerpt(value, 80)!r}" if isinstance(value, str) else excerpt(canonical(value), 80)

@@ -10,6 +10,7 @@ from wf.language.plan import Json
 from wf.language.values import parse_json, schema_errors
 from wf.providers import events
 from wf.providers.protocol import AgentReply, AgentRequest, Emit, Meter, OutputContractError, Provider, ProviderError
+from wf.records.wording import excerpt
 
 MAX_REASKS = 3
 _MAX_ERRORS_SHOWN = 10
@@ -134,7 +135,7 @@ def _judge(text: str, schema: Mapping[str, Json]) -> Answer:
     try:
         value = parse_json(document)
     except ValueError as error:
-        return Answer(document, None, [f"it is not JSON ({error}); it begins {document[:200]!r}"])
+        return Answer(document, None, [f"it is not JSON ({error}); it begins {excerpt(document, 200)!r}"])
     return Answer(document, value, schema_errors(schema, value))
 
 

@@ -70,6 +70,11 @@ def skip_cause(cause: Mapping[str, str]) -> str:
     }.get(cause.get("kind", ""), "")
 
 
+def excerpt(text: str, most: int) -> str:
+    """The ellipsis also tells whoever masks the text that a secret may have been cut short there."""
+    return text if len(text) <= most else f"{text[:most]}..."
+
+
 def first_line(text: str, width: int = 80) -> str:
     line, _, rest = text.strip().partition("\n")
     return f"{line[: width - 3]}..." if len(line) > width else f"{line} ..." if rest else line

@@ -12,6 +12,7 @@ from wf.engine.nodes.kind import Kind
 from wf.engine.outputs import Output, capped
 from wf.language.plan import Code, Exec, Node
 from wf.language.values import parse_json
+from wf.records.wording import excerpt
 
 
 def identify(node: Node) -> dict[str, Any]:
@@ -48,7 +49,9 @@ async def perform(attempt: Attempt) -> Output | Skip:
     try:
         value = parse_json(output.whole_text())
     except ValueError as error:
-        problem = f"output_format needs stdout to be one JSON document ({error}); it begins {output.text[:80]!r}."
+        problem = (
+            f"output_format needs stdout to be one JSON document ({error}); it begins {excerpt(output.text, 80)!r}."
+        )
         raise NodeError("output_contract", problem) from error
     return capped(conforming(value, node.schema), run.folders, attempt.path)
 

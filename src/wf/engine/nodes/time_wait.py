@@ -13,6 +13,7 @@ from wf.engine.outputs import Output, json_output
 from wf.engine.pauses import Data, PauseStyle, wait_for
 from wf.language.plan import TimeWait
 from wf.records.clock import epoch_seconds, iso, now
+from wf.records.wording import excerpt
 
 
 async def perform(attempt: Attempt) -> Output:
@@ -39,7 +40,7 @@ def _timestamp(text: str) -> str:
     with suppress(ValueError, OverflowError):
         if text.endswith("Z") and "T" in text:
             return iso(epoch_seconds(text))
-    raise NodeError("config", f"wait.until needs a UTC time such as 2031-05-04T09:00:00Z, not {text[:60]!r}.")
+    raise NodeError("config", f"wait.until needs a UTC time such as 2031-05-04T09:00:00Z, not {excerpt(text, 60)!r}.")
 
 
 def _closing(attempt: Attempt, pause: Data, message: Data) -> tuple[str, Data]:

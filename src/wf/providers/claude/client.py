@@ -13,6 +13,7 @@ import claude_agent_sdk as sdk
 from wf.providers.claude.options import build_options
 from wf.providers.claude.transcript import Transcript
 from wf.providers.protocol import AgentReply, AgentRequest, Emit, Meter, ProviderError, SessionLostError
+from wf.records.wording import excerpt
 
 # The SDK logs the failures that it also raises.
 logging.getLogger("claude_agent_sdk").addHandler(logging.NullHandler())
@@ -49,7 +50,7 @@ async def call(request: AgentRequest, meter: Meter, emit: Emit) -> AgentReply:
 class _Conversation:
     def __init__(self, options: sdk.ClaudeAgentOptions, transcript: Transcript) -> None:
         self._stderr: deque[str] = deque(maxlen=10)
-        options.stderr = lambda line: self._stderr.append(line[:500])
+        options.stderr = lambda line: self._stderr.append(excerpt(line, 500))
         self._client = sdk.ClaudeSDKClient(options)
         self._transcript = transcript
         self._prompted = self._interrupted = False

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from wf.engine.attempt import Attempt
-from wf.engine.references import Reader, as_text, unresolved
+from wf.engine.references import Reader, as_text, not_a_number
 from wf.language.parsing.references import find_references
 from wf.language.plan import Code, ScriptFile
 from wf.language.quoting.program import is_shell_number
@@ -22,7 +22,7 @@ def _filled(code: Code, reader: Reader) -> str:
     for slot in code.slots:
         values[slot.written] = value = as_text(reader.value(slot.ref))
         if slot.numeric and not is_shell_number(value):
-            raise unresolved(slot.ref, f"bash does arithmetic with it, and {value[:40]!r} is not a whole number")
+            raise not_a_number(slot.ref, value)
     spans = ((start, end, code.written[start:end]) for start, end, _ in find_references(code.written))
     return apply_edits(code.written, [(start, end, values[ref]) for start, end, ref in spans if ref in values])
 
