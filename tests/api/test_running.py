@@ -93,6 +93,19 @@ def test_a_paused_run_is_continued_from_the_command_line(project):
         (one_node("true"), {"cwd": "absent"}, "no folder"),
         (one_node("true"), {"max_parallel": 0}, "1 or more"),
         ("absent.yaml", {}, "no file"),
+        (None, {}, "`workflow` must be"),
+        (b"flow.yaml", {}, "`workflow` must be"),
+        (one_node("true"), {"message": {"tag": "v1"}}, "`message` must be text.*`inputs=`"),
+        (one_node("true"), {"message": None}, "`message` must be text"),
+        (one_node("true"), {"inputs": ["tag"]}, "`inputs` must be a mapping"),
+        (one_node("true"), {"inputs": {1: "x"}}, "`inputs` must be a mapping"),
+        (one_node("true"), {"provider": 1}, "`provider` must be text"),
+        (one_node("true"), {"model": ["opus"]}, "`model` must be text"),
+        (one_node("true"), {"base": 1}, "`base` must be text"),
+        (one_node("true"), {"worktree": "false"}, "`worktree` must be True"),
+        (one_node("true"), {"cwd": 0}, "`cwd` must be"),
+        *((one_node("true"), {"max_parallel": value}, "whole number") for value in ("2", 1.5, True)),
+        *((one_node("true"), {"stay": value}, "seconds") for value in ("1m", None, -1, float("nan"), 10**400)),
     ],
 )
 def test_a_run_that_cannot_start_raises_and_leaves_no_record(workflow, options, said):
@@ -146,3 +159,11 @@ def test_a_signal_stops_the_run_and_then_reaches_the_program(project, call, numb
     assert process.wait(30) == exit_code
     assert wf.get("last").status == "failed" and not is_alive(pid)
     project.wf("resume", "last")
+
+
+def test_the_other_calls_check_their_arguments_too():
+    run = wf.run(one_node("true"), stay=float("inf"))
+    calls = (lambda: wf.get(run), lambda: run.output(0), lambda: wf.Workflow(None), lambda: one_node("true").add(1))
+    for call in calls:
+        with pytest.raises(wf.WfError, match="must be text"):
+            call()

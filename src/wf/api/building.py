@@ -20,6 +20,7 @@ class Workflow:
     """A graph of nodes. `keys` are the top-level keys of a workflow file, such as `inputs` and `provider`."""
 
     def __init__(self, name: str, **keys: Any) -> None:
+        _check_is_text("a workflow's name", name)
         if "nodes" in keys:
             raise WorkflowError(f"workflow `{name}`: give its nodes to `add`, one at a time")
         self._keys = plain_data({"name": name, **keys}, f"workflow `{name}`")
@@ -35,6 +36,7 @@ class Workflow:
 
         Raises WorkflowError, and adds nothing, for a duplicate id, a dependency not yet added, or a bad key.
         """
+        _check_is_text("a node's id", id)
         if "with" in keys and "with_" in keys:
             raise WorkflowError(f"node `{id}`: `with` and `with_` are the same key; give one")
         spelt = {"with" if key == "with_" else key: value for key, value in keys.items()}
@@ -75,6 +77,11 @@ def _plain(value: object) -> object:
     if isinstance(value, Mapping):
         return dict(value)
     raise TypeError(f"it is of type {type(value).__name__}")
+
+
+def _check_is_text(what: str, value: object) -> None:
+    if not isinstance(value, str):
+        raise WorkflowError(f"{what} must be text, not {value!r}")
 
 
 def _check_top_level(keys: dict[str, Any]) -> None:

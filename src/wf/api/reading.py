@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import Any, Literal, cast
 
+from wf.api.arguments import check_path, check_text
 from wf.errors import RefusedError
 from wf.language.places import Places, find_places
 from wf.runs.context import Context
@@ -43,6 +44,7 @@ class Run:
 
     def output(self, node: str | None = None) -> str:
         """The whole output of a node, or the run's result. Raises WfError if that did not complete."""
+        check_text("node", node, optional=True)
         with self._open() as (context, row):
             return read_output(context, row, node).whole_text()
 
@@ -67,11 +69,15 @@ class Run:
 
 def get(run: str, *, cwd: str | os.PathLike[str] | None = None) -> Run:
     """Find a run by its id, a unique prefix, or `last`: the newest of the project that `cwd` is in."""
+    check_text("run", run)
     with closing(Context(places_at(cwd))) as context:
         return Run(context.find(run).id, context.places)
 
 
 def places_at(cwd: str | os.PathLike[str] | None) -> Places:
-    if cwd is not None and not os.path.isdir(cwd):
+    if cwd is None:
+        return find_places()
+    check_path("cwd", cwd)
+    if not os.path.isdir(cwd):
         raise RefusedError("not_found", f"There is no folder {os.fspath(cwd)}.")
-    return find_places(None if cwd is None else os.fspath(cwd))
+    return find_places(os.fspath(cwd))

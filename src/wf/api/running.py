@@ -10,11 +10,11 @@ from contextlib import closing
 from signal import Signals
 from typing import Any
 
+from wf.api import arguments
 from wf.api.building import Workflow, plain_data
 from wf.api.reading import Run, places_at
 from wf.api.worker_thread import on_worker_thread
 from wf.engine.observer import Observer
-from wf.errors import RefusedError
 from wf.language.compiler import Compiled, compile_text
 from wf.providers.catalog import capabilities
 from wf.runs.context import Context
@@ -47,8 +47,15 @@ def run(
     The options are those of `wf run`, with `stay` in seconds. A run that fails is returned like any other, so check its
     `status`. One that cannot start raises WfError, and leaves no record.
     """
-    if max_parallel is not None and max_parallel < 1:
-        raise RefusedError("bad_usage", f"max_parallel must be 1 or more, not {max_parallel}.")
+    if not isinstance(workflow, Workflow):
+        arguments.check_path("workflow", workflow, "a wf.Workflow, a file's path or a workflow's name")
+    arguments.check_message(message)
+    arguments.check_inputs(inputs)
+    for name, text in {"provider": provider, "model": model, "base": base}.items():
+        arguments.check_text(name, text, optional=True)
+    arguments.check_flag("worktree", worktree)
+    arguments.check_count("max_parallel", max_parallel)
+    arguments.check_seconds("stay", stay)
     places = places_at(cwd)
     request = Request(message, plain_data(inputs or {}, "`inputs`"), provider, model, worktree, base, max_parallel)
 
