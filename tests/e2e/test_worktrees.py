@@ -225,6 +225,22 @@ class TestClean:
         repo.wf("clean", inner, "--force")
         assert (kept(repo), path.exists()) == ([], False)
 
+    def test_a_parent_stays_while_a_childs_work_has_to_land_in_it(self, repo):
+        repo.write("child.yaml", "nodes: [{id: work, bash: 'echo new > feature.txt'}]")
+        parent = repo.run("nodes: [{id: child, workflow: child, isolation: worktree}]", "--worktree")
+        assert kept(repo) == ["unlanded_work", "merge_target"]
+        repo.wf("merge", parent.document["children"][0])
+        repo.wf("merge", parent.id)
+        assert repo.read("feature.txt") == "new\n"
+        assert len(repo.json("clean")["removed"]) == 2
+
+    def test_force_leaves_the_branch_that_another_run_was_cut_from(self, repo):
+        outer, path = work(repo, "true")
+        inner, _ = work(inside(repo, path), "echo new > feature.txt")
+        [removed] = repo.json("clean", outer, "--force")["removed"]
+        repo.wf("merge", inner)
+        assert repo.git("show", f"{removed['branch']}:feature.txt") == "new"
+
     def test_old_runs_go_with_their_files_unless_they_hold_work(self, repo, model):
         model.load([{"text": "hello"}])
         old = repo.run("nodes: [{id: a, prompt: Hi}, {id: b, bash: 'echo x | tee $ARTIFACTS_DIR/x $STATE_DIR/x'}]")

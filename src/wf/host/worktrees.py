@@ -164,6 +164,9 @@ def remove_worktree(workspace: Workspace, force: bool) -> None:
         _check_holds_no_worktree(workspace)
         if not force and os.path.lexists(workspace.path) and (work := _work_at_risk(workspace)):
             raise WfError("unlanded_work", f"the worktree {workspace.path} holds {work}; --force removes it anyway")
+        if not force and (waiting := _cut_from(workspace)):
+            problem = f"the worktree {workspace.path} is where the work on {waiting[0].branch} would be merged"
+            raise WfError("merge_target", f"{problem}; merge or clean that first, or --force removes it anyway")
         _keep_detached_commits(workspace)
         _discard(workspace)
 
@@ -174,6 +177,13 @@ def _check_holds_no_worktree(workspace: Workspace) -> None:
         if other != workspace.path and is_within(other, workspace.path) and os.path.isdir(other):
             advice = "remove that first, with `wf clean RUN` or `git worktree remove`"
             raise WfError("worktree_in_use", f"the worktree {workspace.path} holds another, {other}; {advice}")
+
+
+def _cut_from(workspace: Workspace) -> list[Workspace]:
+    """The worktrees that are still there and have this one's branch as their source, whichever run they are of."""
+    paths = worktree_files.registered_worktrees(workspace.repository).values()
+    others = (note.workspace for path in paths if (note := _read_note(workspace.repository, path)))
+    return [other for other in others if other.source_branch == workspace.branch and is_present(other)]
 
 
 def _keep_detached_commits(workspace: Workspace) -> None:
@@ -238,7 +248,7 @@ def _discard(workspace: Workspace) -> None:
     path, branch, base_sha, _, repository = workspace
     worktree_files.delete_worktree(repository, path)
     worktree_files.set_ignored(path, False)
-    if commit_of(repository, HEADS + branch) == base_sha:
+    if commit_of(repository, HEADS + branch) == base_sha and not _cut_from(workspace):
         ask_git(repository, "branch", "--delete", "--force", branch)  # Refused if it is checked out elsewhere.
     with suppress(FileNotFoundError):
         os.unlink(_note_path(repository, path))
