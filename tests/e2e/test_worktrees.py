@@ -74,6 +74,19 @@ class TestDiff:
         assert not repo.has(".env")
         assert repo.git("-C", str(path), "status", "--porcelain").count("??") == 2
 
+    @pytest.mark.parametrize("command", REPOSITORIES)
+    def test_it_shows_the_files_of_a_repository_that_is_no_submodule(self, repo, command):
+        run, path = work(
+            repo, f"{command}; git init -q app/deep; echo x > app/deep/x; git init -q none; touch app/.env"
+        )
+        status = inside(repo, path).git("status", "--porcelain")
+        patch = repo.wf("diff", run).stdout
+        assert [line for line in patch.splitlines() if line.startswith("diff")] == [
+            "diff --git a/app/deep/x b/app/deep/x",
+            "diff --git a/app/main.py b/app/main.py",
+        ]
+        assert "+code" in patch and inside(repo, path).git("status", "--porcelain") == status
+
     def test_a_run_in_place_has_none(self, repo):
         run = repo.run("nodes: [{id: a, bash: 'true'}]")
         assert "--worktree" in repo.wf("diff", run.id, code=1).stderr
@@ -146,6 +159,22 @@ class TestMerge:
         assert repo.get(run).document["workspace"]["landed"] is False
         assert repo.json("merge", run, code=1)["error"] == "nested_repository"
         assert "the repository app, whose files have not landed" in repo.wf("clean", run, code=1).stdout
+
+    def test_an_empty_repository_is_refused_by_name(self, repo):
+        run, _ = work(repo, "git init -q sub; echo new > feature.txt")
+        assert "sub in " in repo.wf("merge", run, code=1).stderr
+
+    @pytest.mark.parametrize("index", ["--sparse-index", "--no-sparse-index"])
+    def test_files_outside_a_sparse_checkouts_cone_are_shown_and_land(self, repo, index):
+        for name in ("in/a", "out/edited", "out/unseen"):
+            repo.write(name, "old\n")
+        repo.commit()
+        repo.git("sparse-checkout", "set", "--cone", index, "in")
+        run, _ = work(repo, "mkdir out; echo new | tee out/edited out/added")
+        patch = repo.wf("diff", run).stdout
+        assert (patch.count("diff --git"), patch.count("+new")) == (2, 2)
+        repo.wf("merge", run)
+        assert repo.git("diff", "--name-status", "HEAD~", "HEAD") == "A\tout/added\nM\tout/edited"
 
     def test_a_deleted_worktree_is_named_and_its_commits_stay(self, repo):
         run, path = work(repo, "echo more >> notes.txt; git commit -qam one")

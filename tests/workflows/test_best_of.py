@@ -225,3 +225,9 @@ def test_a_submodule_can_be_moved_to_a_commit_of_its_upstream(repo, library):
     run = contest_of(repo, f"git -C lib checkout -q {fix}", "true", verify="grep -q fix lib/lib.txt")
     assert "git submodule update" in repo.wf("approve", run.id).stdout
     assert repo.git("rev-parse", "HEAD:lib") == fix
+
+
+def test_a_file_outside_a_sparse_checkouts_cone_is_part_of_the_patch(repo):
+    repo.git("sparse-checkout", "set", "--cone", "in")
+    repo.wf("approve", contest_of(repo, "mkdir out; echo new > out/added", "true").id)
+    assert repo.git("show", "HEAD:out/added") == "new"

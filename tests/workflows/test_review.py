@@ -48,3 +48,15 @@ def test_what_cannot_be_reviewed_fails_before_any_spend(repo, model, files, give
     for number in range(files):
         repo.write(f"{number}.txt", "new\n")
     assert said in repo.wf("run", "review", "--input", given, code=1).stderr and not model.requests
+
+
+def test_a_sparse_checkout_is_reviewed_and_a_repository_inside_it_is_named(repo, model):
+    repo.write("out/unseen.txt", "old\n")
+    repo.commit()
+    repo.git("sparse-checkout", "set", "--cone", "--sparse-index", "in")
+    repo.write("out/added.txt", "new\n")
+    repo.git("init", "-q", "s[u]b")
+    answer_with(model, reviewer)
+    report = repo.wf("run", "review").stdout
+    [patch] = prompts(model, "<patch>")
+    assert "b/out/added.txt" in patch and "repositories of their own: s[u]b/." in report

@@ -74,6 +74,14 @@ def git_paths(cwd: str, *args: str, env: Mapping[str, str] | None = None) -> lis
     return [path for path in git(cwd, *args, env=env).split("\0") if path]
 
 
+def add_all(checkout: str, *options: str, env: Mapping[str, str]) -> None:
+    """`git add --all`, also of the files outside a sparse checkout's cone. Only those need git 2.34 or later."""
+    is_sparse = ask_git(checkout, "config", "--type=bool", "core.sparseCheckout") == "true"
+    # Git 2.39 crashes on `--intent-to-add` outside the cone unless the index is expanded first.
+    add = ("-c", "index.sparse=false", "add", "--sparse") if is_sparse else ("add",)
+    git(checkout, *add, "--all", *options, env=env)
+
+
 def ask_git(cwd: str, *args: str) -> str | None:
     """Git's output, or None if it failed: for questions to which failure means no."""
     done = try_git(cwd, *args)

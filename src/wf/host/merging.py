@@ -12,7 +12,7 @@ from typing import NamedTuple
 from wf.errors import WfError
 from wf.host.branches import HEADS, branch_tips, contains_changes, current_branch, missing_identity, trial_merge
 from wf.host.files import write_atomically
-from wf.host.git import commit_of, git, git_folders, git_paths, is_ancestor, read_line, try_git
+from wf.host.git import add_all, commit_of, git, git_folders, git_paths, is_ancestor, read_line, try_git
 from wf.host.git_locks import clear_ref_locks, crashed_in, draft_index, repository_lock, state_folder
 from wf.host.inner_repositories import hidden_by_gitlinks, is_repository, strays_between, strays_in
 from wf.host.merge_undo import ABSENT, GITLINK, changes_between, undo_merge
@@ -42,7 +42,7 @@ def commit_work(workspace: Workspace, message: str) -> str:
             clear_ref_locks(path, branch)
         _check_committable(workspace)
         with draft_index(path) as env:
-            git(path, "add", "--all", env=env)
+            add_all(path, env=env)
             concluding = commit_of(path, "MERGE_HEAD") is not None
             if concluding or git(path, "diff-index", "--cached", "--name-only", "HEAD", "--", env=env):
                 text = message.encode(errors="replace")

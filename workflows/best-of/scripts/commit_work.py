@@ -7,7 +7,7 @@ import os
 import sys
 
 from inner_repositories import not_a_submodule, repositories_without_a_commit, work_left_out
-from node_io import emit, git, text
+from node_io import emit, git, text, try_git
 
 LONGEST_SUBJECT, LONGEST_BODY = 72, 4000
 
@@ -23,7 +23,8 @@ def main():
     base, branch = text("base"), text("branch")
     if unborn := repositories_without_a_commit():
         sys.exit("\n".join(map(not_a_submodule, unborn)))
-    git("add", "--all")
+    is_sparse = try_git("config", "--type=bool", "core.sparseCheckout").stdout.strip() == "true"
+    git("add", "--all", *(["--sparse"] if is_sparse else []))
     tree = git("write-tree")
     if problems := work_left_out(base, tree):
         sys.exit("\n".join(problems))

@@ -36,13 +36,22 @@ def fork_point(base):
     sys.exit(f"'{base}' is not a branch or commit here. Name one with --input base=...")
 
 
-def show_untracked_files(scratch):
+def untracked_repositories():
+    """Git shows none of the files in these, and cannot even add one that has no commit."""
+    return [path for path in git("ls-files", "--others", "--exclude-standard", "-z").split("\0") if path.endswith("/")]
+
+
+def show_untracked_files(scratch, repositories):
     """In a copy of the index, so that what the user has staged stays as it is."""
     index = git("rev-parse", "--git-path", "index")
     os.environ["GIT_INDEX_FILE"] = os.path.join(scratch, "index")
     if os.path.exists(index):
         shutil.copy2(index, os.environ["GIT_INDEX_FILE"])
-    git("add", "--all", "--intent-to-add")
+    is_sparse = git("config", "--type=bool", "core.sparseCheckout", otherwise="") == "true"
+    options = ["--all", "--intent-to-add", *(["--sparse"] if is_sparse else [])]
+    left_out = [f":(exclude,literal){path.removesuffix('/')}" for path in repositories]
+    # Git 2.39 crashes on `--intent-to-add` outside the cone unless the index is expanded first.
+    git("--no-literal-pathspecs", "-c", "index.sparse=false", "add", *options, "--", ".", *left_out)
 
 
 def changed_files(start):
@@ -57,7 +66,7 @@ def is_generated(path):
     return any(fnmatch(os.path.basename(path), pattern) for pattern in GENERATED)
 
 
-def describe(start, base, max_files):
+def describe(start, base, max_files, repositories):
     wanted, left_out = [], []
     for paths, size in changed_files(start):
         if size and not is_generated(paths[-1]):
@@ -65,7 +74,7 @@ def describe(start, base, max_files):
         else:
             left_out.append(paths[-1])
     if not wanted:
-        what = "Only binary and generated files differ" if left_out else "Nothing differs"
+        what = f"Only {', '.join(left_out + repositories)} changed" if left_out or repositories else "Nothing differs"
         sys.exit(f"{what} from {base}, so nothing was reviewed. To compare with another commit: --input base=HEAD~1")
     if len(wanted) > max_files:
         sys.exit(f"{len(wanted)} files differ from {base}. To review that many, pass --input max_files={len(wanted)}")
@@ -75,6 +84,8 @@ def describe(start, base, max_files):
         coverage.append(f"So long that the reviewer was given only the start of the patch: {', '.join(long)}.")
     if left_out:
         coverage.append(f"Not reviewed, being binary or generated: {', '.join(left_out)}.")
+    if repositories:
+        coverage.append(f"Not reviewed, being git repositories of their own: {', '.join(repositories)}.")
     return {
         "root": readable(os.getcwd()),
         "patches": [readable(shortened(patch)) for patch in patches.values()],
@@ -95,8 +106,9 @@ def main():
     base = os.environ["INPUTS_BASE"].strip() or os.environ.get("BASE_BRANCH") or "HEAD"
     start = fork_point(base)
     with tempfile.TemporaryDirectory() as scratch:
-        show_untracked_files(scratch)
-        print(json.dumps(describe(start, base, int(os.environ["INPUTS_MAX_FILES"]))))
+        repositories = untracked_repositories()
+        show_untracked_files(scratch, repositories)
+        print(json.dumps(describe(start, base, int(os.environ["INPUTS_MAX_FILES"]), repositories)))
 
 
 if __name__ == "__main__":
