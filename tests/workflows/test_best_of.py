@@ -86,6 +86,7 @@ def test_the_judges_are_blind_and_the_winning_patch_lands(repo, model):
     for shown in (*(request["body"] for request in judged(model)), run.pending[0]["message"]):
         assert [each for each in telltales if each in json.dumps(shown).lower()] == []
     assert not any(request["body"].get("tools") for request in judged(model))
+    assert "dropped out, and were not judged: 1 of 4.\n| One changed nothing" in run.pending[0]["message"]
 
     report = repo.wf("approve", run.id).stdout
     assert (repo.read("answer.txt"), repo.git("status", "--porcelain")) == ("42 # tidy\n", "")
@@ -231,3 +232,31 @@ def test_a_file_outside_a_sparse_checkouts_cone_is_part_of_the_patch(repo):
     repo.git("sparse-checkout", "set", "--cone", "in")
     repo.wf("approve", contest_of(repo, "mkdir out; echo new > out/added", "true").id)
     assert repo.git("show", "HEAD:out/added") == "new"
+
+
+@pytest.mark.parametrize(
+    ("candidates", "judges", "said"),
+    [
+        ("anthropic:one,nosuch", "", "no provider 'nosuch'.\n  fix: use one of anthropic"),
+        ("anthropic:one,antropic:two", "", "did you mean anthropic?"),
+        ("anthropic:one,anthropic:two", "copilot", "copilot is not ready"),
+    ],
+)
+def test_a_provider_that_cannot_run_is_refused_before_any_spend(repo, model, candidates, judges, said):
+    repo.write(".wf/config.yaml", "assistants: {copilot: {command: not-installed}}")
+    inputs = (f"--input=candidates={candidates}", f"--input=judges={judges}", "--input=verify=true")
+    run = repo.get(repo.json("run", "best-of", *inputs, "Mend it", code=1)["id"])
+    assert said in run.error("contest") and "fix: " in run.error("contest")
+    assert not model.requests and not run.document["children"]
+
+
+def test_in_a_worktree_the_providers_of_an_uncommitted_config_are_known(repo):
+    repo.write(".wf/config.yaml", "assistants: {inhouse: {command: not-installed}}")
+    inputs = ("--input=candidates=anthropic,inhouse", "--input=verify=true", "--worktree")
+    assert "inhouse is not ready" in repo.wf("run", "best-of", *inputs, "Mend it", code=1).stderr
+
+
+def test_the_gate_says_why_a_candidate_dropped_out_but_not_who(repo):
+    question = contest_of(repo, "echo 42 > answer.txt", "git init -q app").pending[0]["message"]
+    assert "1 of 2" in question and "app is a git repository" in question
+    assert "model-" not in question and "anthropic" not in question

@@ -35,7 +35,7 @@ def how_it_won(rows, voters):
     return f"was {share}, and won the tie {'on points' if winner['points'] > rows[1]['points'] else 'by label alone'}"
 
 
-def question(vote, contest, patches):
+def question(vote, contest, patches, dropped):
     """For the person at the gate, who is not told the authors either."""
     blind, winner = Blinder(contest["candidates"] + contest["judges"]), patches[vote["winner"]]
     lines = [f"Patch {vote['winner']} {vote['how']}.", ""]
@@ -43,6 +43,11 @@ def question(vote, contest, patches):
         lines += [f"Judge {ballot['judge']}: {', '.join(ballot['ranking'])}", quoted(blind(ballot["reasons"])), ""]
     if failed := [label for label in patches if not patches[label]["passed"]]:
         lines.append(f"Failed verify, and could not win: {', '.join(failed)}.")
+    if dropped:
+        lines.append(
+            f"Candidates who dropped out, and were not judged: {len(dropped)} of {len(contest['candidates'])}."
+        )
+        lines += [quoted(blind(f"One {each['why']}")) for each in dropped]
     if absent := len(contest["judges"]) - len(vote["ballots"]):
         lines.append(f"Judges who gave no usable answer: {absent}.")
     if not winner["shown_whole"]:
@@ -81,7 +86,7 @@ def main():
         "standings": rows,
         "ballots": ballots,
     }
-    emit({**vote, "question": question(vote, contest, patches)})
+    emit({**vote, "question": question(vote, contest, patches, data("patches")["dropped"])})
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ from itertools import cycle, islice
 from string import ascii_uppercase
 
 from node_io import current_branch, emit, git, text, try_git, variable
+from provider_check import check_providers
 
 # Any other provider keeps its tools whatever `allowed_tools` says, and could look up who wrote a patch.
 CAN_GO_WITHOUT_TOOLS = ("anthropic", "claude", "copilot", "opencode", "pi")
@@ -68,6 +69,7 @@ def main():
         sys.exit(f"Name from 2 to {len(ascii_uppercase)} candidates, with commas between. A name may be repeated.")
     judges = choose_judges(text("judges"), candidates)
     check_repository()
+    check_providers(candidates + judges)
     # One run can hold several contests.
     folder = os.path.join(os.environ["ARTIFACTS_DIR"], f"best-of-{os.environ['WF_INVOCATION_ID'][-8:]}")
     os.makedirs(folder, exist_ok=True)
