@@ -1,3 +1,5 @@
+import pytest
+
 from tests.workflows.agents import answer_with, does, prompt_of, prompts
 
 
@@ -32,3 +34,24 @@ def test_a_plan_is_reworked_built_mended_reviewed_and_merged(repo, model):
 def test_without_a_task_nothing_is_spent(repo, model):
     assert "There is no task" in repo.wf("run", "plan-and-build", "--input", "verify=true", code=1).stderr
     assert not model.requests
+
+
+def approve_a_build(repo, command, code=0):
+    answer_with(
+        repo.model,
+        lambda body: does(body, command, "Built it.") if prompt_of(body).startswith("Build the change") else team(body),
+    )
+    repo.wf("run", "plan-and-build", "--input", "verify=true", "Update the pins", code=3)
+    return repo.wf("approve", "last", code=code)
+
+
+@pytest.mark.parametrize(("command", "said"), [("echo x > uv.lock", "(uv.lock)"), ("touch $(seq 201)", "201 files")])
+def test_a_change_that_cannot_be_reviewed_is_built_and_reported_as_such(repo, model, command, said):
+    report = approve_a_build(repo, command).stdout
+    assert "# Not reviewed" in report and said in report and "--input" not in report
+    assert not prompts(model, "<patch>") and not prompts(model, "<reviews>")
+
+
+def test_building_nothing_is_no_success(repo):
+    said = approve_a_build(repo, "true", code=1).stderr
+    assert "Nothing was changed" in said and "--from build" in said and "--input" not in said

@@ -73,11 +73,21 @@ nodes:
     include: fix-until-green
     with: { test: $INPUTS.verify, notes: "This plan has just been built, and must stay built:\n$brief.output" }
 
+  - id: changed
+    description: Check that something was built
+    depends_on: [verify]
+    bash: |
+      if git diff --quiet "$start.output" -- && [ -z "$(git ls-files --others --exclude-standard)" ]; then
+        echo "Nothing was changed. To build again: wf resume ${WF_RUN_ID:0:8} --from build" >&2
+        exit 1
+      fi
+
+  # A new lock file alone is a change like any other, and the report says that it went unreviewed.
   - id: review
     description: Review the change against the plan
-    depends_on: [verify]
+    depends_on: [changed]
     workflow: review
-    with: { base: $start.output, notes: $brief.output, max_files: 200 }
+    with: { base: $start.output, notes: $brief.output, max_files: 200, if_unreviewable: report }
 
   - id: report
     description: Save and print the report

@@ -14,6 +14,11 @@ inputs:
     type: integer
     default: 50
     description: Refuse a change with more files to review, since each one takes an agent
+  if_unreviewable:
+    type: string
+    enum: [fail, report]
+    default: fail
+    description: What to do with a change that has no file to review, or too many
 
 mutates_checkout: false
 returns: report
@@ -35,11 +40,14 @@ nodes:
   - id: verdict
     description: Check the findings and put them in order
     depends_on: [files]
+    when: $changes.output.reviewable == true
     command: review-verdict
     context: fresh
     allowed_tools: [Read, Glob, Grep]
 
   - id: report
     description: Save and print the report
-    depends_on: [verdict]
-    bash: printf '%s\n\n%s\n' "$verdict.output" "$changes.output.coverage" | tee "$ARTIFACTS_DIR/review.md"
+    depends_on: [files, verdict]
+    trigger_rule: none_failed_min_one_success
+    with: { verdict: { from: $verdict.output, if_skipped: "# Not reviewed" } }
+    bash: printf '%s\n\n%s\n' "$INPUTS.verdict" "$changes.output.coverage" | tee "$ARTIFACTS_DIR/review.md"

@@ -66,6 +66,21 @@ def is_generated(path):
     return any(fnmatch(os.path.basename(path), pattern) for pattern in GENERATED)
 
 
+def why_unreviewable(wanted, left_out, base, max_files):
+    """The reason, and what to do about it, if there is one."""
+    if len(wanted) > max_files:
+        reason = f"{len(wanted)} files differ from {base}, which is more than {max_files}, so nothing was reviewed."
+        return reason, f"To review that many, pass --input max_files={len(wanted)}"
+    if wanted:
+        return None
+    what = (
+        f"Only binary, generated or separately versioned files ({', '.join(left_out)}) differ"
+        if left_out
+        else "Nothing differs"
+    )
+    return f"{what} from {base}, so nothing was reviewed.", "To compare with another commit: --input base=HEAD~1"
+
+
 def describe(start, base, max_files, repositories):
     wanted, left_out = [], []
     for paths, size in changed_files(start):
@@ -73,11 +88,11 @@ def describe(start, base, max_files, repositories):
             wanted.append((paths, size))
         else:
             left_out.append(paths[-1])
-    if not wanted:
-        what = f"Only {', '.join(left_out + repositories)} changed" if left_out or repositories else "Nothing differs"
-        sys.exit(f"{what} from {base}, so nothing was reviewed. To compare with another commit: --input base=HEAD~1")
-    if len(wanted) > max_files:
-        sys.exit(f"{len(wanted)} files differ from {base}. To review that many, pass --input max_files={len(wanted)}")
+    if obstacle := why_unreviewable(wanted, left_out + repositories, base, max_files):
+        reason, advice = obstacle
+        if os.environ["INPUTS_IF_UNREVIEWABLE"] == "fail":
+            sys.exit(f"{reason} {advice}")
+        return {"reviewable": False, "patches": [], "coverage": readable(reason)}
     patches = {paths[-1]: git("diff-index", "--patch", "-U10", "-M", start, "--", *paths) for paths, _ in wanted}
     coverage = [f"Files reviewed: {len(wanted)}, against {base} ({start[:12]})."]
     if long := [path for path in patches if len(patches[path]) > LONGEST_PATCH]:
@@ -87,6 +102,7 @@ def describe(start, base, max_files, repositories):
     if repositories:
         coverage.append(f"Not reviewed, being git repositories of their own: {', '.join(repositories)}.")
     return {
+        "reviewable": True,
         "root": readable(os.getcwd()),
         "patches": [readable(shortened(patch)) for patch in patches.values()],
         "listing": readable("\n".join(f"{' -> '.join(paths)} ({size})" for paths, size in wanted)),
