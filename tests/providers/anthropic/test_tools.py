@@ -138,3 +138,29 @@ def test_a_bad_call_goes_back_to_the_model(agent, step):
     os.mkfifo(agent.cwd / "pipe")
     message, failed = agent.tool(step)
     assert failed and message != "(no output)"
+
+
+@pytest.mark.parametrize(
+    ("pattern", "names"),
+    [
+        ("**/*.{ts,tsx}", ["{{name}}/d.ts", "lib/c.ts", "src/b.tsx", "src/a.ts"]),
+        ("{src,lib}/{a,c}.{ts,t{s,sx}}", ["lib/c.ts", "src/a.ts"]),
+        ("src/*.ts{,x}", ["src/b.tsx", "src/a.ts"]),
+        ("src/*.{tsx}", ["src/b.tsx"]),
+        ("{{name}}/*.{ts,js}", ["{{name}}/d.ts"]),
+        ("**/*.{c,h}", []),
+    ],
+)
+def test_glob_expands_braces_and_lists_each_file_once_newest_first(agent, pattern, names):
+    for moment, name in enumerate(("src/a.ts", "src/b.tsx", "lib/c.ts", "{{name}}/d.ts")):
+        (agent.cwd / name).parent.mkdir(exist_ok=True)
+        (agent.cwd / name).touch()
+        os.utime(agent.cwd / name, (moment, moment))
+    listing = "\n".join(str(agent.cwd.resolve() / name) for name in names)
+    assert agent.tool(use("Glob", pattern=pattern)) == (listing or "no matches", False)
+
+
+def test_grep_expands_every_brace_and_too_many_are_refused(agent):
+    (agent.cwd / "b.tsx").write_text("x\n")
+    assert agent.tool(use("Grep", pattern="x", glob="{a,b}.{ts,tsx}")) == ("./b.tsx:1:x\n", False)
+    assert agent.tool(use("Glob", pattern="{a,b}" * 40)) == ("the braces make more than 100 patterns; use fewer", True)

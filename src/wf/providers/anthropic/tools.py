@@ -6,6 +6,7 @@ background, and the other searches on the event loop or in a process without the
 
 import asyncio
 import os
+import re
 import sys
 import tempfile
 from collections.abc import Awaitable, Callable, Mapping
@@ -16,6 +17,7 @@ from typing import Any, NamedTuple
 from anthropic.lib.tools import ToolError, agent_toolset
 
 from wf.language.plan import Json
+from wf.providers.anthropic.braces import expand_braces
 from wf.providers.anthropic.process import run_process
 from wf.providers.anthropic.toolbox import Result, Tool
 
@@ -24,6 +26,8 @@ _MAX_BASH_TIMEOUT_MS = 3_600_000
 _FILE_TIMEOUT_SECONDS = 60
 _MAX_EDIT_BYTES = 16 * 1024 * 1024
 _NOT_SEARCHED = (".git", "node_modules", ".venv")
+_MOST_MATCHES = 200
+_NO_MATCHES = "no matches"
 _JSON_TYPES = {str: "string", int: "integer", bool: "boolean"}
 
 
@@ -81,9 +85,24 @@ async def _edit(place: _Place, file_path: str, old_string: str, new_string: str,
 
 
 async def _glob(place: _Place, pattern: str, path: str = ".") -> Result:
+    async with asyncio.timeout(_FILE_TIMEOUT_SECONDS):
+        found = {match for each in expand_braces(pattern) for match in await _matches(place, each, path)}
+    newest_first = sorted(found, key=lambda match: (-_modified_at(match), match))
+    return Result("\n".join(newest_first[:_MOST_MATCHES]) or _NO_MATCHES)
+
+
+async def _matches(place: _Place, pattern: str, path: str) -> list[str]:
     if os.path.isabs(pattern):
         path, pattern = os.sep, pattern.lstrip(os.sep)
-    return Result(await _sdk("glob", pattern=pattern, path=place.resolve(path)))
+    listing: str = await _sdk("glob", pattern=pattern, path=place.resolve(path))
+    return [] if listing == _NO_MATCHES else re.split(r"\n(?=/)", listing)  # A name can hold a newline.
+
+
+def _modified_at(path: str) -> int:
+    try:
+        return os.stat(path).st_mtime_ns
+    except OSError:
+        return 0
 
 
 async def _grep(place: _Place, pattern: str, path: str = ".", glob: str = "", ignore_case: bool = False) -> Result:
@@ -95,16 +114,14 @@ async def _grep(place: _Place, pattern: str, path: str = ".", glob: str = "", ig
     output, exit_code, stopped = await run_process(argv, place.cwd, place.env, _FILE_TIMEOUT_SECONDS)
     if stopped:
         return Result(f"{output}\n[killed: {stopped}]", failed=True)
-    return Result(output or "no matches", failed=exit_code not in (0, 1))
+    return Result(output or _NO_MATCHES, failed=exit_code not in (0, 1))
 
 
 def _file_names(glob: str) -> list[str]:
     name = glob.removeprefix("**/")
     if "/" in name:
         raise ToolError("glob matches file names only; give the folder as `path`")
-    start, brace, rest = name.partition("{")
-    choices, _, end = rest.partition("}")
-    return [start + choice + end for choice in choices.split(",")] if brace else [name] * bool(name)
+    return expand_braces(name) if name else []
 
 
 def _has_crlf(path: str) -> bool:
@@ -189,7 +206,7 @@ _KINDS = (
         _glob,
         {"pattern": str},
         {"path": str},
-        "List the files under `path` that match a pattern such as `**/*.py`, newest first.",
+        "List the files under `path` that match a pattern such as `**/*.py` or `src/*.{ts,tsx}`, newest first.",
     ),
     _Kind(
         "Grep",
