@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import asyncio
-import json
 import os
 import time
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
+from wf.cluster import copies
 from wf.cluster.checkout import TravellingCheckout
 from wf.cluster.child_branches import branches_of_children
 from wf.cluster.luggage import Luggage
@@ -17,6 +17,7 @@ from wf.cluster.waker import Waker
 from wf.engine.attempt import Attempt
 from wf.engine.crew import uninterrupted
 from wf.engine.launch import frozen_plan, worktree_base
+from wf.engine.opening import amend_launch
 from wf.engine.results import folders_of
 from wf.engine.run import Run
 from wf.errors import RefusedError, WfError
@@ -67,9 +68,10 @@ class WorkerPlacement:
     async def arrive(self, run: Run, set_up: Callable[[], Awaitable[None]]) -> None:
         visit = Visit(self._home, run.row)
         luggage = self._luggage[run.id] = Luggage(self._blobs, run.folders, run.sessions_folder)
+        is_outdated = await self._update_copy(run, visit)
         self._find_working_directory(run)
         checkout = self._checkout if run.row.is_placed else None
-        is_new = not visit.last_epoch or (checkout is not None and not checkout.exists)
+        is_new = is_outdated or not visit.last_epoch or (checkout is not None and not checkout.exists)
         if is_new or not visit.is_unbroken:
             visit.note(in_order=False)
             if is_new and run.row.parent_id is None:
@@ -129,12 +131,22 @@ class WorkerPlacement:
         if own_worktree:
             raise RefusedError("not_a_repository", "a worktree needs a git repository, and the run began outside one")
         host = run.driver.runs[run.row.host_id]
-        prefix = os.path.relpath(host.cwd, host.folders.root) + "/"
-        listed = host.history.snapshots.files
-        listing = {path.removeprefix(prefix): listed[path] for path in listed if path.startswith(prefix)}
-        if not listing:
-            return {"placed": True}
-        return {"placed": True, "listing": await _patiently(self._blobs.put_bytes, json.dumps(listing).encode())}
+        listing = copies.plain_files(host.folders, host.history.snapshots.files)
+        return await _patiently(copies.plain_terms, self._blobs, listing)
+
+    async def _update_copy(self, run: Run, visit: Visit) -> bool:
+        """Whether the run is a read-only child whose parent's files have changed since it was given them."""
+        holder = copies.Holder(run.row, run.launch)
+        # On its first drive it has just been given them, and thousands of children need not read their parent's log.
+        if not (run.row.is_placed and holder.is_copy) or run.row.epoch == 1:
+            return False
+        update = await _patiently(copies.update_for, self._store, self._home, self._blobs, holder)
+        if update is None:
+            return False
+        visit.note(in_order=False)
+        amend_launch(run, {"remote": update.remote})
+        run.journal.add(SNAPSHOT, None, update.snapshot)
+        return True
 
     async def _fetch_branches(self, invocation_id: str) -> None:
         # In a thread, since heartbeats must go on while the logs of thousands of children are read.
@@ -148,14 +160,12 @@ class WorkerPlacement:
             self._checkout = TravellingCheckout(self._home, run.id, run.row.epoch, terms, _logged(run, terms))
             run.cwd_on_worker = self._checkout.cwd
         else:
-            # With no repository to carry them, the working files travel among the artifacts.
-            run.cwd_on_worker = f"{run.folders.artifacts}/.wf/work"
+            run.cwd_on_worker = copies.plain_folder(run.folders)
 
     async def _fill_plain_folder(self, run: Run) -> None:
         os.makedirs(run.cwd, exist_ok=True)
-        listing = (run.launch.remote or {}).get("listing")
-        if listing and not run.history.snapshots.files:
-            listed = json.loads(await _patiently(self._blobs.get_bytes, listing))
+        if run.row.parent_id is not None and not run.history.snapshots.files:
+            listed = await _patiently(copies.first_plain_files, self._blobs, run.launch)
             await _patiently(files.fetch_all, self._blobs, run.cwd, listed)
         elif run.row.parent_id is None and run.journal.document["checkout_baseline"] is None:
             run.notice(None, "The run began outside a git repository, so its working directory starts empty.")

@@ -44,6 +44,7 @@ class Children:
             child_id: status for child_id, status, _ in store.runs.started_by(attempt.entry.invocation_id)
         }
         if passes and attempt.entry.progress.revisited_in_pass != passes:
+            self._run.journal.flush_if_pending()  # A child on another machine finds this run's files in its log.
             for child_id, status in self._statuses.items():
                 if (request := await self._resume_request(child_id, status)) is not None:
                     store.inbox.post(self._run.row.root_id, Message(child_id, PARENTS_RESUME, request), replace=True)

@@ -83,7 +83,7 @@ def _begin(run: Run) -> None:
 
 
 def _begin_pass(run: Run, request: Mapping[str, Any]) -> None:
-    _amend_launch(run, request.get("launch", {}))
+    amend_launch(run, request.get("launch", {}))
     resumed = {key: request[key] for key in ("outdated", "restarted", "reopened", "reprompted") if request.get(key)}
     if error := run.journal.document["metadata"].get("error"):
         resumed["error"] = error
@@ -98,7 +98,7 @@ def _begin_pass(run: Run, request: Mapping[str, Any]) -> None:
     run.journal.add("workflow_resumed", None, {"workflowName": run.plan.name, **resumed})
 
 
-def _amend_launch(run: Run, changes: Mapping[str, Any]) -> None:
+def amend_launch(run: Run, changes: Mapping[str, Any]) -> None:
     run.launch = run.launch._replace(**changes)
     run.journal.change.launch = {**run.store.runs.launch(run.id), **run.launch._asdict()}
 

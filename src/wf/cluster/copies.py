@@ -1,0 +1,143 @@
+"""Keeps a read-only child's copy of its parent's files up to date. Everything here blocks.
+
+On one machine such a child works in its parent's checkout, so whenever it goes on it finds the parent's files as they
+are by then, and whatever it left there itself. A copy gets the same by taking over, path by path, what has changed
+in its original since it was made. The original may be a copy too, and one that has not been driven since.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping
+from pathlib import PurePosixPath
+from typing import Any, NamedTuple
+
+from wf.engine.launch import Launch
+from wf.engine.results import folders_of
+from wf.host import snapshots
+from wf.host.blobs import Blobs
+from wf.host.folders import RunFolders
+from wf.host.snapshots import Snapshot
+from wf.runs.remote import trees
+from wf.runs.remote.files import snapshots_of
+from wf.runs.remote.terms import GitTerms, git_terms, snapshot_ref
+from wf.store.rows import RunRow
+from wf.store.store import Store
+
+
+class Holder(NamedTuple):
+    """A placed run, which has working files of its own."""
+
+    row: RunRow
+    launch: Launch
+
+    @property
+    def is_copy(self) -> bool:
+        return self.row.parent_id is not None and not self.launch.worktree
+
+
+class Update(NamedTuple):
+    remote: Mapping[str, Any]
+    """The copy's new `Launch.remote`."""
+    snapshot: Mapping[str, Any]
+    """The data of the `run_snapshot` event that goes with it."""
+
+
+def lineage_of(store: Store, holder: Holder) -> list[Holder]:
+    """The run that has the original files, then each copy of a copy, down to this one."""
+    lineage = [holder]
+    while lineage[0].is_copy:
+        host = store.runs.get(store.runs.get(str(lineage[0].row.parent_id)).host_id)
+        lineage.insert(0, Holder(host, Launch.load(store, host.id)))
+    return lineage
+
+
+def update_for(store: Store, home: str, blobs: Blobs, copy: Holder) -> Update | None:
+    """None if nothing has changed above it."""
+    lineage = lineage_of(store, copy)
+    if git_terms(copy.launch.remote):
+        return _update_checkout(store, home, lineage)
+    return _update_plain_folder(store, home, blobs, lineage)
+
+
+def plain_folder(folders: RunFolders) -> str:
+    """With no repository to carry them, the working files travel among the artifacts."""
+    return f"{folders.artifacts}/.wf/work"
+
+
+def plain_files(folders: RunFolders, logged: Mapping[str, str]) -> dict[str, str]:
+    prefix = _plain_prefix(folders)
+    return {path.removeprefix(prefix): content for path, content in logged.items() if path.startswith(prefix)}
+
+
+def plain_terms(blobs: Blobs, listing: Mapping[str, str]) -> dict[str, Any]:
+    return {"placed": True, "listing": blobs.put_bytes(json.dumps(listing).encode())} if listing else {"placed": True}
+
+
+def first_plain_files(blobs: Blobs, launch: Launch) -> dict[str, str]:
+    listing = (launch.remote or {}).get("listing")
+    return dict(json.loads(blobs.get_bytes(listing))) if listing else {}
+
+
+def _update_checkout(store: Store, home: str, lineage: list[Holder]) -> Update | None:
+    (_, original), *copies = [_checkout_of(store, holder) for holder in lineage]
+    originals = [original, *(latest for _, latest in copies[:-1])]
+    if all(terms.start.state == above.state for (terms, _), above in zip(copies, originals, strict=True)):
+        return None
+    own_terms, row = copies[-1][0], lineage[-1].row
+    for snapshot in (original, *(each for terms, latest in copies for each in (terms.start, latest))):
+        mirror = snapshots.fill_mirror(f"{home}/mirrors", own_terms.remote, snapshot, refresh=False)
+    trees_now = [original.tree]
+    for terms, latest in copies:
+        changed_above = trees.changes(mirror, terms.start.tree, trees_now[-1])
+        trees_now.append(trees.with_changes(mirror, latest.tree, changed_above))
+
+    def published(tree: str, name: str, previous: Snapshot) -> Snapshot:
+        if tree == previous.tree:
+            return previous
+        ref = snapshot_ref(row.id, f"{row.epoch}-{name}")
+        return snapshots.publish(mirror, own_terms.remote, ref, original.state._replace(tree=tree), previous)
+
+    start = published(trees_now[-2], "start", original)
+    latest = published(trees_now[-1], "updated", start)
+    if (start.state, latest.state) == (own_terms.start.state, copies[-1][1].state):
+        return None
+    return Update(own_terms._replace(start=start).stored(), {"checkout": latest._asdict()})
+
+
+def _checkout_of(store: Store, holder: Holder) -> tuple[GitTerms, Snapshot]:
+    terms, logged = git_terms(holder.launch.remote), snapshots_of(store, holder.row.id).checkout
+    assert terms is not None
+    if logged:
+        return terms, Snapshot(**logged)
+    workspace = holder.row.document["workspace"]
+    return terms, terms.start._replace(branch=workspace["branch"]) if workspace else terms.start
+
+
+def _update_plain_folder(store: Store, home: str, blobs: Blobs, lineage: list[Holder]) -> Update | None:
+    now: dict[str, str] = {}
+    for holder in lineage:
+        folders, logged = folders_of(home, holder.row), snapshots_of(store, holder.row.id).files
+        above, first = now, first_plain_files(blobs, holder.launch)
+        now = _with_changes(plain_files(folders, logged) if logged else first, first, above)
+    if above == first:
+        return None
+    files = {**dict.fromkeys(plain_files(folders, logged)), **now}
+    return Update(plain_terms(blobs, above), {"files": {_plain_prefix(folders) + path: files[path] for path in files}})
+
+
+def _with_changes(own: Mapping[str, str], old: Mapping[str, str], new: Mapping[str, str]) -> dict[str, str]:
+    """Where a file and a folder claim one name, the change wins."""
+    written = {path: content for path, content in new.items() if old.get(path) != content}
+    taken = (old.keys() - new.keys()) | {folder for path in written for folder in _folders_above(path)}
+    kept = (path for path in own if path not in taken and written.keys().isdisjoint(_folders_above(path)))
+    return {**{path: own[path] for path in kept}, **written}
+
+
+def _folders_above(path: str) -> list[str]:
+    return [str(folder) for folder in PurePosixPath(path).parents]
+
+
+def _plain_prefix(folders: RunFolders) -> str:
+    return os.path.relpath(plain_folder(folders), folders.root) + "/"
