@@ -68,3 +68,30 @@ def test_a_time_budget_is_not_renewed_when_a_parent_is_woken(cluster, project):
         nodes: [{id: all, workflow: item, fan_out: {items: '[1, 2, 3, 4, 5]', max_parallel: 1}}]
     """
     assert "max_duration" in project.run(flow, "--remote", code=1).metadata["error"]
+
+
+def test_a_run_that_goes_away_and_comes_back_finds_its_latest_work(cluster, project):
+    project.write(".gitignore", "build/\n")
+    project.write("source", "old\n")
+    cluster.add_remote()
+    (worker,) = cluster.start("one", **IDENTITY)
+    run_id = cluster.submit("""
+        worktree:
+          enabled: true
+          setup: mkdir -p build empty; cp source build/out; echo default | tee conf spare > "$ARTIFACTS_DIR/conf"
+        nodes:
+          - id: first
+            bash: |
+              echo tuned | tee conf > "$ARTIFACTS_DIR/conf"; rm spare
+          - {id: leave, approval: {message: Sure}, depends_on: [first]}
+          - id: away
+            depends_on: [leave]
+            bash: |
+              echo $WORKER $(cat conf "$ARTIFACTS_DIR/conf") $(ls -d empty spare)
+    """)
+    project.wf("wait", run_id, code=3)
+    worker.stop()
+    (worker,) = cluster.start("two", **IDENTITY)
+    project.wf("approve", run_id)
+    run = project.get(run_id)
+    assert run.output("away") == "two tuned tuned empty"

@@ -39,6 +39,11 @@ class TravellingCheckout:
             git(self.root, "submodule", "--quiet", "update", "--init", "--recursive")
         os.makedirs(self.cwd, exist_ok=True)
 
+    def undo_changes(self) -> None:
+        if self.change():
+            snapshots.restore(self.root, self.latest.state)
+            os.makedirs(self.cwd, exist_ok=True)
+
     def add_branches(self, branches: Mapping[str, Snapshot]) -> None:
         """But for the one that is checked out, which this run has made its own."""
         if others := {name: snapshot for name, snapshot in branches.items() if name != self.latest.branch}:

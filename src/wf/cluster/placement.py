@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import os
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 from wf.cluster import copies
@@ -18,8 +18,10 @@ from wf.engine.attempt import Attempt
 from wf.engine.crew import uninterrupted
 from wf.engine.launch import frozen_plan, worktree_base
 from wf.engine.opening import amend_launch
+from wf.engine.placement import SetUp
 from wf.engine.results import folders_of
 from wf.engine.run import Run
+from wf.engine.workspace import setup_script
 from wf.errors import RefusedError, WfError
 from wf.host import blobs, snapshots
 from wf.host.folders import worktree_name
@@ -65,7 +67,7 @@ class WorkerPlacement:
         async with self._calls:
             await self._waker.place(row.id)
 
-    async def arrive(self, run: Run, set_up: Callable[[], Awaitable[None]]) -> None:
+    async def arrive(self, run: Run, set_up: SetUp) -> None:
         visit = Visit(self._home, run.row)
         luggage = self._luggage[run.id] = Luggage(self._blobs, run.folders, run.sessions_folder)
         is_outdated = await self._update_copy(run, visit)
@@ -86,7 +88,7 @@ class WorkerPlacement:
                     await self._fetch_branches(entry.invocation_id)
         self._record_place(run)
         if is_new and checkout:
-            await set_up()
+            await self._set_up(run, checkout, set_up)
         visit.note(in_order=True)
 
     async def checkpoint(self, run: Run) -> None:
@@ -133,6 +135,19 @@ class WorkerPlacement:
         host = run.driver.runs[run.row.host_id]
         listing = copies.plain_files(host.folders, host.history.snapshots.files)
         return await _patiently(copies.plain_terms, self._blobs, listing)
+
+    async def _set_up(self, run: Run, checkout: TravellingCheckout, set_up: SetUp) -> None:
+        """On one machine it runs once, in a new worktree. Anywhere else it is only there to make the ignored files."""
+        script = setup_script(run.plan)
+        if script:
+            await set_up(script)
+        if run.launch.worktree and not (run.history.workspace_ready or run.history.snapshots.checkout):
+            if script:
+                await self.checkpoint(run)
+            run.journal.add("workspace_ready", None, {})
+        elif script:
+            await _patiently(checkout.undo_changes)
+            await _patiently(self._luggage[run.id].unpack, dict(run.history.snapshots.files))
 
     async def _update_copy(self, run: Run, visit: Visit) -> bool:
         """Whether the run is a read-only child whose parent's files have changed since it was given them."""

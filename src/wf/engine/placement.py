@@ -13,6 +13,9 @@ if TYPE_CHECKING:
 MOST_TAKEOVERS = 3
 """A run that kills its workers must not go round the whole cluster."""
 
+SetUp = Callable[[str], Awaitable[None]]
+"""Runs a `worktree.setup` script in the run's working directory."""
+
 
 class Placement(Protocol):
     async def fetch_source(self, digest: str) -> None: ...
@@ -22,7 +25,7 @@ class Placement(Protocol):
     async def fetch_files(self, row: RunRow) -> None:
         """Of another run, which may have been driven anywhere."""
 
-    async def arrive(self, run: Run, set_up: Callable[[], Awaitable[None]]) -> None:
+    async def arrive(self, run: Run, set_up: SetUp) -> None:
         """Put the run's checkout and files on this machine as the log last had them, and set a new checkout up."""
 
     async def checkpoint(self, run: Run) -> None:

@@ -12,20 +12,26 @@ from wf.errors import WfError
 from wf.host.folders import worktree_name
 from wf.host.processes import end_marked
 from wf.host.worktrees import Workspace, create_worktree, require_present
+from wf.language.plan import Plan
 from wf.store.ids import derived_id
 
 
 async def ready_workspace(run: Run) -> None:
     if run.driver.placement:
         # What the set-up makes is mostly ignored by git, and so does not travel: each machine needs its own.
-        await run.driver.placement.arrive(run, lambda: _set_up(run))
+        await run.driver.placement.arrive(run, lambda script: _set_up(run, script))
         return
     if run.journal.document["workspace"] is None:
         await uninterrupted(_create(run))
     require_present(Workspace(**run.journal.document["workspace"]))
     if not run.history.workspace_ready:
-        await _set_up(run)
+        if script := setup_script(run.plan):
+            await _set_up(run, script)
         run.journal.add("workspace_ready", None, {})
+
+
+def setup_script(plan: Plan) -> str | None:
+    return plan.worktree_setup or plan.config.worktree_setup
 
 
 async def _create(run: Run) -> None:
@@ -47,10 +53,7 @@ async def _create(run: Run) -> None:
     run.journal.add("workspace_created", None, workspace._asdict())
 
 
-async def _set_up(run: Run) -> None:
-    script = run.plan.worktree_setup or run.plan.config.worktree_setup
-    if not script:
-        return
+async def _set_up(run: Run, script: str) -> None:
     mark = derived_id(run.id, "worktree.setup")
     if run.row.epoch > 1:
         await end_marked([mark])

@@ -148,7 +148,7 @@ def clone(mirror: str, remote: Remote, path: str) -> None:
 
 
 def restore(root: str, state: State) -> None:
-    """Make the checkout as `state` has it. Ignored files stay."""
+    """Make the checkout as `state` has it. Ignored files stay, and so do empty folders, of which it knows nothing."""
     with suppress(FileNotFoundError):
         os.unlink(f"{root}/.git/index.lock")  # Only a git that was killed with its run can have left it.
     if command := _unfinished(root):
@@ -158,8 +158,8 @@ def restore(root: str, state: State) -> None:
     else:
         git(root, "update-ref", HEADS + state.branch, state.head)
         git(root, "symbolic-ref", "HEAD", HEADS + state.branch)
+    git(root, "add", "--all")  # What is in the index and not in the tree is deleted next.
     git(root, "read-tree", "--reset", "-u", state.tree)
-    git(root, "clean", "--quiet", "-ffd")
     if state.staged != state.tree:
         git(root, "read-tree", "--reset", state.staged)
 
