@@ -5,7 +5,7 @@ from email.utils import formatdate
 
 import pytest
 
-from tests.providers.anthropic.harness import DONE, frames, text, use
+from tests.providers.anthropic.harness import DONE, bash, frames, text, use
 from wf.providers.catalog import ANTHROPIC
 from wf.providers.protocol import Meter, ProviderError
 
@@ -104,6 +104,47 @@ def test_a_stream_that_closes_cleanly_but_early_is_no_answer(raw_agent, kept):
 )
 def test_a_server_that_is_not_the_api_gives_a_typed_failure(raw_agent, step, expected):
     assert failure(raw_agent, step).failure_class == expected
+
+
+@pytest.mark.parametrize("key", ["id", "name"])
+@pytest.mark.parametrize("given", [(), (None,), ("",), ([1],)])
+def test_a_tool_call_that_cannot_be_answered_is_not_run(raw_agent, key, given):
+    call = bash("call-1", '{"command": "touch ran"}')
+    del call[0][key]
+    if given:
+        call[0][key] = given[0]
+    error = failure(raw_agent, frames(call, stop_reason="tool_use"))
+    assert error.failure_class == "transient" and key in error.evidence
+    assert not (raw_agent.cwd / "ran").exists()
+
+
+@pytest.mark.parametrize("step", [frames([{"type": "text", "text": 5}]), frames(text("x"), stop_reason={"a": 1})])
+def test_a_field_of_the_wrong_type_is_a_typed_failure(raw_agent, step):
+    assert failure(raw_agent, step).failure_class == "transient"
+
+
+def test_a_text_block_without_text_is_empty(raw_agent):
+    assert raw_agent.call(frames([{"type": "text"}], [{"type": "text", "text": None}], text("done"))).text == "done"
+
+
+@pytest.mark.parametrize(
+    ("final", "tokens", "unknown"),
+    [
+        ({"input_tokens": 0, "output_tokens": 3}, (7, 3), False),
+        ({"input_tokens": -5, "output_tokens": 3}, (7, 3), False),
+        ({"input_tokens": 9, "output_tokens": 1}, (9, 1), False),
+        ({"input_tokens": 2, "cache_read_input_tokens": 5, "output_tokens": 3}, (7, 3), False),
+        ({"input_tokens": 0, "output_tokens": 0}, (7, 1), True),
+        ({"output_tokens": None}, (7, 1), True),
+        (None, (7, 1), True),
+    ],
+)
+def test_a_total_never_falls_and_is_incomplete_without_the_final_count(raw_agent, final, tokens, unknown):
+    step = frames(text("done"))
+    step[-2]["usage"] = final
+    assert raw_agent.call(step).text == "done"
+    meter = raw_agent.meter
+    assert ((meter.tokens["input"], meter.tokens["output"]), meter.tokens_unknown) == (tokens, unknown)
 
 
 def test_cancelling_a_request_leaves_tokens_unknown(agent):

@@ -70,7 +70,7 @@ class Model:
             if not turn.complete:
                 raise connection_failure(error, self._client.base_url.netloc.decode()) from error
         finally:
-            if turn.complete:
+            if turn.is_counted:
                 meter.tokens_unknown = unknown_before
             add_meter(meter, Meter(tokens=turn.tokens, model=turn.model))
             turn.show_rest()

@@ -23,6 +23,7 @@ _DELTA_FIELDS = {
 }
 _SHOWN: dict[str, Callable[[str], events.Event]] = {"text": events.message_chunk, "thinking": events.thought_chunk}
 _SHOW_EVERY_SECONDS = 0.25
+_INPUT_COUNTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 
 
 class Turn:
@@ -31,6 +32,7 @@ class Turn:
         self.stop_reason: str | None = None
         self.explanation: str | None = None
         self.complete = False
+        self._has_final_count = False
         self.garbled: set[str] = set()
         """The ids of tool calls whose input was not a JSON object."""
         self._emit = emit
@@ -64,6 +66,11 @@ class Turn:
         return {"input": total_input, "output": self._usage["output_tokens"], **cached}
 
     @property
+    def is_counted(self) -> bool:
+        """Whether `tokens` is all that the turn spent. The output count that opens a stream is only a placeholder."""
+        return self.complete and self._has_final_count and self.tokens is not None
+
+    @property
     def context_tokens(self) -> int | None:
         """The size of the conversation with this turn in it."""
         tokens = self.tokens
@@ -72,7 +79,7 @@ class Turn:
     def take(self, event: Json) -> None:
         match event["type"]:
             case "message_start":
-                self.model = event["message"].get("model")
+                self.model = _optional_text(event["message"], "model")
                 self._count(event["message"].get("usage"))
             case "content_block_start":
                 self._blocks[event["index"]] = event["content_block"]
@@ -83,9 +90,11 @@ class Turn:
                 if event.get("incomplete"):
                     self._drop(event["index"])
             case "message_delta":
-                self.stop_reason = event["delta"].get("stop_reason") or self.stop_reason
+                self.stop_reason = _optional_text(event["delta"], "stop_reason") or self.stop_reason
                 self.explanation = (event["delta"].get("stop_details") or {}).get("explanation")
-                self._count(event.get("usage"))
+                usage = event.get("usage") or {}
+                self._count(usage)
+                self._has_final_count |= usage.get("output_tokens", -1) == self._usage.get("output_tokens", 0)
             case "message_stop":
                 self._assemble()
                 self.complete = True
@@ -99,8 +108,13 @@ class Turn:
         self._shown_at = time.monotonic()
 
     def _count(self, usage: Json) -> None:
-        # Counts are running totals, and one that is left out keeps its earlier value.
-        self._usage |= {key: count for key, count in (usage or {}).items() if isinstance(count, int)}
+        """Counts are running totals. One that is left out, or that a gateway fills with 0, keeps its value."""
+        given = {key: count for key, count in (usage or {}).items() if type(count) is int and count >= 0}
+        highest = self._usage | {key: max(count, self._usage.get(key, 0)) for key, count in given.items()}
+        # Input may still move from one count to another, once a gateway learns how much of it was cached.
+        moved = {key: given[key] for key in _INPUT_COUNTS if key in given}
+        is_whole = _total_input(self._usage | moved) >= _total_input(self._usage)
+        self._usage = highest | moved if is_whole else highest
 
     def _extend(self, index: int, delta: Json) -> None:
         field = _DELTA_FIELDS.get(delta["type"])
@@ -133,10 +147,26 @@ class Turn:
             elif joined:
                 block["input"] = _parse_input(joined)
         self._pieces.clear()
+        for block in self._blocks.values():
+            if block["type"] == "text":
+                block["text"] = _optional_text(block, "text") or ""
         for use in self.tool_calls:
+            if missing := [key for key in ("id", "name") if not _optional_text(use, key)]:
+                raise ValueError(f"a tool call has no {missing[0]}")
             if not isinstance(use.setdefault("input", {}), dict):
                 self.garbled.add(use["id"])
                 use["input"] = {}
+
+
+def _optional_text(holder: Json, key: str) -> str | None:
+    value = holder.get(key)
+    if value is None or isinstance(value, str):
+        return value
+    raise TypeError(f"{key} is not text")
+
+
+def _total_input(usage: dict[str, int]) -> int:
+    return sum(usage.get(key, 0) for key in _INPUT_COUNTS)
 
 
 def _parse_input(text: str) -> Json:
