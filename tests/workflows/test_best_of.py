@@ -1,7 +1,10 @@
 """best-of from end to end, with scripted candidates and judges."""
 
 import json
+import os
 import re
+import shutil
+import subprocess
 
 import pytest
 
@@ -260,3 +263,14 @@ def test_the_gate_says_why_a_candidate_dropped_out_but_not_who(repo):
     question = contest_of(repo, "echo 42 > answer.txt", "git init -q app").pending[0]["message"]
     assert "1 of 2" in question and "app is a git repository" in question
     assert "model-" not in question and "anthropic" not in question
+
+
+def test_the_providers_are_checked_when_wf_is_not_on_path(repo):
+    program = shutil.which("wf")
+    folders = repo.env["PATH"].split(os.pathsep)
+    repo.env["PATH"] = os.pathsep.join(each for each in folders if not shutil.which("wf", path=each))
+    if shutil.which("uv", path=repo.env["PATH"]):
+        pytest.skip("another uv is on PATH, and does not lead to wf")
+    argv = [program, "run", "best-of", "--input=candidates=anthropic,nosuch", "--input=verify=true", "Mend it"]
+    done = subprocess.run(argv, cwd=repo.dir, env=repo.env, capture_output=True, text=True)
+    assert done.returncode == 1 and "no provider 'nosuch'" in done.stderr
