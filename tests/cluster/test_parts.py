@@ -1,16 +1,20 @@
 """What is hard to bring about in a whole cluster: odd checkouts, and races."""
 
 import os
+from types import SimpleNamespace
 
 import pytest
 
 from tests.support.repository import Repository
 from wf.cluster import visits
+from wf.errors import WfError
 from wf.host import snapshots
 from wf.host.blobs import Blobs
 from wf.host.folders import run_folders
+from wf.runs.remote import work
 from wf.runs.remote.files import fetch_artifacts
 from wf.runs.remote.submit import DOTENV
+from wf.runs.remote.terms import GitTerms
 from wf.runs.remote.waking import is_in_hand
 from wf.store.rows import Change, RunRow
 from wf.store.store import open_store
@@ -61,6 +65,39 @@ def test_a_conflict_is_noted_and_does_not_outlive_a_restore(repository, command)
     assert snapshots.read_state(root).unfinished == command
     snapshots.restore(root, clean)
     assert snapshots.read_state(root) == clean
+
+
+@pytest.mark.parametrize(
+    ("written", "committed", "refused"),
+    [
+        ({"work": "run"}, [], None),
+        ({"work": "run"}, ["work"], None),
+        ({"work": "run", "loose": None, "edited": "base"}, [], None),
+        ({"edited": "mine, and the run's"}, [], "edited"),
+        ({"work": "run"}, ["work", "loose"], "loose"),
+        ({"deleted/work": "run"}, [], "deleted, edited, loose"),
+    ],
+)
+def test_a_merge_never_lands_what_was_uncommitted_at_the_start(repository, monkeypatch, written, committed, refused):
+    root, base = str(repository.path), repository.commit({"edited": "base", "deleted": "base"})
+    remote = snapshots.Remote("origin", root)
+    repository.write({"edited": "mine", "deleted": None, "loose": "mine"})
+    start = snapshots.publish(root, remote, "refs/wf/run/0", snapshots.read_state(root))
+    repository.git("switch", "-q", "--detach")
+    repository.write(written)
+    if committed:
+        repository.git("add", *committed)
+        repository.git("commit", "-qm", "By the run")
+    latest = snapshots.publish(root, remote, "refs/wf/run/1", snapshots.read_state(root), start)
+    monkeypatch.setattr(work, "_work_of", lambda *_: (GitTerms(remote, start, ".", "main"), latest))
+    context = SimpleNamespace(places=SimpleNamespace(cwd=root), folders=lambda _: run_folders(root, "p", "run", "run"))
+    row = SimpleNamespace(id="run", document={"workflow_name": "flow"})
+    if refused:
+        with pytest.raises(WfError, match=f"changes to {refused}, and built"):
+            work.bring_branch(context, row, "Work")
+        repository.git("branch", "--force", "main", start.commit)
+    branch = work.bring_branch(context, row, "Work").branch
+    assert refused or repository.git("diff", "--name-only", base, branch) == "work"
 
 
 def test_an_artifact_can_take_the_name_of_a_folder(tmp_path, monkeypatch):

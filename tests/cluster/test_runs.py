@@ -54,6 +54,10 @@ def test_a_remote_run_has_the_records_of_a_local_one_and_is_read_from_any_machin
     assert "+made" in patch
     assert "loose" not in patch
 
+    project.wf("merge", remote.id)
+    assert project.git("show", "--format=", "--name-only").split() == ["count", "made.txt"]
+    project.git("reset", "-q", "--hard", "HEAD^")
+
     local = project.run(MIXED)
     assert shape(remote) == shape(local)
     assert remote.metadata["total_tokens_in"] == local.metadata["total_tokens_in"] > 0

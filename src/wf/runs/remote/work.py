@@ -8,15 +8,19 @@ from typing import NamedTuple
 from wf.engine.launch import Launch
 from wf.errors import WfError
 from wf.host import snapshots
-from wf.host.branches import HEADS, missing_identity
+from wf.host.branches import HEADS, branch_tips, missing_identity
 from wf.host.folders import worktree_name
 from wf.host.git import commit_of, find_root, git, is_ancestor
 from wf.host.patches import patch_between
 from wf.host.worktrees import Workspace
 from wf.runs.context import Context
 from wf.runs.remote.files import snapshots_of
+from wf.runs.remote.own_work import own_work
 from wf.runs.remote.terms import GitTerms, git_terms
+from wf.runs.remote.trees import changes
 from wf.store.rows import RunRow
+
+MOST_PATHS_NAMED = 20
 
 
 class _Work(NamedTuple):
@@ -41,12 +45,14 @@ def bring_branch(context: Context, row: RunRow, message: str) -> Workspace:
     if root is None:
         raise WfError("not_a_repository", f"Run {row.id[:8]} is merged from a clone of {terms.remote.url}.")
     snapshots.fetch(root, terms.remote, latest)
-    tip = latest.head
-    if latest.tree != git(root, "rev-parse", f"{tip}^{{tree}}"):
+    tip, (tree, entangled) = latest.head, own_work(root, terms.start, latest)
+    if tree != git(root, "rev-parse", f"{tip}^{{tree}}"):
         # With the snapshot's own date, a second merge makes the same commit.
         date = git(root, "log", "-1", "--no-show-signature", "--format=%cI", latest.commit)
         env = {**missing_identity(root), "GIT_AUTHOR_DATE": date, "GIT_COMMITTER_DATE": date}
-        tip = git(root, "commit-tree", "-p", tip, latest.tree, stdin=message.encode(errors="replace"), env=env)
+        tip = git(root, "commit-tree", "-p", tip, tree, stdin=message.encode(errors="replace"), env=env)
+    if unshown := _not_committed_since(root, terms, tip, entangled):
+        raise _unshown_error(row, unshown)
     branch = f"wf/{worktree_name(row.document['workflow_name'], row.id)}"
     existing = commit_of(root, HEADS + branch)
     if existing and not is_ancestor(root, existing, tip):
@@ -54,6 +60,29 @@ def bring_branch(context: Context, row: RunRow, message: str) -> Workspace:
     git(root, "branch", "--force", "--no-track", branch, tip)
     nowhere = os.path.join(context.folders(row).worktrees, row.id)
     return Workspace(nowhere, branch, terms.start.head, terms.source_branch, root)
+
+
+def _not_committed_since(root: str, terms: GitTerms, tip: str, paths: set[str]) -> list[str]:
+    """Those of the files that the run began with which the source branch still lacks."""
+    targets = branch_tips(root, terms.source_branch) if paths and terms.source_branch else []
+    if not targets:
+        return sorted(paths)
+    if is_ancestor(root, tip, targets[0]):
+        return []
+    start = terms.start
+    only_staged = changes(root, start.head, start.staged).keys() - changes(root, start.head, start.tree).keys()
+    return sorted(paths & (changes(root, targets[0], start.tree).keys() | only_staged))
+
+
+def _unshown_error(row: RunRow, paths: list[str]) -> WfError:
+    named = os.fsencode(", ".join(paths[:MOST_PATHS_NAMED])).decode(errors="replace")
+    more = f" and {len(paths) - MOST_PATHS_NAMED} more" if len(paths) > MOST_PATHS_NAMED else ""
+    return WfError(
+        "uncommitted_start",
+        f"Run {row.id[:8]} began with your uncommitted changes to {named}{more}, and built on them or committed them."
+        " A merge would land those too, though `wf diff` does not show them. Commit them as they were and merge again,"
+        f" or take the run's work alone: wf diff {row.id[:8]} | git apply",
+    )
 
 
 def _work_of(context: Context, row: RunRow) -> _Work:
