@@ -83,15 +83,24 @@ def test_a_run_that_goes_away_and_comes_back_finds_its_latest_work(cluster, proj
           - id: first
             bash: |
               echo tuned | tee conf > "$ARTIFACTS_DIR/conf"; rm spare
+              touch build/stale; ln -s conf "$ARTIFACTS_DIR/link"
           - {id: leave, approval: {message: Sure}, depends_on: [first]}
           - id: away
             depends_on: [leave]
             bash: |
               echo $WORKER $(cat conf "$ARTIFACTS_DIR/conf") $(ls -d empty spare)
+              echo new > source
+          - {id: return, approval: {message: Sure}, depends_on: [away]}
+          - id: back
+            depends_on: [return]
+            bash: |
+              echo $WORKER $(cat build/out) $(ls build "$ARTIFACTS_DIR" | grep -x -e stale -e link)
     """)
     project.wf("wait", run_id, code=3)
-    worker.stop()
-    (worker,) = cluster.start("two", **IDENTITY)
-    project.wf("approve", run_id)
+    for name, code in (("two", 3), ("one", 0)):
+        worker.stop()
+        (worker,) = cluster.start(name, **IDENTITY)
+        project.wf("approve", run_id, code=code)
     run = project.get(run_id)
     assert run.output("away") == "two tuned tuned empty"
+    assert run.output("back").splitlines() == ["one new"]

@@ -24,11 +24,11 @@ class TravellingCheckout:
     def exists(self) -> bool:
         return os.path.isdir(f"{self.root}/.git")
 
-    def restore(self, afresh: bool, is_top_level: bool, base_branch: str | None, submodules: bool) -> None:
+    def create(self, is_top_level: bool, base_branch: str | None, submodules: bool) -> None:
+        """In place of any earlier one."""
         remote = self.terms.remote
         mirror = snapshots.fill_mirror(f"{self._home}/mirrors", remote, self.latest, refresh=is_top_level)
-        if afresh:
-            snapshots.clone(mirror, remote, self.root)
+        snapshots.clone(mirror, remote, self.root)
         snapshots.restore(self.root, self.latest.state)
         # Workflows name these as local branches, as in `git diff $BASE_BRANCH`.
         if self.terms.source_branch not in (None, self.latest.branch):

@@ -28,6 +28,15 @@ class Luggage:
         sessions = self._prefix(self._sessions)
         fetch_all(self._blobs, self._folders.root, {path: files[path] for path in files if path.startswith(sessions)})
 
+    def drop_what_never_travels(self) -> None:
+        """Links and empty folders from an earlier visit, which the run may since have changed elsewhere."""
+        for parent, folders, names in os.walk(self._folders.artifacts, topdown=False):
+            for path in (os.path.join(parent, name) for name in (*folders, *names)):
+                if os.path.islink(path):
+                    os.unlink(path)
+                elif os.path.isdir(path) and not os.listdir(path):
+                    os.rmdir(path)
+
     def pack(self, known: Mapping[str, str], logs: Iterable[str]) -> dict[str, str | None]:
         """Send what differs from `known`, and return that difference."""
         walked = [*self._walk(self._folders.artifacts), *self._walk(self._sessions)]

@@ -73,14 +73,16 @@ class WorkerPlacement:
         is_outdated = await self._update_copy(run, visit)
         self._find_working_directory(run)
         checkout = self._checkout if run.row.is_placed else None
-        is_new = is_outdated or not visit.last_epoch or (checkout is not None and not checkout.exists)
-        if is_new or not visit.is_unbroken:
+        # What was left here before another worker had the run is out of date, ignored files included.
+        is_new = is_outdated or not visit.is_unbroken or (checkout is not None and not checkout.exists)
+        if is_new:
             visit.note(in_order=False)
-            if is_new and run.row.parent_id is None:
+            if run.row.parent_id is None:
                 require_ready(frozen_plan(run.launch, self._home), run.launch.inputs, run.surroundings.env)
+            await _patiently(luggage.drop_what_never_travels)
             await _patiently(luggage.unpack, dict(run.history.snapshots.files))
             if checkout:
-                await _restore(run, checkout, afresh=is_new)
+                await _restore(run, checkout)
             elif run.row.is_placed:
                 await self._fill_plain_folder(run)
             for entry in list(run.history.entries.values()):
@@ -195,9 +197,9 @@ class WorkerPlacement:
             run.journal.update_document(workspace=workspace._asdict())
 
 
-async def _restore(run: Run, checkout: TravellingCheckout, afresh: bool) -> None:
+async def _restore(run: Run, checkout: TravellingCheckout) -> None:
     how = (run.row.parent_id is None, run.launch.base_branch, run.plan.config.init_submodules)
-    await _patiently(checkout.restore, afresh, *how)
+    await _patiently(checkout.create, *how)
     if command := checkout.latest.unfinished:
         loss = "Its files are here, with any conflict markers, but git no longer knows of it"
         run.notice(None, f"The checkout has moved in the middle of a git {command}. {loss}.")
