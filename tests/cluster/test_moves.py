@@ -73,6 +73,7 @@ def test_a_time_budget_is_not_renewed_when_a_parent_is_woken(cluster, project):
 def test_a_run_that_goes_away_and_comes_back_finds_its_latest_work(cluster, project):
     project.write(".gitignore", "build/\n")
     project.write("source", "old\n")
+    project.write("look.yaml", "mutates_checkout: false\nnodes: [{id: look, bash: 'echo $(cat build/out conf)'}]")
     cluster.add_remote()
     (worker,) = cluster.start("one", **IDENTITY)
     run_id = cluster.submit("""
@@ -80,7 +81,9 @@ def test_a_run_that_goes_away_and_comes_back_finds_its_latest_work(cluster, proj
           enabled: true
           setup: mkdir -p build empty; cp source build/out; echo default | tee conf spare > "$ARTIFACTS_DIR/conf"
         nodes:
+          - {id: early, workflow: look}
           - id: first
+            depends_on: [early]
             bash: |
               echo tuned | tee conf > "$ARTIFACTS_DIR/conf"; rm spare
               touch build/stale; ln -s conf "$ARTIFACTS_DIR/link"
@@ -95,6 +98,7 @@ def test_a_run_that_goes_away_and_comes_back_finds_its_latest_work(cluster, proj
             depends_on: [return]
             bash: |
               echo $WORKER $(cat build/out) $(ls build "$ARTIFACTS_DIR" | grep -x -e stale -e link)
+          - {id: late, workflow: look, depends_on: [back]}
     """)
     project.wf("wait", run_id, code=3)
     for name, code in (("two", 3), ("one", 0)):
@@ -102,5 +106,6 @@ def test_a_run_that_goes_away_and_comes_back_finds_its_latest_work(cluster, proj
         (worker,) = cluster.start(name, **IDENTITY)
         project.wf("approve", run_id, code=code)
     run = project.get(run_id)
+    assert (run.output("early"), run.output("late")) == ("old default", "new tuned")
     assert run.output("away") == "two tuned tuned empty"
     assert run.output("back").splitlines() == ["one new"]

@@ -140,7 +140,7 @@ class WorkerPlacement:
 
     async def _set_up(self, run: Run, checkout: TravellingCheckout, set_up: SetUp) -> None:
         """On one machine it runs once, in a new worktree. Anywhere else it is only there to make the ignored files."""
-        script = setup_script(run.plan)
+        script = await self._setup_script(run)
         if script:
             await set_up(script)
         if run.launch.worktree and not (run.history.workspace_ready or run.history.snapshots.checkout):
@@ -150,6 +150,15 @@ class WorkerPlacement:
         elif script:
             await _patiently(checkout.undo_changes)
             await _patiently(self._luggage[run.id].unpack, dict(run.history.snapshots.files))
+
+    async def _setup_script(self, run: Run) -> str | None:
+        """A read-only child's files were set up by the run that they are a copy of."""
+        *above, _ = await _patiently(copies.lineage_of, self._store, copies.Holder(run.row, run.launch))
+        for holder in above:
+            await self.fetch_source(holder.launch.source)
+            if script := setup_script(run.driver.plan(holder.launch)):
+                return script
+        return setup_script(run.plan)
 
     async def _update_copy(self, run: Run, visit: Visit) -> bool:
         """Whether the run is a read-only child whose parent's files have changed since it was given them."""
