@@ -73,7 +73,10 @@ def test_a_time_budget_is_not_renewed_when_a_parent_is_woken(cluster, project):
 def test_a_run_that_goes_away_and_comes_back_finds_its_latest_work(cluster, project):
     project.write(".gitignore", "build/\n")
     project.write("source", "old\n")
-    project.write("look.yaml", "mutates_checkout: false\nnodes: [{id: look, bash: 'echo $(cat build/out conf)'}]")
+    look = "echo $(cat build/out conf) $(git log --format=%s main..)"
+    project.write("look.yaml", f"mutates_checkout: false\nnodes: [{{id: look, bash: '{look}'}}]")
+    work = "git commit -q --allow-empty -m child; git branch --show-current"
+    project.write("work.yaml", f"nodes: [{{id: work, bash: '{work}'}}]")
     cluster.add_remote()
     (worker,) = cluster.start("one", **IDENTITY)
     run_id = cluster.submit("""
@@ -82,9 +85,11 @@ def test_a_run_that_goes_away_and_comes_back_finds_its_latest_work(cluster, proj
           setup: mkdir -p build empty; cp source build/out; echo default | tee conf spare > "$ARTIFACTS_DIR/conf"
         nodes:
           - {id: early, workflow: look}
+          - {id: child, workflow: work, isolation: worktree}
           - id: first
-            depends_on: [early]
+            depends_on: [early, child]
             bash: |
+              git switch -q $child.output; git commit -q --allow-empty -m fix; git switch -q -
               echo tuned | tee conf > "$ARTIFACTS_DIR/conf"; rm spare
               touch build/stale; ln -s conf "$ARTIFACTS_DIR/link"
           - {id: leave, approval: {message: Sure}, depends_on: [first]}
@@ -98,6 +103,7 @@ def test_a_run_that_goes_away_and_comes_back_finds_its_latest_work(cluster, proj
             depends_on: [return]
             bash: |
               echo $WORKER $(cat build/out) $(ls build "$ARTIFACTS_DIR" | grep -x -e stale -e link)
+              git merge -q $child.output; git log -1 --format=%s
           - {id: late, workflow: look, depends_on: [back]}
     """)
     project.wf("wait", run_id, code=3)
@@ -106,6 +112,6 @@ def test_a_run_that_goes_away_and_comes_back_finds_its_latest_work(cluster, proj
         (worker,) = cluster.start(name, **IDENTITY)
         project.wf("approve", run_id, code=code)
     run = project.get(run_id)
-    assert (run.output("early"), run.output("late")) == ("old default", "new tuned")
+    assert (run.output("early"), run.output("late")) == ("old default", "new tuned fix child")
     assert run.output("away") == "two tuned tuned empty"
-    assert run.output("back").splitlines() == ["one new"]
+    assert run.output("back").splitlines() == ["one new", "fix"]

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.support.repository import Repository
-from wf.cluster import visits
+from wf.cluster import given_branches, visits
 from wf.errors import WfError
 from wf.host import snapshots
 from wf.host.blobs import Blobs
@@ -98,6 +98,21 @@ def test_a_merge_never_lands_what_was_uncommitted_at_the_start(repository, monke
         repository.git("branch", "--force", "main", start.commit)
     branch = work.bring_branch(context, row, "Work").branch
     assert refused or repository.git("diff", "--name-only", base, branch) == "work"
+
+
+def test_a_given_branch_follows_its_child_unless_the_run_has_moved_or_deleted_it(repository):
+    root, first = str(repository.path), repository.commit(message="first")
+    childs = repository.commit(message="The child's")
+    repository.git("reset", "-q", "--hard", first)
+    ours = repository.commit(message="The parent's")
+    names = ("deleted", "moved", "untouched")
+    given_branches.give(root, dict.fromkeys(names, first))
+    repository.git("branch", "--force", "moved", ours)
+    repository.git("branch", "-D", "deleted")
+    assert given_branches.give(root, dict.fromkeys(names, first)) == []
+    assert given_branches.moved(root, "main") == {"deleted": [first, None], "moved": [first, ours]}
+    assert given_branches.give(root, dict.fromkeys(names, childs)) == ["moved"]
+    assert repository.git("rev-parse", *names).split() == [childs, ours, childs]
 
 
 def test_an_artifact_can_take_the_name_of_a_folder(tmp_path, monkeypatch):

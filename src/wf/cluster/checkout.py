@@ -5,10 +5,11 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 
+from wf.cluster import given_branches
 from wf.cluster.visits import checkout_path
 from wf.host import snapshots
 from wf.host.branches import REMOTES, resolve_base
-from wf.host.git import git
+from wf.host.git import commit_of, git
 from wf.host.snapshots import Snapshot, State
 from wf.runs.remote.terms import GitTerms, snapshot_ref
 
@@ -29,28 +30,32 @@ class TravellingCheckout:
         remote = self.terms.remote
         mirror = snapshots.fill_mirror(f"{self._home}/mirrors", remote, self.latest, refresh=is_top_level)
         snapshots.clone(mirror, remote, self.root)
-        snapshots.restore(self.root, self.latest.state)
+        self._restore()
         # Workflows name these as local branches, as in `git diff $BASE_BRANCH`.
-        if self.terms.source_branch not in (None, self.latest.branch):
-            git(self.root, "update-ref", f"refs/heads/{self.terms.source_branch}", self.terms.start.head)
-        if base_branch not in (None, self.latest.branch, self.terms.source_branch):
-            snapshots.ensure_branch(self.root, str(base_branch), f"{REMOTES}{remote.name}/{base_branch}")
+        named = {}
+        if base_branch and (commit := commit_of(self.root, f"{REMOTES}{remote.name}/{base_branch}")):
+            named[base_branch] = commit
+        if self.terms.source_branch:
+            named[self.terms.source_branch] = self._source_commit
+        carried = self.latest.moved_branches or {}
+        given_branches.give(self.root, {branch: commit for branch, commit in named.items() if branch not in carried})
         if submodules and os.path.exists(f"{self.root}/.gitmodules"):
             git(self.root, "submodule", "--quiet", "update", "--init", "--recursive")
         os.makedirs(self.cwd, exist_ok=True)
 
     def undo_changes(self) -> None:
         if self.change():
-            snapshots.restore(self.root, self.latest.state)
+            self._restore()
             os.makedirs(self.cwd, exist_ok=True)
 
-    def add_branches(self, branches: Mapping[str, Snapshot]) -> None:
-        """But for the one that is checked out, which this run has made its own."""
-        if others := {name: snapshot for name, snapshot in branches.items() if name != self.latest.branch}:
-            snapshots.fetch_branches(self.root, self.terms.remote, others)
+    def add_branches(self, branches: Mapping[str, Snapshot]) -> list[str]:
+        """Point each at its snapshot's HEAD. Returns those on which this run and the snapshot have both gone on."""
+        snapshots.fetch_many(self.root, self.terms.remote, branches.values())
+        return given_branches.give(self.root, {branch: snapshot.head for branch, snapshot in branches.items()})
 
     def change(self) -> State | None:
         state = snapshots.read_state(self.root)
+        state = state._replace(moved_branches=given_branches.moved(self.root, state.branch))
         return None if state == self.latest.state else state
 
     def publish(self, state: State) -> Snapshot:
@@ -59,7 +64,7 @@ class TravellingCheckout:
 
     def terms_for_copy(self) -> GitTerms:
         """For a child that only reads these files."""
-        return self.terms._replace(start=self.latest)
+        return self.terms._replace(start=self.latest, source_commit=self._source_commit)
 
     def terms_for_branch(self, base: str | None) -> GitTerms:
         """For a child with a branch of its own, cut from `base` or with None from HEAD."""
@@ -71,3 +76,11 @@ class TravellingCheckout:
             ref = snapshot_ref(self._run_id, f"{self._epoch}-{commit[:12]}")
             start = snapshots.publish(self.root, self.terms.remote, ref, state)
         return GitTerms(self.terms.remote, start, ".", source_branch)
+
+    @property
+    def _source_commit(self) -> str:
+        return self.terms.source_commit or self.terms.start.head
+
+    def _restore(self) -> None:
+        snapshots.restore(self.root, self.latest.state)
+        given_branches.restore(self.root, self.latest.moved_branches or {})

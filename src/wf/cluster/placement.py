@@ -113,8 +113,10 @@ class WorkerPlacement:
             if data:
                 run.journal.add(SNAPSHOT, None, data)
             for attempt in list(run.attempts):
-                if _has_worktrees(attempt) and attempt.state in OPEN:
-                    await self._fetch_branches(attempt.entry.invocation_id)
+                is_due = _has_worktrees(attempt) and attempt.state in OPEN
+                if is_due and (diverged := await self._fetch_branches(attempt.entry.invocation_id)):
+                    problem = f"This run and its child have each added commits to {diverged[0]} that the other lacks"
+                    raise WfError("branch_diverged", f"{problem}. `--from {attempt.path}` starts new children.")
 
     async def terms_for_child(self, run: Run, plan: Plan, source: str, own_worktree: bool) -> dict[str, Any]:
         async with self._turn:
@@ -174,10 +176,12 @@ class WorkerPlacement:
         run.journal.add(SNAPSHOT, None, update.snapshot)
         return True
 
-    async def _fetch_branches(self, invocation_id: str) -> None:
+    async def _fetch_branches(self, invocation_id: str) -> list[str]:
+        """Returns those that could not be brought up to date, since this run has moved them too."""
         # In a thread, since heartbeats must go on while the logs of thousands of children are read.
         if self._checkout and (branches := await _patiently(branches_of_children, self._store, invocation_id)):
-            await _patiently(self._checkout.add_branches, branches)
+            return await _patiently(self._checkout.add_branches, branches)
+        return []
 
     def _find_working_directory(self, run: Run) -> None:
         if run.parent is not None:

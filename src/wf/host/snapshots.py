@@ -1,7 +1,7 @@
 """Moves a checkout between machines as a commit on a git remote. Everything here blocks.
 
-A snapshot's tree is the working tree. Its parents are HEAD, the index and the snapshot before it, so fetching a ref
-brings every snapshot that was ever pushed to it.
+A snapshot's tree is the working tree. Its parents are HEAD, the index, any moved branches and the snapshot before it,
+so fetching a ref brings every snapshot that was ever pushed to it.
 """
 
 from __future__ import annotations
@@ -11,13 +11,13 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
 from wf.errors import RefusedError, WfError
 from wf.host.branches import HEADS, current_branch, missing_identity, usual_remote
-from wf.host.git import ask_git, commit_of, failure, git, git_folders, try_git
+from wf.host.git import ask_git, failure, git, git_folders, try_git
 from wf.host.git_locks import copy_index, repository_lock
 
 UNREACHABLE = "remote_unreachable"
@@ -29,6 +29,9 @@ _SIGNS_OF_UNFINISHED = {
     "CHERRY_PICK_HEAD": "cherry-pick",
     "REVERT_HEAD": "revert",
 }
+
+MovedBranches = Mapping[str, Sequence[str | None]]
+"""By branch: the commit that the checkout was given it at, and its tip, or None if it has been deleted."""
 
 
 class Remote(NamedTuple):
@@ -45,6 +48,7 @@ class State(NamedTuple):
     staged: str
     unfinished: str | None = None
     """The git command that had stopped halfway. Its files travel, but it cannot be continued elsewhere."""
+    moved_branches: MovedBranches | None = None
 
 
 class Snapshot(NamedTuple):
@@ -55,6 +59,7 @@ class Snapshot(NamedTuple):
     tree: str
     staged: str
     unfinished: str | None = None
+    moved_branches: MovedBranches | None = None
 
     @property
     def state(self) -> State:
@@ -110,6 +115,7 @@ def publish(root: str, remote: Remote, ref: str, state: State, previous: Snapsho
     parents = [state.head]
     if state.staged != state.tree:
         parents.append(commit_tree(state.staged, "Staged files of a wf run", state.head))
+    parents += [commit for commits in (state.moved_branches or {}).values() for commit in commits if commit]
     commit = commit_tree(state.tree, "Snapshot of a wf run", *parents, *([previous.commit] if previous else []))
     _talk(root, "push", "--quiet", "--force", "--no-follow-tags", "--", remote.url, f"{commit}:{ref}")
     return Snapshot(ref, commit, *state)
@@ -119,12 +125,9 @@ def fetch(repository: str, remote: Remote, snapshot: Snapshot, *refspecs: str) -
     _talk(repository, "fetch", "--quiet", "--no-write-fetch-head", "--", remote.url, snapshot.ref, *refspecs)
 
 
-def fetch_branches(root: str, remote: Remote, branches: Mapping[str, Snapshot]) -> None:
-    """Point each branch at its snapshot's HEAD."""
-    refs = "".join(f"{ref}\n" for ref in {snapshot.ref for snapshot in branches.values()})
+def fetch_many(root: str, remote: Remote, wanted: Iterable[Snapshot]) -> None:
+    refs = "".join(f"{ref}\n" for ref in {snapshot.ref for snapshot in wanted})
     _talk(root, "fetch", "--quiet", "--no-write-fetch-head", "--stdin", "--", remote.url, stdin=refs.encode())
-    updates = "".join(f"update {HEADS}{branch} {snapshot.head}\n" for branch, snapshot in branches.items())
-    git(root, "update-ref", "--stdin", stdin=updates.encode())
 
 
 def fill_mirror(mirrors: str, remote: Remote, snapshot: Snapshot, refresh: bool) -> str:
@@ -162,11 +165,6 @@ def restore(root: str, state: State) -> None:
     git(root, "read-tree", "--reset", "-u", state.tree)
     if state.staged != state.tree:
         git(root, "read-tree", "--reset", state.staged)
-
-
-def ensure_branch(root: str, branch: str, start: str) -> None:
-    if commit_of(root, HEADS + branch) is None and (commit := commit_of(root, start)):
-        git(root, "update-ref", HEADS + branch, commit)
 
 
 def _create_mirror(mirror: str) -> None:

@@ -15,6 +15,8 @@ class GitTerms(NamedTuple):
     """The working directory, within the checkout."""
     source_branch: str | None = None
     """What a run with a branch of its own is merged back into."""
+    source_commit: str | None = None
+    """Where that branch stood, for a read-only child, whose `start` has its parent's commits on top."""
 
     def stored(self) -> dict[str, Any]:
         terms = {**self._asdict(), "remote": self.remote._asdict(), "start": self.start._asdict()}
@@ -26,7 +28,7 @@ def git_terms(remote: Mapping[str, Any] | None) -> GitTerms | None:
     terms = (remote or {}).get("git")
     if terms is None:
         return None
-    return GitTerms(Remote(**terms["remote"]), Snapshot(**terms["start"]), terms["subfolder"], terms["source_branch"])
+    return GitTerms(**{**terms, "remote": Remote(**terms["remote"]), "start": Snapshot(**terms["start"])})
 
 
 def snapshot_ref(run_id: str, name: int | str) -> str:

@@ -1,0 +1,67 @@
+"""The branches that each new checkout of a run is given: its source, its base and its children's. All of it blocks.
+
+Any other branch is simply gone after a move. One of these would come back at its first tip without a word, so where
+each was put is noted in the checkout, and those that the run has since moved or deleted travel in its snapshots.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+
+from wf.host.branches import HEADS, current_branch
+from wf.host.git import git, is_ancestor
+from wf.host.snapshots import MovedBranches
+
+GIVEN = "refs/wf-given/"
+
+
+def give(root: str, commits: Mapping[str, str]) -> list[str]:
+    """Point each branch at its commit, unless the run has moved it. Returns those that have now gone two ways."""
+    (given, tips), current = _read(root), current_branch(root)
+    updates: dict[str, str | None] = {}
+    diverged = []
+    for branch, commit in commits.items():
+        before, tip = given.get(branch), tips.get(branch)
+        if before == commit:
+            continue
+        if branch != current and (before is None or tip in (None, before)):
+            updates |= {GIVEN + branch: commit, HEADS + branch: commit}
+        elif before is None or (tip and is_ancestor(root, commit, tip)):
+            updates[GIVEN + branch] = commit
+        else:
+            diverged.append(branch)
+    _write(root, updates)
+    return diverged
+
+
+def moved(root: str, current: str | None) -> MovedBranches | None:
+    """But for the one that is checked out, which a snapshot has anyway."""
+    given, tips = _read(root)
+    others = {branch: commit for branch, commit in given.items() if branch != current}
+    return {
+        branch: [commit, tips.get(branch)] for branch, commit in others.items() if tips.get(branch) != commit
+    } or None
+
+
+def restore(root: str, branches: MovedBranches) -> None:
+    updates: dict[str, str | None] = {}
+    for branch, (given, tip) in branches.items():
+        updates |= {GIVEN + branch: given, HEADS + branch: tip}
+    _write(root, updates)
+
+
+def _read(root: str) -> tuple[dict[str, str], dict[str, str]]:
+    """By branch: where it was put, and where it is."""
+    listing = git(root, "for-each-ref", "--format=%(refname) %(objectname)", GIVEN, HEADS)
+    refs = dict(line.split(" ") for line in listing.split("\n") if line)
+
+    def under(prefix: str) -> dict[str, str]:
+        return {ref.removeprefix(prefix): commit for ref, commit in refs.items() if ref.startswith(prefix)}
+
+    return under(GIVEN), under(HEADS)
+
+
+def _write(root: str, updates: Mapping[str, str | None]) -> None:
+    if lines := [f"update {ref} {commit}\n" if commit else f"delete {ref}\n" for ref, commit in updates.items()]:
+        git(root, "update-ref", "--stdin", stdin=os.fsencode("".join(lines)))
