@@ -125,6 +125,15 @@ def test_an_artifact_can_take_the_name_of_a_folder(tmp_path, monkeypatch):
             assert file.read() == name
 
 
+def test_an_artifact_gains_and_loses_its_executable_bit_with_the_same_content(tmp_path, monkeypatch):
+    pytest.importorskip("fsspec")
+    monkeypatch.setenv("WF_ARTIFACTS_URL", str(tmp_path / "shared"))
+    blobs, folders = Blobs(), run_folders(str(tmp_path), "project", "run", "run")
+    for mark in ("", "+x", ""):
+        fetch_artifacts(blobs, folders, {"artifacts/run/script": blobs.put_bytes(b"true") + mark})
+        assert os.access(f"{folders.artifacts}/script", os.X_OK) == bool(mark)
+
+
 def test_a_run_that_has_just_begun_to_sleep_is_still_waited_for(store):
     seen = stored_run(store, "run", "running")
     change = Change()

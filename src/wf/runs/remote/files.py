@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import shutil
+import stat
 from collections.abc import Mapping
 from contextlib import suppress
 
@@ -60,7 +61,8 @@ def fetch_all(blobs: Blobs, root: str, files: Mapping[str, str]) -> None:
         if os.path.isabs(relative) or ".." in relative.split("/"):
             raise WfError("artifact_lost", f"The run lists a file outside its folders: {relative!r}.")
         path, digest = f"{root}/{relative}", content.removesuffix(EXECUTABLE)
+        executable = content != digest
         with suppress(OSError), open(path, "rb") as file:
-            if hash_of(file) == digest:
+            if bool(os.fstat(file.fileno()).st_mode & stat.S_IXUSR) == executable and hash_of(file) == digest:
                 continue
-        blobs.get(digest, path, executable=content != digest)
+        blobs.get(digest, path, executable)
