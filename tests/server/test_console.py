@@ -82,6 +82,33 @@ def test_start_a_run_watch_it_approve_its_gate_and_see_it_finish(server, page):
     assert page.evaluate("window.wasNeverReloaded")
 
 
+def test_numbers_reach_the_run_as_they_were_meant(server, page):
+    server.define(
+        "sums",
+        """
+        inputs:
+          half: {type: number}
+          minus: {type: number}
+          padded: {type: integer}
+          zero: {type: integer}
+          long: {type: integer}
+          picked: {enum: [1, 12345678901234567891]}
+        nodes:
+          - id: show
+            bash: echo $INPUTS.half $INPUTS.minus $INPUTS.padded $INPUTS.zero $INPUTS.long $INPUTS.picked
+        """,
+    )
+    page.get_by_role("link", name="Workflows").click()
+    page.get_by_role("link", name="sums").click()
+    typed = {"half": ".5", "minus": "-.25", "padded": "007", "zero": "0", "long": "12345678901234567890"}
+    for name, text in typed.items():
+        page.get_by_label(name).fill(text)
+    page.get_by_label("picked").select_option(label="12345678901234567891")
+    page.get_by_role("button", name="Start the run").click()
+    expect(page.locator("#status")).to_have_text("completed")
+    assert server.output("last", "show") == "0.5 -0.25 7 0 12345678901234567890 12345678901234567891"
+
+
 def test_questions_come_first_and_a_child_runs_are_answered_in_place(server, page):
     server.project.commit()
     server.define(
@@ -224,9 +251,10 @@ def test_an_event_is_sent_with_its_payload_and_a_lost_server_is_noticed(project,
         page.get_by_label("Payload").fill("{oops")
         page.keyboard.press("Enter")
         expect(page.get_by_role("alert")).to_contain_text("not JSON")
-        page.get_by_label("Payload").fill('{"sha": "abc"}')
+        page.get_by_label("Payload").fill('{"sha": "abc", "id": 12345678901234567890}')
         page.keyboard.press("Enter")
         expect(pick(page, "ci")).to_contain_text('"sha": "abc"')
+        assert json.loads(server.output(run, "ci"))["payload"]["id"] == 12345678901234567890
     expect(page.locator("#connection")).to_contain_text("out of date")
 
 

@@ -1,15 +1,34 @@
+/** A number field also takes `.5` and `007`, which JSON does not. */
+function asJsonNumber(text) {
+  return text.replace(/^(-?)0*(?=\d)/, "$1").replace(/^(-?)\./, (_, sign) => `${sign}0.`).replace(/\.(?!\d)/, "");
+}
+
+/** Typed JSON is checked but sent as it is, since JavaScript would round a long number. */
+function jsonOf(field, text) {
+  if (field?.dataset?.json === undefined) return JSON.stringify(field?.type === "number" ? asJsonNumber(text) : text);
+  JSON.parse(text);
+  return text;
+}
+
+function jsonObject(members) {
+  return `{${Array.from(members, ([name, json]) => `${JSON.stringify(name)}:${json}`).join(",")}}`;
+}
 
 /** A form's fields as the API takes them. An empty one is left out, so that its default holds. */
 function bodyOf(form, submitter) {
-  const body = {};
+  const body = new Map();
+  const inputs = new Map();
+  const chosen = [];
   for (const [name, text] of new FormData(form, submitter)) {
     if (text === "") continue;
-    const value = form.elements.namedItem(name)?.dataset?.json === undefined ? text : JSON.parse(text);
-    if (name.startsWith("inputs.")) body.inputs = { ...body.inputs, [name.slice("inputs.".length)]: value };
-    else if (name === "choose") body.choose = [...(body.choose ?? []), value];
-    else body[name] = value;
+    const json = jsonOf(form.elements.namedItem(name), text);
+    if (name.startsWith("inputs.")) inputs.set(name.slice("inputs.".length), json);
+    else if (name === "choose") chosen.push(json);
+    else body.set(name, json);
   }
-  return JSON.stringify(body);
+  if (inputs.size) body.set("inputs", jsonObject(inputs));
+  if (chosen.length) body.set("choose", `[${chosen.join(",")}]`);
+  return jsonObject(body);
 }
 
 async function onSubmit(event) {
