@@ -137,3 +137,19 @@ def test_a_workflow_node_carries_only_what_its_earlier_rows_did_not(flows):
     flows.agent.script = ["a", {"fail": "auth"}]
     run = flows.run("- {id: c, workflow: child}").resume()
     assert [row["cost_usd"] for row in run.rows("c") if "cost_usd" in row] == [0.5, 0.25]
+
+
+@pytest.mark.parametrize(
+    "action",
+    [
+        "loop_group: {max_iterations: 1, until_bash: 'true', nodes: [{id: in, include: block}]}",
+        "include: block, fan_out: {items: '[1]', as: item}",
+    ],
+)
+def test_refused_work_inside_a_container_is_not_forgiven(flows, action):
+    flows.save("block.yaml", "- {id: r, bash: echo}\n- {id: u, depends_on: [r], allow_failure: true, bash: touch ran}")
+    flows.write("block.yaml", "returns: r\n" + flows.read("block.yaml"))
+    workflow = f"budget: {{max_work_units: 1}}\nnodes: [{{id: box, {action}}}]"
+    run = flows.run(workflow).resume()
+    assert (run.status, flows.has("ran")) == ("failed", False)
+    assert (run.reload(workflow.replace("units: 1", "units: 9")).status, flows.has("ran")) == ("completed", True)

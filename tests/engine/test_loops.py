@@ -133,7 +133,7 @@ def test_rejecting_an_interactive_loop_cancels_and_still_counts_its_spend(flows)
 def test_feedback_reaches_the_next_turn_only_and_acceptance_keeps_the_attempt(flows):
     flows.agent.script = ["x" * 600, "two", f"three {DONE}"]
     run = flows.run(loop(INTERACTIVE))
-    assert "x" * 500 + "\n" in run.pending[0]["message"] and "x" * 501 not in run.pending[0]["message"]
+    assert "x" * 500 + "...\n" in run.pending[0]["message"] and "x" * 501 not in run.pending[0]["message"]
     run = run.approve("shorter").approve().approve()
     assert [prompt.partition("told ")[2] for prompt in flows.agent.prompts] == ["[]", "[shorter]", "[]"]
     rows = run.rows("l")

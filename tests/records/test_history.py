@@ -78,15 +78,15 @@ def test_a_takeover_continues_the_pass_and_a_resume_begins_one(log):
         (("completed", ""), ("skipped", None), True),
         (("skipped", None), ("completed", ""), True),
         (("skipped", None), ("skipped", None), False),
-        (("failed", None), ("failed", None), True),
+        (("failed", None), ("failed", None), False),
     ],
 )
 def test_what_counts_as_a_change_for_a_reader(log, before, after, changed):
     log.row(before[0], node_output=before[1])
     read_at = log.row("completed", "reader")
-    assert not log.entry.changed_since(read_at)
+    assert not log.entry.differs_from(read_at)
     log.row(after[0], invocation="two", node_output=after[1])
-    assert log.entry.changed_since(read_at) == changed
+    assert log.entry.differs_from(read_at) == changed
 
 
 @pytest.mark.parametrize(("failure_kind", "iteration"), [("fatal", 3), ("max_iterations", 0)])

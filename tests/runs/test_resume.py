@@ -85,15 +85,15 @@ BLOCK = "- {id: paid, prompt: Work}\n- {id: check, depends_on: [paid], bash: tes
 
 
 @pytest.mark.parametrize("action", CONTAINERS)
-def test_an_allowed_failure_is_kept_under_half_finished_work(flows, action):
+def test_an_allowed_failure_that_happens_again_leaves_half_finished_work_alone(flows, action):
     flows.save("block.yaml", BLOCK)
     run = flows.run(f"""
         - {{id: lint, allow_failure: true, bash: exit 1}}
-        - {{id: box, depends_on: [lint], trigger_rule: all_done, {action}}}
+        - {{id: box, depends_on: [lint], trigger_rule: all_done, when: $lint.execution.exitCode == 1, {action}}}
     """)
     flows.write("go")
     run = run.resume()
-    assert (run.status, run.story("lint"), run.cost) == ("completed", "started failed", 0.25)
+    assert (run.status, run.cost) == ("completed", 0.25)
 
 
 @pytest.mark.parametrize("action", CONTAINERS)
@@ -109,6 +109,79 @@ def test_half_finished_work_outlasts_a_pass_that_fails_before_it(flows, action):
     flows.write("go")
     run = run.resume()
     assert (run.status, run.cost) == ("completed", 0.25)
+
+
+NET = "{id: net, always_run: true, bash: test ! -e down}"
+
+
+def test_a_paused_loop_outlasts_a_pass_that_fails_before_it(flows):
+    loop = "{prompt: Work, until_bash: 'true', max_iterations: 5, interactive: true, gate_message: Good?}"
+    run = flows.run(f"- {NET}\n- {{id: aside, bash: echo}}\n- {{id: l, depends_on: [net], loop: {loop}}}")
+    run = run.approve("more")
+    flows.write("down")
+    assert run.resume(from_node="aside").status == "failed"
+    (flows.dir / "down").unlink()
+    run = run.resume().approve()
+    assert (run.status, run.cost) == ("completed", 0.5)
+
+
+def test_a_fan_out_in_a_group_outlasts_a_pass_that_fails_before_it(flows):
+    flows.save("block.yaml", BLOCK)
+    body = f"[{NET}, {{id: box, depends_on: [net], {CONTAINERS[0]}}}]"
+    run = flows.run(f"- {{id: g, loop_group: {{max_iterations: 1, until_bash: 'true', nodes: {body}}}}}")
+    flows.write("down")
+    run = run.resume()
+    (flows.dir / "down").unlink()
+    flows.write("go")
+    run = run.resume()
+    assert (run.status, run.cost) == ("completed", 0.25)
+
+
+@pytest.mark.parametrize("allowed", ["true", "false"])
+def test_a_broken_when_never_leaves_cancelled_children_to_stand_as_results(flows, allowed):
+    flows.save("kid.yaml", "- {id: q, approval: {message: Go?}}\n- {id: r, depends_on: [q], bash: echo done}")
+    workflow = f"""
+        - {{id: a, bash: 'echo ''{{"go": 1}}'''}}
+        - {{id: own, approval: {{message: Go?}}}}
+        - id: e
+          depends_on: [a]
+          when: $a.output.go == 1
+          allow_failure: {allowed}
+          workflow: kid
+          fan_out: {{items: [x]}}
+    """
+    run = flows.run(workflow).reload(workflow.replace("output.go", "output.og")).reload(workflow)
+    assert run.approve(node="q").approve().output("e") == '["done"]'
+
+
+def test_an_allowed_failure_is_tried_again_for_a_fan_out_that_needs_its_output(flows):
+    run = flows.run("""
+        - {id: l, allow_failure: true, bash: cat v}
+        - {id: e, depends_on: [l], trigger_rule: all_done, fan_out: {items: $l.output}, bash: echo $INPUTS.item}
+    """)
+    flows.write("v", "[1]")
+    assert run.resume().result == '["1"]'
+
+
+def test_an_includes_allowed_failure_is_kept_once_its_dependant_has_completed(flows):
+    flows.save("block.yaml", "- {id: x, bash: test -e go}\n- {id: y, depends_on: [x], bash: echo}")
+    run = flows.run("""
+        - {id: inc, include: block, allow_failure: true}
+        - {id: s, depends_on: [inc], trigger_rule: all_done, prompt: Work}
+        - {id: end, depends_on: [s], bash: test -e go}
+    """)
+    flows.write("go")
+    run = run.resume()
+    assert (run.status, run.story("inc__x"), run.cost) == ("completed", "started failed", 0.25)
+
+
+@pytest.mark.parametrize("asker", ["approval: {message: Go?}", "workflow: kid"])
+def test_from_withdraws_a_question_before_its_turn_comes_again(flows, asker):
+    flows.save("kid.yaml", "- {id: q, approval: {message: Go?}}")
+    run = flows.run(f"- {{id: a, prompt: Work}}\n- {{id: h, depends_on: [a], {asker}}}")
+    meanwhile = []
+    flows.agent.script = [{"do": lambda _: meanwhile.append(flows.context.store.inbox.pending())}]
+    assert (len(run.resume(from_node="a").pending), meanwhile) == (1, [[]])
 
 
 def test_a_child_starts_over_when_a_value_that_it_was_given_changes(flows):

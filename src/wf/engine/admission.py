@@ -10,14 +10,14 @@ from wf.engine.failures import NodeError, Skip
 from wf.engine.lifecycle import as_node_error
 from wf.engine.nodes.kind import kind_of
 from wf.engine.outputs import capped
-from wf.engine.recovery import discard
+from wf.engine.recovery import discard, set_aside
 from wf.engine.references import Reader
 from wf.engine.schedule import Dependency, trigger_skip
 from wf.engine.scope import Scope
 from wf.errors import WfError
 from wf.language.plan import Child, Gate, Node, Question, TimeWait, TriggerRule
 from wf.language.walk import nodes_read_by, sources_of
-from wf.records.history import OPEN, Entry
+from wf.records.history import Entry
 from wf.records.serializer import cache_row
 
 PAUSING = (Gate, Question, TimeWait)
@@ -38,13 +38,11 @@ async def admit(scope: Scope, node: Node) -> Attempt | None:
         obstacle = as_node_error(error)
     if entry is None or not entry.is_unfinished:
         goes_on = entry is not None and not obstacle and _reopens(scope, node, entry)
-    elif _is_only_held_back(scope, entry, obstacle):
+    elif _only_holds_back(scope, node, obstacle):
         goes_on = True
-    else:
-        afresh = _must_start_over(scope, node, entry)
-        if afresh or obstacle:
-            await discard(scope.run, entry)
-        goes_on = not (afresh or isinstance(obstacle, Skip))
+        set_aside(scope.run, entry)
+    elif not (goes_on := not obstacle and not _must_start_over(scope, node, entry)):
+        await discard(scope.run, entry)
     attempt = Attempt(scope, node, kind_of(node), entry if goes_on else None)
     if isinstance(obstacle, Skip):
         attempt.skip(obstacle)
@@ -53,11 +51,11 @@ async def admit(scope: Scope, node: Node) -> Attempt | None:
     return None if obstacle else attempt
 
 
-def _is_only_held_back(scope: Scope, entry: Entry, obstacle: Skip | NodeError | None) -> bool:
-    """The run is failing before it gets to this node, which keeps its progress for the next pass."""
-    is_blocked = isinstance(obstacle, Skip) and obstacle.cause["kind"] == "upstream_failed"
-    run_fails = scope.container is None and bool(scope.failed)
-    return is_blocked and run_fails and entry.state not in OPEN and _holds_work(entry)
+def _only_holds_back(scope: Scope, node: Node, obstacle: Skip | NodeError | None) -> bool:
+    """The scope fails before it gets to this node, which keeps its progress for the next pass."""
+    if isinstance(obstacle, Skip):
+        return obstacle.cause["kind"] == "upstream_failed" and bool(scope.failed)
+    return obstacle is not None and not node.allow_failure
 
 
 def _rule_skip(scope: Scope, rule: TriggerRule, depends_on: Iterable[str]) -> Skip | None:
@@ -121,18 +119,31 @@ def _reopens(scope: Scope, node: Node, entry: Entry) -> bool:
 
 def _changed_inputs(scope: Scope, node: Node, since: int) -> list[str]:
     """The dependencies, and the other nodes that this one reads, whose result is no longer what it was."""
-    return [node_id for node_id in sources_of(node) if (each := scope.lookup(node_id)) and each.changed_since(since)]
+    return [node_id for node_id in sources_of(node) if _has_changed(scope, node_id, since)]
+
+
+def _has_changed(scope: Scope, node_id: str, since: int) -> bool:
+    """Each failure is news to its handlers, but an allowed one that merely happens again is not."""
+    owner, entry = scope.owner_of(node_id), scope.lookup(node_id)
+    if owner is None or entry is None or entry.settled_at < since:
+        return False
+    return (entry.state == "failed" and not owner.graph.nodes[node_id].allow_failure) or entry.differs_from(since)
 
 
 def _was_acted_on(scope: Scope, node: Node, failure: Entry) -> bool:
-    """An allowed failure that later work rests on is not tried again, since that would make the work stale."""
-    followers = (scope.entry(node_id) for node_id in scope.followers.get(node.id, ()))
-    return any(each and each.at > failure.settled_at and _holds_work(each) for each in followers)
-
-
-def _holds_work(entry: Entry) -> bool:
-    """Only a single agent or command leaves nothing behind when it fails. Other kinds go on where they stopped."""
-    return entry.state == "completed" or (entry.is_unfinished and entry.data["node"]["kind"] not in ("agent", "exec"))
+    """An allowed failure that a later node has already dealt with is recorded work, and is not repeated."""
+    reached, seen = [node.id], set[str]()
+    for source in reached:
+        for node_id in scope.followers.get(source, ()):
+            entry = scope.entry(node_id)
+            if entry is None or entry.settled_at < failure.settled_at or node_id in seen:
+                continue
+            if entry.state == "completed":
+                return True
+            seen.add(node_id)
+            if entry.state == "skipped":
+                reached.append(node_id)
+    return False
 
 
 def _must_start_over(scope: Scope, node: Node, entry: Entry) -> bool:

@@ -61,7 +61,7 @@ async def close(run: Run, body: asyncio.Task[Scope | None]) -> None:
     elif scope := body.result():
         # A stop that came after the last node finds nothing left to stop.
         run.stop = None
-        _conclude(run, scope)
+        await _conclude(run, scope)
     run.journal.change.release = True
     run.journal.flush()
 
@@ -91,7 +91,7 @@ async def _stop(run: Run, stop: Stop) -> None:
         _end(run, "failed", stop.node_error().message)
 
 
-def _conclude(run: Run, scope: Scope) -> None:
+async def _conclude(run: Run, scope: Scope) -> None:
     """Every node has settled."""
     result_node = scope.graph.returns or scope.first_with_text(scope.graph.sinks)
     result = scope.settled.get(result_node or "")
@@ -102,6 +102,10 @@ def _conclude(run: Run, scope: Scope) -> None:
         if isinstance(verdict, bool):
             run.journal.update_document(outcome="succeeded" if verdict else "failed")
     error = _why_it_failed(run, scope)
+    if not error and run.history.passes:
+        # What was kept for a later pass, inside a container whose failure was then forgiven.
+        unneeded = Stop("cancel", "the run completed without it")
+        await close_for_good(run, run.history.entries.values(), unneeded.node_error(), unneeded.reason)
     _end(run, "failed" if error else "completed", error)
 
 

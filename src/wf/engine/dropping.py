@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from wf.engine.failures import NodeError
-from wf.engine.recovery import close_for_good
+from wf.engine.recovery import close_for_good, discard
 from wf.engine.run import Run
 from wf.language.plan import Composed, Graph, LoopGroup
 from wf.language.walk import inner_graph
-from wf.records.history import Entry
+from wf.records.history import OPEN, Entry
 from wf.records.labels import ANY_ITEM, in_any_item
 from wf.records.terminal import DROPPED
 
@@ -19,6 +19,13 @@ async def drop_removed_nodes(run: Run) -> None:
     present = set(_paths(run.plan.graph))
     removed = [entry for entry in _current(run) if in_any_item(entry.path) not in present]
     await _drop(run, removed, "its node is no longer in the workflow")
+
+
+async def give_up_paused_nodes(run: Run, restarted: Iterable[str]) -> None:
+    """Before the pass that restarts them: until their turn came, they would take answers that nothing reads."""
+    for site in restarted:
+        if (entry := run.history.find(site, ())) and entry.state in OPEN:
+            await discard(run, entry)
 
 
 async def drop_former_items(run: Run, prefix: str, identities: Collection[str]) -> None:

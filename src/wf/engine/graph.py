@@ -8,6 +8,7 @@ from typing import Any
 
 from wf.engine.admission import admit
 from wf.engine.attempt import Attempt
+from wf.engine.budget import fail_if_refused
 from wf.engine.crew import Crew
 from wf.engine.lifecycle import run_node
 from wf.engine.run import Run
@@ -35,6 +36,9 @@ async def run_graph(scope: Scope) -> None:
                 node = await crew.next()
             scope.settle(node)
             ready.extend(schedule.settle(node.id))
+    if scope.container and not scope.failed and scope.run.history.budget_refusal and scope.lacks_refused_work():
+        # A container that completed would be kept on resume, and the refused work never done.
+        fail_if_refused(scope.run)
 
 
 async def _run(attempt: Attempt) -> Node:

@@ -8,6 +8,7 @@ from typing import Any
 
 from wf.engine.budget import publish_budget
 from wf.engine.crew import uninterrupted
+from wf.engine.dropping import drop_removed_nodes, give_up_paused_nodes
 from wf.engine.failures import Stop
 from wf.engine.graph import run_graph
 from wf.engine.launch import default_binding, terminal_graph
@@ -40,6 +41,7 @@ async def open_and_work(run: Run) -> Scope | None:
     if placement:
         await placement.fetch_source((request or {}).get("launch", {}).get("source", run.launch.source))
     if request is not None:
+        await give_up_paused_nodes(run, request.get("restarted", ()))
         _begin_pass(run, request)
     elif run.was_interrupted:
         run.journal.add("workflow_resumed", None, {"workflowName": run.plan.name, "takeover": True})
@@ -51,8 +53,6 @@ async def open_and_work(run: Run) -> Scope | None:
     publish_budget(run)
     await _ready_checkout(run)
     if run.history.passes:
-        from wf.engine.dropping import drop_removed_nodes
-
         await drop_removed_nodes(run)
     scope = Scope(run, run.plan.graph, run.launch.inputs)
     await run_graph(scope)

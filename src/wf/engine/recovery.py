@@ -56,6 +56,14 @@ async def close_for_good(run: Run, entries: Iterable[Entry], error: NodeError, r
             _close(run, entry, error, tokens_lost=False)
 
 
+def set_aside(run: Run, entry: Entry) -> None:
+    """End a paused attempt that this pass cannot reach. Its progress stays, as after Ctrl-C."""
+    if entry.progress.pause is not None:
+        run.journal.change.pauses[entry.progress.pause["occurrence"]] = None
+    if entry.state in OPEN:
+        _close(run, entry, NodeError("cancelled", "Set aside, because it cannot go on for now."), tokens_lost=False)
+
+
 async def discard(run: Run, entry: Entry) -> None:
     """Give up an unfinished invocation and everything inside it."""
     inside = []

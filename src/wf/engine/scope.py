@@ -74,6 +74,9 @@ class Scope:
         if entry.state == "failed" and not node.allow_failure:
             self.failed.append(node.id)
 
+    def lacks_refused_work(self) -> bool:
+        return any(entry.state == "failed" and entry.over_budget for entry in self.settled.values())
+
     def owner_of(self, node_id: str) -> Scope | None:
         """The nearest scope whose graph has that node."""
         scope: Scope | None = self

@@ -130,12 +130,8 @@ class Entry:
         """Whether it had begun, and a later pass did not get as far as it."""
         return self.state == "skipped" and self.starts > 0 and self.data["cause"]["kind"] == "upstream_failed"
 
-    def changed_since(self, position: int) -> bool:
-        """Whether a dependant that read this node at `position` would read something else now."""
-        if self.settled_at < position:
-            return False
-        if self.state == "failed":
-            return True
+    def differs_from(self, position: int) -> bool:
+        """Whether a dependant that read this node at `position` would find another state or output now."""
         then = next((value for at, value in reversed(self.seen) if at < position), "skipped")
         return then != fingerprint(self.state, self.data)
 
