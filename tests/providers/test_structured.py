@@ -116,5 +116,20 @@ def test_a_fragment_or_a_draft_is_not_the_answer(text):
     assert find_answer(text, SCHEMA).errors
 
 
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("I could not finish.\n- [ ] read the files", None),
+        ("I could not check [1] because it is gone.", None),
+        ("I got as far as `main() {}`", None),
+        ("Nothing is wrong:\n[]", []),
+        ("The lines are: `[1, 2]`.", [1, 2]),
+    ],
+)
+def test_brackets_in_prose_are_an_answer_only_if_they_stand_apart(text, value):
+    answer = find_answer(text, {"type": ["array", "object"]})
+    assert (answer.value, bool(answer.errors)) == (value, value is None)
+
+
 def test_a_fenced_scalar_is_found():
     assert find_answer("It is:\n```json\n42\n```", {"type": "integer"}) == ("42", 42, [])

@@ -90,8 +90,9 @@ def find_answer(text: str, schema: Mapping[str, Json]) -> Answer:
     if _is_json(text):
         return _judge(text, schema)
     last_of_kind: dict[str, str] = {}
-    for span in _bracketed(text):
-        if _OPENS_LIKE_JSON.match(span) or _is_json(span):
+    for start, end in _bracketed(text):
+        span = text[start:end]
+        if _OPENS_LIKE_JSON.match(span) or (_stands_apart(text, start, end) and _is_json(span)):
             last_of_kind[span[0]] = span
     documents = [last_of_kind[kind] for kind in "{[" if kind in last_of_kind]
     fenced = re.findall(r"^```\w*\r?\n([^`]*)```", text, re.MULTILINE)
@@ -101,7 +102,13 @@ def find_answer(text: str, schema: Mapping[str, Json]) -> Answer:
     return next((answer for answer in answers if not answer.errors), answers[0])
 
 
-def _bracketed(text: str) -> Iterator[str]:
+def _stands_apart(text: str, start: int, end: int) -> bool:
+    """The `[ ]` of a checklist, a footnote's `[1]` and the `{}` of some code are JSON too, but no answer."""
+    before, after = text[max(start - 80, 0) : start].rstrip(" \t`"), text[end : end + 80].lstrip(" \t`.")
+    return before[-1:] in ("", "\n", ":") and after[:1] in ("", "\r", "\n")
+
+
+def _bracketed(text: str) -> Iterator[tuple[int, int]]:
     """The outermost bracketed spans, so that a fragment of a broken document never passes for the answer."""
     depth = start = 0
     in_string = False
@@ -117,9 +124,9 @@ def _bracketed(text: str) -> Iterator[str]:
         elif mark in ("}", "]") and depth:
             depth -= 1
             if not depth:
-                yield text[start : token.end()]
+                yield start, token.end()
     if depth:
-        yield text[start:]
+        yield start, len(text)
 
 
 def _is_json(text: str) -> bool:
