@@ -282,3 +282,17 @@ def test_an_error_that_quotes_the_start_of_a_value_shows_no_part_of_a_secret(flo
     monkeypatch.setenv("LONG_TOKEN", "dummy-" + "s3cr3t" * 30)
     run = flows.run(f"- {{id: a, bash: echo token=$LONG_TOKEN}}\n- {{id: b, depends_on: [a], {reader}}}")
     assert "token=[REDACTED]" in run.metadata["error"] and "s3cr3t" not in run.metadata["error"]
+
+
+def test_a_script_finds_the_folders_and_globs_beside_it(flows):
+    flows.write("scripts/rules/deep/one.txt", "1")
+    flows.write("scripts/check_two.cfg", "2")
+    flows.write(
+        "scripts/count.py",
+        """
+        from pathlib import Path
+        here = Path(__file__).parent
+        print(len(list((here / "rules").rglob("one*"))), len(list(here.glob("check_*.cfg"))))
+        """,
+    )
+    assert flows.run("- {id: a, script: count}").result == "1 1"

@@ -1,16 +1,21 @@
 """The files that a named script needs beside it once it runs from a frozen copy.
 
-The scan is lexical and errs towards copying: modules that it imports, and files that it names in quotes.
+The scan is lexical and errs towards copying: modules that it imports, and files that it names in quotes. If it asks
+where it is, so do the folders and globs that it names.
 """
 
+import glob
 import os
 import re
 from collections.abc import Callable, Iterator
+from itertools import islice
 
 from wf.language.parsing.tree import UnreadableError
 
 _CODE = (".py", ".ts", ".tsx", ".mts", ".js", ".mjs", ".cjs")
 _QUOTED_PATH = r"""["'`](\.{0,2}[\w@.][\w@. /-]{0,200})["'`]"""
+_QUOTED_GLOB = r"""["'`]([\w@./-]{0,200}\*[\w@./*-]{0,200})["'`]"""
+_ASKS_WHERE_IT_IS = r"__file__|__dirname|import\.meta"
 _PYTHON_IMPORT = r"(?m)^[ \t]*(?:from[ ]+([\w.]+)[ ]+)?import[ ]+(\([^)]*\)|.*)"
 _MODULE_ENDINGS = ("", ".ts", ".tsx", ".js", ".mjs", ".json", "/index.ts", "/index.js")
 _MOST_FILES = 2000
@@ -43,6 +48,9 @@ def _candidates(path: str, text: str, script_folder: str) -> Iterator[str]:
         yield from (os.path.join(folder, name + ending) for ending in endings)
         if name.endswith(".js"):
             yield os.path.join(folder, name.removesuffix(".js") + ".ts")
+    if re.search(_ASKS_WHERE_IT_IS, text):
+        patterns = [*re.findall(_QUOTED_GLOB, text), *(f"{name}/**" for name in quoted if name.strip("./"))]
+        yield from islice(_matches_below(folder, patterns), _MOST_FILES)
     if path.endswith(".py"):
         # Python reaches other folders through `sys.path`, so a folder that it names is searched too.
         named = (os.path.join(folder, name) for name in quoted)
@@ -50,6 +58,13 @@ def _candidates(path: str, text: str, script_folder: str) -> Iterator[str]:
         search = [folder, script_folder, shared, *filter(os.path.isdir, named)]
         for source, names in re.findall(_PYTHON_IMPORT, text):
             yield from _python_modules(source, re.findall(r"[\w.]+", names), folder, search)
+
+
+def _matches_below(folder: str, patterns: list[str]) -> Iterator[str]:
+    for pattern in patterns:
+        if not pattern.startswith("/") and ".." not in pattern and "node_modules" not in pattern:
+            matches = glob.iglob(os.path.join(glob.escape(folder), pattern), recursive=True)
+            yield from (match for match in matches if "__pycache__" not in match)
 
 
 def _python_modules(source: str, names: list[str], folder: str, search: list[str]) -> Iterator[str]:
