@@ -104,3 +104,10 @@ def test_a_failure_is_a_document_too_and_leaves_no_run(flows, command, code, err
     said = flows.cli(*command.split(), "--json", code=code)
     validator("error").validate(said.json)
     assert (said.json["error"], bool(said.err), flows.cli("runs", "--json").json["total"]) == (error, True, 0)
+
+
+def test_validate_reports_two_files_of_one_name(project):
+    for file in ("a", "b"):
+        project.write(f".wf/workflows/{file}.yaml", "name: same\nnodes: [{id: a, bash: echo}]")
+    found = project.json("validate", code=1)["diagnostics"]
+    assert [each["code"] for each in found] == ["ambiguous_workflow"] * 2

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from wf.errors import WorkflowError
@@ -22,7 +23,10 @@ def validate_targets(context: Context, targets: Sequence[str]) -> tuple[int, lis
     found: list[Diagnostic] = []
     if not targets:
         own = [each for each in list_workflows(places) if each.scope == "project"]
-        targets = [each.path for each in own]
+        targets, uses = [each.path for each in own], Counter(each.name for each in own)
+        for each in (each for each in own if uses[each.name] > 1):
+            file, message = display_path(each.path, places.cwd), f"another file is also named `{each.name}`"
+            found.append(Diagnostic("error", "ambiguous_workflow", file, 1, 1, message, "change one `name`"))
     for target in targets:
         compiled = compile_target(target, places, capabilities)
         found += compiled.diagnostics
