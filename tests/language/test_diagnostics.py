@@ -70,6 +70,10 @@ ERRORS = [
 ]
 
 WARNINGS_IN_ARCHON = [
+    ("reserved_variable", "{id: a, bash: x, env: {DOCS_DIR: build}}"),
+    ("reserved_variable", "{id: a, bash: 'DOCS_DIR=$(mktemp -d); rm -r $DOCS_DIR'}"),
+    ("unknown_tool", "{id: a, prompt: x, denied_tools: ['Bash, Write']}"),
+    ("unknown_tool", "{id: a, prompt: x, denied_tools: ['Bash(rm:*), Write']}"),
     ("misspelt_key", f"{A}, {{id: b, bash: x, depend_on: [a]}}"),
     ("duplicate_key", "{id: a, bash: x, bash: y}"),
     ("misplaced_key", "{id: a, bash: x, model: large}"),
@@ -92,6 +96,14 @@ WARNINGS_IN_ARCHON = [
 ]
 
 WARNINGS = [
+    ("misread_value", "{id: a, bash: x, env: {PYTHON: 3.10}}"),
+    ("misread_value", "{id: a, bash: x, with: {modes: [0755]}}"),
+    ("unknown_key", "{id: a, bash: x, output_format: {ok: boolean}}"),
+    ("unknown_key", "{id: a, bash: x, output_format: {properties: {p: {requried: [q]}}}}"),
+    ("unreplaced", f"{A}, {{id: b, depends_on: [a], bash: echo $a.ouput}}"),
+    ("unreplaced", f"{A}, {{id: b, depends_on: [a], prompt: $a.execution.exit_code}}"),
+    ("unreplaced", f"{A}, {{id: b, depends_on: [a], bash: x, with: {{all: [$a.output]}}}}"),
+    ("unreplaced", "{id: a, bash: x, env: {PATH: 'bin:$PATH'}}"),
     ("unknown_key", "{id: a, bash: x, colour: red}"),
     ("ignored_option", "{id: a, prompt: x, provider: codex, allowed_tools: [Read]}"),
     ("unknown_tool", "{id: a, prompt: x, denied_tools: [bash]}"),
@@ -225,3 +237,26 @@ def test_checking_one_node_for_the_python_api():
     for bad, named in (({"colour": 1}, "colour"), ({"depend_on": []}, "depends_on"), ({"env": object()}, "YAML")):
         with pytest.raises(WorkflowError, match=named):
             check_node_keys({"id": "a", "bash": "x", **bad})
+
+
+@pytest.mark.parametrize(
+    ("body", "code"),
+    [
+        ("prompt: Fix bug #12 and add a test", "misread_value"),
+        ("bash:\n      echo one\n      exit 1", "misread_value"),
+        ("prompt: Greet $INPUTS.who.name", "partial_reference"),
+        ("prompt: Fix it  # a comment", None),
+        ("bash: make #quietly", None),
+        ("bash: >\n      echo one\n      two", None),
+        ("bash: cat $a.txt $a.out", None),
+        ("bash: export DOCS_DIR=$DOCS_DIR; echo $DOCS_DIR", None),
+        ("bash: x\n    env: {N: 3.5, V: '3.10'}", None),
+        (
+            "bash: x\n    output_format: {type: array, items: {type: number, minimum: 0.50, default: 1, x-note: n}}",
+            None,
+        ),
+    ],
+)
+def test_what_yaml_or_wf_reads_otherwise_than_it_looks(folder, body, code):
+    problems = folder.problems(f"inputs: {{who: {{type: object}}}}\nnodes:\n  - id: a\n    {body}\n")
+    assert problems == ([("warning", code)] if code else [])

@@ -9,6 +9,7 @@ import pytest
 
 from wf.errors import WorkflowError
 from wf.language.compiler import compile_child, compile_frozen, compile_text
+from wf.language.config import load_dotenv_files
 from wf.language.discovery import list_workflows
 from wf.providers.catalog import capabilities
 
@@ -155,3 +156,26 @@ def test_text_compiles_and_freezes_like_a_file(folder):
     compiled = compile_text("nodes: [{id: a, command: c}]", "release", folder.places, capabilities)
     assert compiled.require().name == "release"
     assert compile_frozen(freeze(folder, compiled), folder.places, capabilities).plan == compiled.plan
+
+
+@pytest.mark.parametrize(
+    ("file", "heading", "warned"),
+    [
+        (".wf/workflows/deploy.yaml", "name: Ship it\nnodes", True),
+        ("deploy.yaml", "nodes", True),
+        (".wf/workflows/x.yaml", "name: deploy\nsteps", False),
+    ],
+)
+def test_a_longer_name_is_never_run_in_place_of_the_file_that_was_meant(folder, file, heading, warned):
+    other = folder.write(".wf/workflows/deploy-prod.yaml", "nodes: [{id: a, bash: x}]")
+    guessed = folder.target("deploy")
+    assert (guessed.require().file, [each.code for each in guessed.diagnostics]) == (str(other), ["inexact_name"])
+    folder.write(file, f"{heading}: [{{id: a, bash: x}}]")
+    found = folder.target("deploy").diagnostics
+    assert ({each.file for each in found}, found[0].code == "inexact_name") == ({file}, warned)
+
+
+def test_a_bad_line_of_a_dotenv_file_is_named_once(folder, caplog):
+    path = folder.write(".wf/.env", "A=1\n\nB: 2\nC=3\n")
+    assert load_dotenv_files(folder.places) == load_dotenv_files(folder.places) == {"A": "1", "C": "3"}
+    assert caplog.messages == [f"{path}:3: warning: this is not NAME=VALUE, so it is ignored"]

@@ -15,7 +15,7 @@ from wf.errors import WorkflowError
 from wf.language.capabilities import CapabilityLookup
 from wf.language.config import config_from, read_settings
 from wf.language.diagnostics import Diagnostic, Findings, InvalidWorkflowError, Reporter
-from wf.language.discovery import YAML_SUFFIXES, match_name
+from wf.language.discovery import YAML_SUFFIXES, match_name, stem
 from wf.language.documents import Document, Where, read_bytes, report_unreadable, within_size_limit
 from wf.language.library import Disk, Library
 from wf.language.lowering.bindings import fit_inputs
@@ -64,7 +64,17 @@ def compile_target(
     path = os.path.normpath(os.path.join(places.cwd, os.path.expanduser(target)))
     is_path = target.lower().endswith(YAML_SUFFIXES) or (os.sep in target and os.path.lexists(path))
     found = [] if is_path else match_name(target, disk.discovered, exact=False)
+    is_guess = bool(found) and not any(entry.name.lower() == target.lower() for entry in disk.discovered)
+    if is_guess:
+        # A file that is called so is a better guess than a workflow whose name only contains it.
+        here = [path + suffix for suffix in YAML_SUFFIXES if os.path.isfile(path + suffix)]
+        found = [entry.path for entry in disk.discovered if stem(entry.path) == target] or here or found
     if len(found) == 1:
+        if is_guess:
+            message = f"no workflow is named `{target}`, so this one is used"
+            Reporter(job.findings).warning(
+                Where(Document(found[0], "")), "inexact_name", message, "give its whole name"
+            )
         return job.compile(found[0], overrides)
     if not found and (os.path.isfile(path) or (is_path and os.path.lexists(path))):
         return job.compile(path, overrides)

@@ -3,11 +3,12 @@
 import io
 import os
 from collections.abc import Mapping
+from functools import cache
 from typing import NamedTuple
 
 from wf.errors import WorkflowError
 from wf.language.diagnostics import Findings, Reporter, render_errors
-from wf.language.documents import Where, decode, parse_document, read_bytes, report_duplicates, report_unreadable
+from wf.language.documents import Where, decode, parse_document, read_bytes, report_misreads, report_unreadable
 from wf.language.parsing.tree import UnreadableError
 from wf.language.places import Places, archon_home, find_roots
 from wf.language.plan import NOTHING, Json
@@ -104,7 +105,7 @@ def _read_file(path: str, places: Places, report: Reporter) -> dict[str, Json]:
     except UnreadableError as error:
         report_unreadable(report, path, error)
         return {}
-    report_duplicates(report, document)
+    report_misreads(report, document)
     raw, where = document.tree.value, Where(document)
     if not isinstance(raw, dict):
         if raw is not None:
@@ -144,13 +145,25 @@ def load_dotenv_files(places: Places) -> dict[str, str]:
     for root in reversed(find_roots(places)):
         path = os.path.join(root.folder, ".env")
         if os.path.isfile(path):
-            from dotenv import dotenv_values
+            from dotenv.parser import parse_stream
 
             try:
                 text = decode(read_bytes(path))
             except UnreadableError as error:
                 # No source line here: it would print a secret.
                 raise WorkflowError(f"{path}: {error.message}; {error.fix}", "invalid_config") from None
-            values = dotenv_values(stream=io.StringIO(text), interpolate=False)
-            variables.update({name: value for name, value in values.items() if value is not None})
+            for binding in parse_stream(io.StringIO(text)):
+                if binding.error:
+                    written, line = binding.original
+                    _warn_of_bad_line(path, line + written.count("\n", 0, len(written) - len(written.lstrip())))
+                elif binding.key is not None and binding.value is not None:
+                    variables[binding.key] = binding.value
     return variables
+
+
+@cache
+def _warn_of_bad_line(path: str, line: int) -> None:
+    """Once, though a command may read the file several times."""
+    import logging
+
+    logging.getLogger("wf").warning("%s:%d: warning: this is not NAME=VALUE, so it is ignored", path, line)

@@ -75,7 +75,7 @@ def discover(places: Places, with_bundled: bool) -> list[Entry]:
     for rank, (folder, scope) in enumerate(folders + [(bundled_folder(), "bundled")] * with_bundled):
         hidden = {stem(entry.path) for entry in entries}
         paths = (path for path in yaml_files(folder, depth=2) if stem(path) not in hidden)
-        entries += [Entry(peek_name(path) or stem(path), path, scope, rank) for path in paths]
+        entries += [Entry(peek_name(path, is_workflow=True) or stem(path), path, scope, rank) for path in paths]
     return entries
 
 
@@ -122,13 +122,13 @@ def yaml_files(folder: str, depth: int) -> Iterator[str]:
             yield entry.path
 
 
-def peek_name(path: str) -> str | None:
+def peek_name(path: str, is_workflow: bool = False) -> str | None:
     """What a file calls itself, or None if it is plainly no workflow. A broken file keeps its stem."""
     try:
         data = read_bytes(path).removeprefix(b"\xef\xbb\xbf")
     except UnreadableError:
         return stem(path)
-    if b"nodes" not in data and b"\0" not in data:
+    if not is_workflow and b"nodes" not in data and b"\0" not in data:
         return None
     if match := re.search(_SIMPLE_NAME, data):
         return match[2].decode().strip()

@@ -134,10 +134,12 @@ def report_unreadable(report: Reporter, path: str, error: UnreadableError) -> No
     report.error(Document(path, error.text).at_offset(error.offset), error.code, error.message, error.fix)
 
 
-def report_duplicates(report: Reporter, document: Document) -> None:
+def report_misreads(report: Reporter, document: Document) -> None:
     for key, offset in document.tree.duplicates:
         message = f"the key `{key}` is repeated, so its earlier value is lost"
         report.strict(document.at_offset(offset), "duplicate_key", message, "keep one, or start a new item with `- `")
+    for message, fix, offset in document.tree.surprises:
+        report.warning(document.at_offset(offset), "misread_value", message, fix)
 
 
 def load_yaml_file(path: str | os.PathLike[str]) -> Json:
@@ -146,7 +148,7 @@ def load_yaml_file(path: str | os.PathLike[str]) -> Json:
     report, value = Reporter(Findings(os.getcwd())), None
     try:
         document = parse_document(path, read_bytes(path), None)
-        report_duplicates(report, document)
+        report_misreads(report, document)
         value = document.tree.value
     except UnreadableError as error:
         report_unreadable(report, path, error)

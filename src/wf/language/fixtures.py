@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from wf.errors import WorkflowError
 from wf.language.diagnostics import Findings, Reporter, closest, listed, render_errors
-from wf.language.documents import Document, Where, parse_document, read_bytes, report_duplicates, report_unreadable
+from wf.language.documents import Document, Where, parse_document, read_bytes, report_misreads, report_unreadable
 from wf.language.parsing.tree import UnreadableError
 from wf.language.plan import NOTHING, Json
 
@@ -57,7 +57,7 @@ def read_fixture(path: str, cwd: str) -> Fixture:
     report, fixture = Reporter(Findings(cwd)), Fixture()
     try:
         document = parse_document(path, read_bytes(path), None)
-        report_duplicates(report, document)
+        report_misreads(report, document)
         fixture = _read(document, report)
     except UnreadableError as error:
         report_unreadable(report, path, error)

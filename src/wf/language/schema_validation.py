@@ -1,10 +1,10 @@
 """The one module that imports `jsonschema`, which takes a tenth of a second. No `$ref` is ever fetched."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from itertools import islice
-from typing import Any
+from typing import Any, TypeAlias
 
 from jsonschema import Draft7Validator, Draft202012Validator, SchemaError
 from jsonschema.validators import validator_for
@@ -12,10 +12,15 @@ from referencing import Registry
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import specification_with
 
+from wf.language.diagnostics import closest
 from wf.language.plan import Json
+
+Path: TypeAlias = tuple[str | int, ...]
 
 MOST_ERRORS = 20
 LONGEST_MESSAGE = 300
+_NOT_VALIDATORS = ("$defs", "deprecated", "writeOnly", "minContains", "maxContains", "contentSchema")
+_KEYWORDS = sorted({*Draft202012Validator.VALIDATORS, *Draft7Validator.META_SCHEMA["properties"], *_NOT_VALIDATORS})
 
 
 def value_errors(document: Mapping[str, Json], value: Json) -> list[str]:
@@ -47,6 +52,20 @@ def schema_problem(document: Mapping[str, Json]) -> tuple[tuple[str | int, ...],
                 return (), f"$ref {resource.contents['$ref']!r} is not inside the schema, and nothing is fetched"
         pending += [(child, resolver.in_subresource(child)) for child in resource.subresources()]
     return None
+
+
+def unknown_keywords(schema: Json, path: Path = ()) -> Iterator[tuple[Path, str | None]]:
+    """Where each stands in a valid schema, and the keyword that may have been meant."""
+    for key, value in schema.items() if isinstance(schema, dict) else ():
+        if key not in _KEYWORDS and not key.startswith(("x-", "$")):
+            yield (*path, key), closest(key, _KEYWORDS, cutoff=0.8)
+        elif key in ("items", "additionalProperties"):
+            yield from unknown_keywords(value, (*path, key))
+        elif key in ("properties", "$defs", "definitions", "allOf", "anyOf", "oneOf") and isinstance(
+            value, dict | list
+        ):
+            for step, inner in value.items() if isinstance(value, dict) else enumerate(value):
+                yield from unknown_keywords(inner, (*path, key, step))
 
 
 @lru_cache(maxsize=256)

@@ -9,6 +9,7 @@ from wf.language.documents import Where
 from wf.language.inputs import convert_text, value_problem
 from wf.language.lowering.references import Use, resolve
 from wf.language.lowering.scopes import Site
+from wf.language.lowering.slips import warn_of_references_inside
 from wf.language.lowering.texts import lower_template
 from wf.language.parsing.references import whole_reference
 from wf.language.plan import NOTHING, Binding, Constant, Directive, FanOut, Frame, InputSpec, Json, OutputRef, Template
@@ -39,6 +40,8 @@ def _lower_binding(site: Site, value: Json, where: Where) -> Binding:
         return Constant(value) if all(isinstance(part, str) for part in template.parts) else template
     if isinstance(value, dict) and (not is_call or _is_directive(value)):
         return _lower_directive(site, value, where)
+    if isinstance(value, dict | list):
+        warn_of_references_inside(site, value, where)
     return Constant(value)
 
 

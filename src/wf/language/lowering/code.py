@@ -9,6 +9,7 @@ from wf.language.documents import Document, Where, report_unreadable
 from wf.language.inputs import input_variable
 from wf.language.lowering.references import resolve
 from wf.language.lowering.scopes import Site
+from wf.language.lowering.slips import refuse_assigned_references
 from wf.language.lowering.texts import VARIABLE_READ, references_in, refuse_pack_dir
 from wf.language.parsing.references import PASTED_VARIABLES, Span
 from wf.language.parsing.tree import UnreadableError
@@ -117,6 +118,7 @@ def lower_code(site: Site, language: Language, text: str, where: Where) -> Code:
         slots.append(slot._replace(ref=ref, written=text[start:end]))
     if language == "bash":
         _warn_of_inline_programs(site, text, spans, where)
+        refuse_assigned_references(site, text, spans, where)
     return code._replace(slots=tuple(slots))
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -161,6 +162,9 @@ def _check_tools(site: Site, keys: Mapping[str, Json]) -> None:
     for key in ("allowed_tools", "denied_tools"):
         for index, written in enumerate(keys.get(key, ())):
             tool = written.partition("(")[0].strip()
-            if tool not in _TOOLS and not tool.startswith("mcp__") and (meant := closest(tool, _TOOLS, cutoff=0.75)):
+            if "," in tool or re.search(r"\)\s*,\s*[A-Z]", written):
+                message = f"`{written}` is one entry, so it names no tool"
+                site.report.strict(site.at(key, index), "unknown_tool", message, "give each tool an entry of its own")
+            elif tool not in _TOOLS and not tool.startswith("mcp__") and (meant := closest(tool, _TOOLS, cutoff=0.75)):
                 message = f"there is no tool `{tool}`"
                 site.report.warning(site.at(key, index), "unknown_tool", message, f"did you mean `{meant}`?")

@@ -19,12 +19,16 @@ def lower_schema(site: Site) -> Schema | None:
         document = node.keys["output_format"]
         known[node] = Schema(document, declared_paths(document))
         if not _is_plain(document):
-            from wf.language.schema_validation import schema_problem
+            from wf.language.schema_validation import schema_problem, unknown_keywords
 
             if problem := schema_problem(document):
                 message = f"`output_format` is not a valid JSON Schema: {problem[1]}"
                 fix = "write a schema such as {type: object, properties: {name: {type: string}}, required: [name]}"
                 site.report.error(site.at("output_format", *problem[0]), "invalid_schema", message, fix)
+            for path, meant in () if problem else unknown_keywords(document):
+                message = f"`{path[-1]}` is not a JSON Schema keyword, so nothing checks it"
+                fix = f"did you mean `{meant}`?" if meant else "declare a field under `properties`"
+                site.report.warning(site.draft.where.key("output_format", *path), "unknown_key", message, fix)
     return known[node]
 
 

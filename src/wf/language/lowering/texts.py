@@ -11,6 +11,7 @@ from wf.language.documents import Where
 from wf.language.lowering.references import Use, check_input, resolve, warn_if_skippable
 from wf.language.lowering.schemas import is_scalar_field
 from wf.language.lowering.scopes import Site
+from wf.language.lowering.slips import check_variable, warn_of_near_references
 from wf.language.parsing.references import VARIABLES, Span, find_references, runs_into_word
 from wf.language.plan import (
     NOTHING,
@@ -42,6 +43,7 @@ def references_in(site: Site, text: str, where: Where) -> list[Span]:
     if "$" not in text:
         return []
     spans = [s for s in _find_cached(text) if not runs_into_word(text, s[1]) or _stands(site, text, s, where)]
+    warn_of_near_references(site, text, where)
     return [_without_suffix(site, span) for span in spans] if site.report.lenient else spans
 
 
@@ -124,7 +126,10 @@ def lower_text(site: Site, text: str, where: Where, role: Literal["prompt", "mes
 
 
 def lower_env(site: Site, written: Mapping[str, Json], where: Where) -> Mapping[str, Template]:
-    return {name: lower_template(site, canonical(value), where.at(name)) for name, value in written.items()} or NOTHING
+    texts = {name: canonical(value) for name, value in written.items()}
+    for name, text in texts.items():
+        check_variable(site, name, text, where)
+    return {name: lower_template(site, text, where.at(name)) for name, text in texts.items()} or NOTHING
 
 
 def _lower_jinja(site: Site, text: str, where: Where) -> JinjaTemplate:

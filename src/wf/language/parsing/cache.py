@@ -11,7 +11,7 @@ from wf.language.parsing.tree import Tree
 SMALLEST_CACHED = 2048
 MOST_ENTRIES = 512
 # Raise the number whenever the same text would parse to a different tree.
-_FORMAT = f"2 {sys.implementation.cache_tag} "
+_FORMAT = f"3 {sys.implementation.cache_tag} "
 _CHECKSUM_BYTES = 32
 
 

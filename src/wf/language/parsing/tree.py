@@ -14,6 +14,8 @@ class Tree(NamedTuple):
     marks: Marks
     duplicates: list[tuple[str, int]]
     """Each repeated key, with the offset of the repeat. The last value stands."""
+    surprises: tuple[tuple[str, str, int], ...] = ()
+    """A message, a fix and an offset for each value that its author may have meant otherwise."""
 
 
 class UnreadableError(Exception):

@@ -9,6 +9,7 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.reader import ReaderError
 
 from wf.language import limits
+from wf.language.parsing.surprises import surprise_in
 from wf.language.parsing.tree import Marks, Tree, UnreadableError
 from wf.language.plan import Json
 from wf.language.values import canonical, join_surrogates
@@ -52,7 +53,9 @@ class _Open:
 
 
 class _Builder:
-    def __init__(self) -> None:
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.surprises: list[tuple[str, str, int]] = []
         self.open: list[_Open] = []
         self.anchors: dict[str, _Built] = {}
         self.duplicates: list[tuple[str, int]] = []
@@ -64,6 +67,8 @@ class _Builder:
             value, offset = _scalar(event), event.start_mark.index
             if event.anchor:
                 self.anchors[event.anchor] = _Built(value, offset, 1, len(event.value), 0)
+            if not event.style and not self._awaits_key():
+                self._note_surprise(event, value)
             if value == "<<" and not event.style and event.ctag is None and self._awaits_key():
                 self.open[-1].merges = True
             self._count(1, len(event.value), 0, offset)
@@ -77,6 +82,11 @@ class _Builder:
             self._close(self.open.pop())
         elif isinstance(event, events.AliasEvent):
             self._repeat(event.anchor, event.start_mark.index)
+
+    def _note_surprise(self, event: Any, value: Json) -> None:
+        keys = [each.key[0] for each in self.open if each.key]
+        if keys and (found := surprise_in(event, value, self.text, keys)):
+            self.surprises.append((*found, event.start_mark.index))
 
     def _awaits_key(self) -> bool:
         return bool(self.open) and self.open[-1].key is None and type(self.open[-1].value) is dict
@@ -184,7 +194,7 @@ def _no_break_space(offset: int) -> UnreadableError:
 
 def parse_yaml(text: str) -> Tree:
     """Raises UnreadableError."""
-    builder = _Builder()
+    builder = _Builder(text)
     try:
         for event in YAML(typ="safe", pure=True).parse(text):
             builder.take(event)
@@ -197,7 +207,7 @@ def parse_yaml(text: str) -> Tree:
     except (YAMLError, AssertionError, ValueError, OverflowError) as error:
         raise UnreadableError("yaml_syntax", f"invalid YAML: {error}", "check its directives and escapes") from None
     value, marks = builder.root or (None, 0)
-    return Tree(value, marks, builder.duplicates)
+    return Tree(value, marks, builder.duplicates, tuple(builder.surprises))
 
 
 def _explain(error: MarkedYAMLError, text: str) -> UnreadableError:

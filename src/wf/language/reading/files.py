@@ -9,7 +9,7 @@ from contextlib import suppress
 from wf.language import limits
 from wf.language.diagnostics import Findings, Reporter, listed
 from wf.language.discovery import stem
-from wf.language.documents import Document, Where, decode, parse_document, report_duplicates, report_unreadable
+from wf.language.documents import Document, Where, decode, parse_document, report_misreads, report_unreadable
 from wf.language.library import Dialect, Library, Wanted
 from wf.language.parsing.survey import too_many_nodes
 from wf.language.parsing.tree import UnreadableError
@@ -49,7 +49,7 @@ class FileReader:
         raw, where = document.tree.value, Where(document)
         dialect: Dialect = raw["dialect"] if raw.get("dialect") in ("wf", "archon") else self.library.dialect(path)
         report = Reporter(self.findings, lenient=dialect == "archon")
-        report_duplicates(report, document)
+        report_misreads(report, document)
         keys = _read_keys(raw, where, report)
         graph = read_graph(keys.get("nodes", ()), where.at("nodes"), report, lambda node: self._include(node, report))
         if graph.size > limits.NODES:
@@ -123,7 +123,9 @@ def lookup_problem(
         fix = f"it ships with Archon: copy it from Archon's .archon/{kept}defaults/ to ~/.wf/{kept} or .wf/{kept}"
     else:
         creations = {
-            "command": f"create commands/{name}.md beside the workflow, or in .wf/",
+            "command": f"create commands/{name}.md beside the workflow, or in .wf/"
+            if not name.endswith(".md")
+            else "leave out the `.md`",
             "script": f"create scripts/{name}.py or .ts beside the workflow, or in .wf/",
             "workflow": "put it beside this file or in .wf/workflows/; `wf list` shows the names",
         }

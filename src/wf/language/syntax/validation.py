@@ -156,6 +156,8 @@ def _describe(error: ErrorDetails, path: Path, where: Where, report: Reporter) -
         fix = report.suggest(canonical(value), choices, "use one of those")
     elif error["type"] == "string_type" and value is not None:
         fix = "put the value in quotes"
+    elif error["type"] == "expected" and isinstance(value, list) and any(isinstance(v, dict | list) for v in value):
+        fix = "put text that starts with `[` or holds `: ` in quotes"
     elif error["type"] == "list_type" and isinstance(value, str):
         fix = f"write `[{value[:60]}]`"
     if error["loc"][-1] == "[key]":

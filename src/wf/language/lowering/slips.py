@@ -1,0 +1,60 @@
+"""Text that looks as if it read or set a value, and does not."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from wf.language.diagnostics import closest
+from wf.language.documents import Where
+from wf.language.lowering.scopes import Site
+from wf.language.parsing.references import NAME, VARIABLES, Span, whole_reference
+from wf.language.plan import Json, VariableRef
+
+_DOTTED = re.compile(rf"\$({NAME})\.(?!output)(execution\.\w+|[\w-]+)(\.[A-Za-z_])?", re.ASCII)
+_FACTS = ("output", "execution.status", "execution.exitCode", "execution.error")
+
+
+def warn_of_near_references(site: Site, text: str, where: Where) -> None:
+    for match in _DOTTED.finditer(text):
+        head, word, field = match.groups()
+        written = text[match.start() : match.end(2)]
+        if head == "INPUTS":
+            spec = site.scope.file.inputs.get(word)
+            if field and spec and spec.type == "object" and word not in site.bound:
+                message = f"`{written}` is the whole object here, and what follows it stays as text"
+                fix = "read its fields with `template: jinja`, or in a script"
+                site.report.warning(where.inside(text, *match.span()), "partial_reference", message, fix)
+        elif site.owner_of(head) and not whole_reference(written) and (meant := closest(word, _FACTS, cutoff=0.8)):
+            place = where.inside(text, match.start(), match.end(2))
+            site.report.warning(place, "unreplaced", f"`{written}` is not a reference", f"write `${head}.{meant}`")
+
+
+def warn_of_references_inside(site: Site, value: Json, where: Where) -> None:
+    for step, member in value.items() if isinstance(value, dict) else enumerate(value):
+        if isinstance(member, dict | list):
+            warn_of_references_inside(site, member, where.at(step))
+        elif isinstance(member, str) and whole_reference(member):
+            message = f"`{member}` stays as written inside a list or a mapping"
+            site.report.warning(where.at(step), "unreplaced", message, "give it a key of its own under `with`")
+
+
+def check_variable(site: Site, name: str, text: str, env: Where) -> None:
+    if name in VARIABLES:
+        message = f"wf sets {name} itself, so this value is never seen"
+        site.report.strict(env.key(name), "reserved_variable", message, "give the variable another name")
+    elif re.search(rf"\$\{{?{re.escape(name)}\b(?!\.)", text):
+        message = f"`env` does not expand `${name}`, so the variable loses the value that it had"
+        site.report.warning(env.at(name), "unreplaced", message, f"write `export {name}=...` in the command")
+
+
+def refuse_assigned_references(site: Site, bash: str, spans: Sequence[Span], where: Where) -> None:
+    """After `DOCS_DIR=$(mktemp -d)`, `rm -r "$DOCS_DIR"` would still delete the project's documents."""
+    last_reads = {ref.name: start for start, _, ref in spans if isinstance(ref, VariableRef)}
+    for name, last_read in last_reads.items():
+        # An assignment from the variable itself, as in `X="${X:-main}"`, changes nothing that matters.
+        assigning = rf"(?m)(?:^|[;&|(]|\b(?:export|local|then|else|do) )[ \t]*({name})=(?![\"']?\$\{{?{name}\b)"
+        if f"{name}=" in bash and (found := re.search(assigning, bash)) and found.end() <= last_read:
+            message = f"`${name}` is a reference to wf's own value, so it does not see this assignment"
+            place = where.inside(bash, *found.span(1))
+            site.report.strict(place, "reserved_variable", message, "give the variable another name")
