@@ -52,6 +52,14 @@ def test_keys_are_withheld_whether_or_not_they_are_staged(repository, has_keys):
     assert repository.status() == before
 
 
+def test_a_snapshot_of_a_sparse_checkout_has_new_files_outside_its_cone_and_deletes_nothing(repository):
+    repository.commit({"in/a": "a", "out/b": "b"})
+    repository.git("sparse-checkout", "set", "in")
+    repository.write({"other/new": "new"})
+    state = snapshots.read_state(str(repository.path), withheld=DOTENV)
+    assert repository.git("diff", "--name-only", "HEAD", state.tree) == "other/new"
+
+
 @pytest.mark.parametrize("command", ["merge", "rebase", "cherry-pick"])
 def test_a_conflict_is_noted_and_does_not_outlive_a_restore(repository, command):
     repository.commit({"file": "base"})

@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from wf.errors import RefusedError, WfError
 from wf.host.branches import HEADS, current_branch, missing_identity, usual_remote
-from wf.host.git import ask_git, failure, git, git_folders, try_git
+from wf.host.git import add_all, ask_git, failure, git, git_folders, try_git
 from wf.host.git_locks import copy_index, repository_lock
 
 UNREACHABLE = "remote_unreachable"
@@ -90,7 +90,7 @@ def read_state(root: str, withheld: str | None = None) -> State:
         if withheld:
             git(root, "reset", "--quiet", head, "--", f":(glob){withheld}", env=env)
         staged = try_git(root, "write-tree", env=env).stdout.decode().strip()  # Nothing during a conflict.
-        git(root, "add", "--all", "--", *([".", f":(exclude,glob){withheld}"] if withheld else []), env=env)
+        add_all(root, "--", *([".", f":(exclude,glob){withheld}"] if withheld else []), env=env)
         tree = git(root, "write-tree", env=env)
     return State(head, current_branch(root), tree, staged or tree, _unfinished(root))
 
