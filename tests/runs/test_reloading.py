@@ -106,3 +106,16 @@ def test_mending_a_loops_check_pays_for_no_turn_again(flows):
     flow = "- {id: l, loop: {prompt: Work, max_iterations: 5, until_bash: '%s'}}"
     run = flows.run(flow % "no-such-command").reload(flow % "true")
     assert (run.result, len(flows.agent.prompts)) == ("Work", 2)
+
+
+def test_an_edit_that_is_undone_reaches_no_child_that_had_yet_to_take_it_up(flows):
+    flows.save("kid.yaml", "- {id: a, bash: echo v1}")
+    workflow = """
+        budget: {max_work_units: %d}
+        nodes: [{id: kids, workflow: kid, fan_out: {items: [1, 2, 3], max_parallel: 1}}]
+    """
+    run = flows.run(workflow % 3)
+    flows.save("kid.yaml", "- {id: a, bash: echo v2}")
+    assert run.resume(reload=True).status == "failed"
+    flows.save("kid.yaml", "- {id: a, bash: echo v1}")
+    assert run.reload(workflow % 9).result == '["v1","v1","v1"]'

@@ -45,9 +45,13 @@ class Children:
         }
         if passes and attempt.entry.progress.revisited_in_pass != passes:
             self._run.journal.flush_if_pending()  # A child on another machine finds this run's files in its log.
+            standings = store.runs.unsettled_children(self._run.id)
             for child_id, status in self._statuses.items():
                 if (request := await self._resume_request(child_id, status)) is not None:
                     store.inbox.post(self._run.row.root_id, Message(child_id, PARENTS_RESUME, request), replace=True)
+                elif standings.get(child_id) == "resuming":
+                    # An earlier pass asked for an edit that has been undone since.
+                    store.inbox.dismiss(Message(child_id, PARENTS_RESUME, {}))
             attempt.log("children_revisited", {})
             self._run.journal.flush()
         if self._statuses:
