@@ -119,3 +119,28 @@ def test_an_edit_that_is_undone_reaches_no_child_that_had_yet_to_take_it_up(flow
     assert run.resume(reload=True).status == "failed"
     flows.save("kid.yaml", "- {id: a, bash: echo v1}")
     assert run.reload(workflow % 9).result == '["v1","v1","v1"]'
+
+
+def test_an_allowed_failure_that_fails_otherwise_makes_its_reader_stale(flows):
+    flow = """
+        - {id: t, allow_failure: true, bash: exit %d}
+        - {id: ok, depends_on: [t], trigger_rule: all_done, bash: test $t.execution.exitCode -le 1}
+    """
+    assert flows.run(flow % 1).reload(flow % 2).states["ok"] == "failed"
+
+
+def test_a_paused_child_starts_over_though_the_reload_failed_at_first(flows):
+    flows.save(
+        "kid.yaml",
+        """
+        - {id: k, bash: cat spec}
+        - {id: q, depends_on: [k], approval: {message: Go?}}
+        - {id: built, depends_on: [q], bash: echo $k.output}
+        """,
+    )
+    flow = "- {id: l, bash: test ! -e down && echo %s | tee spec}\n- {id: e, depends_on: [l], workflow: kid}"
+    run = flows.run(flow % "old")
+    flows.write("down")
+    run = run.reload(flow % "new")
+    (flows.dir / "down").unlink()
+    assert run.resume().approve().result == "new"

@@ -123,7 +123,7 @@ def _changed_inputs(scope: Scope, node: Node, since: int) -> list[str]:
 
 
 def _has_changed(scope: Scope, node_id: str, since: int) -> bool:
-    """Each failure is news to its handlers, but an allowed one that merely happens again is not."""
+    """Each failure is news to its handlers, but an allowed one that happens again in the same words is not."""
     owner, entry = scope.owner_of(node_id), scope.lookup(node_id)
     if owner is None or entry is None or entry.settled_at < since:
         return False

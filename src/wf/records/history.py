@@ -46,7 +46,9 @@ def loop_key(loop_path: Sequence[Data]) -> LoopKey:
 
 def fingerprint(state: str, data: Data) -> object:
     """What a dependant saw of a node. A spilled output's stored text names its digest, so it compares too."""
-    return (data.get("node_output"), data.get("structured_output")) if state == "completed" else state
+    if state == "completed":
+        return data.get("node_output"), data.get("structured_output")
+    return {"error": data.get("error")} if state == "failed" else state
 
 
 class Progress:
@@ -90,7 +92,7 @@ class Entry:
         self.data: Data = {}
         self.at = self.settled_at = 0
         self.worked_at = 0
-        """The position of its last row that is not a skip."""
+        """The position of its last start or pause."""
         self.over_budget = False
         """Whether it settled after a budget had refused further work."""
         self.seen: list[tuple[int, object]] = []
@@ -242,7 +244,7 @@ class History:
             entry.begin_invocation(invocation["id"], self.position)
         self._latest[path] = entry
         entry.state, entry.data, entry.at, entry.retry_due = state, data, self.position, False
-        if state != "skipped":
+        if state in OPEN:
             entry.worked_at = self.position
         if state == "started":
             entry.starts += 1
