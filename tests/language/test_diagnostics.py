@@ -72,6 +72,7 @@ ERRORS = [
 WARNINGS_IN_ARCHON = [
     ("reserved_variable", "{id: a, bash: x, env: {DOCS_DIR: build}}"),
     ("reserved_variable", "{id: a, bash: 'DOCS_DIR=$(mktemp -d); rm -r $DOCS_DIR'}"),
+    ("reserved_variable", "{id: a, bash: 'export DOCS_DIR=$DOCS_DIR/tmp; rm -r $DOCS_DIR'}"),
     ("unknown_tool", "{id: a, prompt: x, denied_tools: ['Bash, Write']}"),
     ("unknown_tool", "{id: a, prompt: x, denied_tools: ['Bash(rm:*), Write']}"),
     ("misspelt_key", f"{A}, {{id: b, bash: x, depend_on: [a]}}"),
@@ -248,6 +249,8 @@ def test_checking_one_node_for_the_python_api():
         ("prompt: Fix it  # a comment", None),
         ("bash: make #quietly", None),
         ("bash: >\n      echo one\n      two", None),
+        ("bash: |\n      # (DOCS_DIR=x)\n      cat <<E\n      DOCS_DIR=x\n      E\n      echo $DOCS_DIR", None),
+        ("bash: |\n      make \\\n        DOCS_DIR=x\n      DOCS_DIR=y printenv >$DOCS_DIR/seen", None),
         ("bash: cat $a.txt $a.out", None),
         ("bash: export DOCS_DIR=$DOCS_DIR; echo $DOCS_DIR", None),
         ("bash: x\n    env: {N: 3.5, V: '3.10'}", None),
@@ -258,5 +261,7 @@ def test_checking_one_node_for_the_python_api():
     ],
 )
 def test_what_yaml_or_wf_reads_otherwise_than_it_looks(folder, body, code):
-    problems = folder.problems(f"inputs: {{who: {{type: object}}}}\nnodes:\n  - id: a\n    {body}\n")
+    problems = folder.problems(
+        f"inputs: {{who: {{type: object}}, n: {{default: 0.50, type: number}}}}\nnodes:\n  - id: a\n    {body}\n"
+    )
     assert problems == ([("warning", code)] if code else [])

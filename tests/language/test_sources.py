@@ -11,6 +11,8 @@ from wf.errors import WorkflowError
 from wf.language.compiler import compile_child, compile_frozen, compile_text
 from wf.language.config import load_dotenv_files
 from wf.language.discovery import list_workflows
+from wf.language.documents import read_bytes
+from wf.language.script_imports import files_used_by
 from wf.providers.catalog import capabilities
 
 ONE = "nodes: [{id: a, bash: x}]"
@@ -179,3 +181,13 @@ def test_a_bad_line_of_a_dotenv_file_is_named_once(folder, caplog):
     path = folder.write(".wf/.env", "A=1\n\nB: 2\nC=3\n")
     assert load_dotenv_files(folder.places) == load_dotenv_files(folder.places) == {"A": "1", "C": "3"}
     assert caplog.messages == [f"{path}:3: warning: this is not NAME=VALUE, so it is ignored"]
+
+
+def test_a_script_takes_its_modules_before_a_large_folder_and_no_sibling_for_a_mere_star(folder):
+    script = folder.write("scripts/main.py", 'print(__file__, "data", "*" * 20)\nimport helper')
+    helper, other = folder.write("scripts/helper.py", ""), folder.write("scripts/other.py", "")
+    for number in range(2001):
+        folder.write(f"scripts/data/{number}", "")
+    assert folder.problems("nodes: [{id: a, script: main}]") == [("warning", "limit")]
+    used = files_used_by(str(script), read_bytes)
+    assert (str(helper) in used, str(other) in used, len(used)) == (True, False, 2000)

@@ -51,10 +51,14 @@ def check_variable(site: Site, name: str, text: str, env: Where) -> None:
 def refuse_assigned_references(site: Site, bash: str, spans: Sequence[Span], where: Where) -> None:
     """After `DOCS_DIR=$(mktemp -d)`, `rm -r "$DOCS_DIR"` would still delete the project's documents."""
     last_reads = {ref.name: start for start, _, ref in spans if isinstance(ref, VariableRef)}
-    for name, last_read in last_reads.items():
-        # An assignment from the variable itself, as in `X="${X:-main}"`, changes nothing that matters.
-        assigning = rf"(?m)(?:^|[;&|(]|\b(?:export|local|then|else|do) )[ \t]*({name})=(?![\"']?\$\{{?{name}\b)"
-        if f"{name}=" in bash and (found := re.search(assigning, bash)) and found.end() <= last_read:
+    if not any(f"{name}=" in bash for name in last_reads):
+        return
+    from wf.language.quoting.bash_outline import assignments
+
+    for name, value, start, end in assignments(bash):
+        # An assignment of the variable itself, as in `X="${X:-main}"`, changes nothing that matters.
+        if end <= last_reads.get(name, 0) and not re.fullmatch(rf'"?\$({name}|\{{{name}(:?[-?][^}}]*)?\}})"?', value):
             message = f"`${name}` is a reference to wf's own value, so it does not see this assignment"
-            place = where.inside(bash, *found.span(1))
+            place = where.inside(bash, start, start + len(name))
             site.report.strict(place, "reserved_variable", message, "give the variable another name")
+            del last_reads[name]

@@ -25,3 +25,11 @@ def surprise_in(event: Any, value: Json, text: str, keys: Sequence[str]) -> tupl
     elif key in _PROSE_KEYS and _HASH_IN_A_SENTENCE.match(text, event.end_mark.index):
         return "YAML drops the `#` and the rest of this line as a comment", "put the text in quotes or in a `|` block"
     return None
+
+
+def is_declared_a_number(document: Json, keys: Sequence[str]) -> bool:
+    """Whether the keys lead into an input whose `type` says that `0.50` is meant as the number that it is."""
+    try:
+        return keys[0] == "inputs" and "number" in document["inputs"][keys[1]]["type"]
+    except (LookupError, TypeError):
+        return False

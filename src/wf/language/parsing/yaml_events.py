@@ -9,7 +9,7 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.reader import ReaderError
 
 from wf.language import limits
-from wf.language.parsing.surprises import surprise_in
+from wf.language.parsing.surprises import is_declared_a_number, surprise_in
 from wf.language.parsing.tree import Marks, Tree, UnreadableError
 from wf.language.plan import Json
 from wf.language.values import canonical, join_surrogates
@@ -55,7 +55,7 @@ class _Open:
 class _Builder:
     def __init__(self, text: str) -> None:
         self.text = text
-        self.surprises: list[tuple[str, str, int]] = []
+        self.surprises: list[tuple[list[str], tuple[str, str, int]]] = []
         self.open: list[_Open] = []
         self.anchors: dict[str, _Built] = {}
         self.duplicates: list[tuple[str, int]] = []
@@ -86,7 +86,7 @@ class _Builder:
     def _note_surprise(self, event: Any, value: Json) -> None:
         keys = [each.key[0] for each in self.open if each.key]
         if keys and (found := surprise_in(event, value, self.text, keys)):
-            self.surprises.append((*found, event.start_mark.index))
+            self.surprises.append((keys, (*found, event.start_mark.index)))
 
     def _awaits_key(self) -> bool:
         return bool(self.open) and self.open[-1].key is None and type(self.open[-1].value) is dict
@@ -207,7 +207,8 @@ def parse_yaml(text: str) -> Tree:
     except (YAMLError, AssertionError, ValueError, OverflowError) as error:
         raise UnreadableError("yaml_syntax", f"invalid YAML: {error}", "check its directives and escapes") from None
     value, marks = builder.root or (None, 0)
-    return Tree(value, marks, builder.duplicates, tuple(builder.surprises))
+    surprises = tuple(surprise for keys, surprise in builder.surprises if not is_declared_a_number(value, keys))
+    return Tree(value, marks, builder.duplicates, surprises)
 
 
 def _explain(error: MarkedYAMLError, text: str) -> UnreadableError:

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_right
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -254,3 +255,16 @@ def _parse(source: str) -> Region:
             parent = region
         pending += [(child, parent) for child in reversed(children)]
     return root
+
+
+def assignments(text: str) -> Iterator[tuple[str, str, int, int]]:
+    """Name, value as written, start and end of each that sets a variable of the shell, and not just of one command."""
+    # One byte for each character, so that offsets agree.
+    unvisited = [Parser(_GRAMMAR).parse(text.encode("ascii", "replace")).root_node]
+    while unvisited:
+        node = unvisited.pop()
+        for child in node.children:
+            if child.type == "variable_assignment" and node.type != "command":
+                name, _, value = text[child.start_byte : child.end_byte].partition("=")
+                yield name, value, child.start_byte, child.end_byte
+            unvisited.append(child)
