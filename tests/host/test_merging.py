@@ -1,3 +1,4 @@
+import io
 import json
 import os
 from concurrent.futures import ThreadPoolExecutor
@@ -7,7 +8,7 @@ import pytest
 from tests.support.repository import Repository
 from wf.errors import WfError
 from wf.host.merging import apply_merge, commit_work, plan_merge, recover_merge
-from wf.host.worktrees import has_landed, remove_worktree
+from wf.host.worktrees import has_landed, remove_worktree, write_diff
 
 APPLY = """
 import json, os, sys
@@ -251,6 +252,21 @@ def test_files_in_a_submodule_that_is_not_checked_out_are_neither_dropped_nor_de
         merge(workspace)
     with pytest.raises(WfError, match="uncommitted"):
         remove_worktree(workspace, force=False)
+
+
+def test_a_submodules_ignore_setting_hides_only_its_untracked_files(repo, cut, with_submodule):
+    repo.git("config", "--file=.gitmodules", "submodule.vendor/lib.ignore", "all")
+    repo.commit()
+    newer, workspace, patch = with_submodule.commit({"lib.txt": "newer\n"}), cut(), io.BytesIO()
+    inner = Repository(f"{workspace.path}/vendor/lib")
+    inner.git("checkout", "-q", newer)
+    inner.write({"built.o": "", "lib.txt": "edited"})
+    with pytest.raises(WfError, match="inside the submodule vendor/lib of"):
+        merge(workspace)
+    inner.git("checkout", "--", "lib.txt")
+    write_diff(workspace, patch)
+    merge(workspace)
+    assert newer.encode() in patch.getvalue() and repo.git("rev-parse", "HEAD:vendor/lib") == newer
 
 
 def test_a_new_submodule_lands(repo, cut, with_submodule):

@@ -218,6 +218,14 @@ def test_work_inside_a_submodule_puts_a_candidate_out(repo, library):
     assert re.search("(?s)model-x.*lib has uncommitted.*model-y.*lib has commits that were not", run.error("patches"))
 
 
+@pytest.mark.parametrize(("ignore", "code"), [("none", 1), ("untracked", 3)])
+def test_a_builds_files_in_a_submodule_count_unless_its_setting_ignores_them(repo, library, ignore, code):
+    repo.git("config", "--file=.gitmodules", "submodule.lib.ignore", ignore)
+    repo.commit()
+    run = contest_of(repo, "touch lib/built.o NOTES", "true", verify="test -e NOTES", code=code)
+    assert run.status == ("failed" if ignore == "none" else "paused")
+
+
 def test_a_repository_that_is_no_submodule_puts_a_candidate_out(repo):
     create = "git init -q app; cd app; echo code > main.py"
     run = contest_of(repo, create, f"{create}; {COMMIT}", verify="test -f app/main.py", code=1)

@@ -77,7 +77,8 @@ nodes:
     description: Check that something was built
     depends_on: [verify]
     bash: |
-      if git diff --quiet "$start.output" -- && [ -z "$(git ls-files --others --exclude-standard)" ]; then
+      if git diff --quiet --ignore-submodules=untracked "$start.output" -- &&
+        [ -z "$(git ls-files --others --exclude-standard)" ]; then
         echo "Nothing was changed. To build again: wf resume ${WF_RUN_ID:0:8} --from build" >&2
         exit 1
       fi

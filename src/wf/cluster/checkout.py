@@ -9,7 +9,8 @@ from wf.cluster import given_branches
 from wf.cluster.visits import checkout_path
 from wf.host import snapshots
 from wf.host.branches import REMOTES, resolve_base
-from wf.host.git import commit_of, git
+from wf.host.git import commit_of, git, try_git
+from wf.host.merge_undo import GITLINK, changes_between
 from wf.host.snapshots import Snapshot, State
 from wf.runs.remote.terms import GitTerms, snapshot_ref
 
@@ -25,8 +26,8 @@ class TravellingCheckout:
     def exists(self) -> bool:
         return os.path.isdir(f"{self.root}/.git")
 
-    def create(self, is_top_level: bool, base_branch: str | None, submodules: bool) -> None:
-        """In place of any earlier one."""
+    def create(self, is_top_level: bool, base_branch: str | None, submodules: bool) -> list[str]:
+        """In place of any earlier one. Returns the submodules whose commit could not be fetched."""
         remote = self.terms.remote
         mirror = snapshots.fill_mirror(f"{self._home}/mirrors", remote, self.latest, refresh=is_top_level)
         snapshots.clone(mirror, remote, self.root)
@@ -39,9 +40,9 @@ class TravellingCheckout:
             named[self.terms.source_branch] = self._source_commit
         carried = self.latest.moved_branches or {}
         given_branches.give(self.root, {branch: commit for branch, commit in named.items() if branch not in carried})
-        if submodules and os.path.exists(f"{self.root}/.gitmodules"):
-            git(self.root, "submodule", "--quiet", "update", "--init", "--recursive")
+        lost = self._check_out_submodules() if submodules and os.path.exists(f"{self.root}/.gitmodules") else []
         os.makedirs(self.cwd, exist_ok=True)
+        return lost
 
     def undo_changes(self) -> None:
         if self.change():
@@ -80,6 +81,19 @@ class TravellingCheckout:
     @property
     def _source_commit(self) -> str:
         return self.terms.source_commit or self.terms.start.head
+
+    def _check_out_submodules(self) -> list[str]:
+        update = ("submodule", "--quiet", "update", "--init", "--recursive")
+        git(self.root, *update)
+        state = self.latest.state
+        moved = [each.path for each in changes_between(self.root, state.staged, state.tree) if each.new_mode == GITLINK]
+        if not moved:
+            return []
+        # Git goes by the index, which lacks a move that was not staged.
+        git(self.root, "read-tree", "--reset", state.tree)
+        lost = [path for path in moved if try_git(self.root, *update, "--", f":(literal){path}").returncode]
+        git(self.root, "read-tree", "--reset", state.staged)
+        return lost
 
     def _restore(self) -> None:
         snapshots.restore(self.root, self.latest.state)

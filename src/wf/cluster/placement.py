@@ -212,7 +212,8 @@ class WorkerPlacement:
 
 async def _restore(run: Run, checkout: TravellingCheckout) -> None:
     how = (run.row.parent_id is None, run.launch.base_branch, run.plan.config.init_submodules)
-    await _patiently(checkout.create, *how)
+    for path in await _patiently(checkout.create, *how):
+        run.notice(None, f"The checkout has moved without the commit that {path} was at, which was never pushed.")
     if command := checkout.latest.unfinished:
         loss = "Its files are here, with any conflict markers, but git no longer knows of it"
         run.notice(None, f"The checkout has moved in the middle of a git {command}. {loss}.")

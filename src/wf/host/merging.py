@@ -44,9 +44,12 @@ def commit_work(workspace: Workspace, message: str) -> str:
         with draft_index(path) as env:
             add_all(path, env=env)
             concluding = commit_of(path, "MERGE_HEAD") is not None
-            if concluding or git(path, "diff-index", "--cached", "--name-only", "HEAD", "--", env=env):
+            # Not `git diff`, nor git's own test for an empty commit: `.gitmodules` can hide a submodule from those.
+            if concluding or git(path, "write-tree", env=env) != git(path, "rev-parse", "HEAD^{tree}"):
                 text = message.encode(errors="replace")
-                git(path, "commit", "--quiet", "--file=-", stdin=text, env=env | missing_identity(path))
+                git(
+                    path, "commit", "--quiet", "--allow-empty", "--file=-", stdin=text, env=env | missing_identity(path)
+                )
         tip = git(path, "rev-parse", "HEAD")
         if current_branch(path) != branch:
             git(path, "branch", "--force", branch, tip)  # A node switched branches, and built on this one.
@@ -110,7 +113,11 @@ def recover_merge(intent: MergeIntent) -> bool:
 
 def _check_committable(workspace: Workspace) -> None:
     path, branch = workspace.path, workspace.branch
-    records = git_paths(path, "status", "--porcelain=v2", "-z", "--no-renames", "-uno", "--ignore-submodules=none")
+    status = ("status", "--porcelain=v2", "-z", "--no-renames")
+    # Edits inside a submodule always count. Its untracked files do unless its `ignore` setting says otherwise.
+    records = git_paths(path, *status, "-uno", "--ignore-submodules=untracked")
+    if os.path.exists(f"{path}/.gitmodules"):
+        records = list(dict.fromkeys([*records, *git_paths(path, *status, "-unormal")]))
     if unmerged := [record.split(" ", 10)[-1] for record in records if record.startswith("u ")]:
         raise WfError("merge_conflict", f"the worktree {path} has unresolved conflicts in {_listed(unmerged)}")
     if strays := strays_in(path, workspace.base_sha):
@@ -119,7 +126,7 @@ def _check_committable(workspace: Workspace) -> None:
         problem = f"the submodule {_listed(hidden)} of {path} is not checked out, so git cannot see the files in it"
         raise WfError("dirty_submodule", f"{problem}; move them first")
     changed = [record.split(" ", 8) for record in records if record.startswith("1 ")]  # Settings can add headers.
-    if inner := [fields[8] for fields in changed if fields[2][2:] != ".."]:
+    if inner := sorted({fields[8] for fields in changed if fields[2][2:] != ".."}):
         raise WfError("dirty_submodule", f"commit the changes inside the submodule {_listed(inner)} of {path} first")
     if commit_of(path, HEADS + branch) and not is_ancestor(path, HEADS + branch, "HEAD"):
         raise WfError("worktree_moved", f"the worktree {path} has left its branch {branch}; switch it back first")
@@ -139,6 +146,8 @@ def _merge_commit(workspace: Workspace, target: str, tip: str) -> str:
     if conflicts is not None:
         where = f" in {_listed(conflicts)}" if conflicts else ""
         advice = f"Run `git merge {source}` in {path}, resolve it there, and merge again"
+        if not os.path.isdir(path):
+            advice = f"Run `git merge {branch}` on {source}, and resolve it there"
         raise WfError("merge_conflict", f"{branch} conflicts with {source}{where}; {source} is unchanged. {advice}")
     signed = git(repository, "config", "--type=bool", "--default=false", "commit.gpgSign") == "true"
     options = ("-p", target, "-p", tip, "-m", f"Merge branch '{branch}' into {source}", *(["-S"] if signed else []))

@@ -8,7 +8,7 @@ from wf.host.git import add_all, failure, git, try_git
 from wf.host.git_locks import copy_index
 from wf.host.inner_repositories import strays_in
 
-_OPTIONS = ("--patch", "--binary", "--find-renames")
+_OPTIONS = ("--patch", "--binary", "--find-renames", "--ignore-submodules=untracked")
 _PLACEHOLDER = ".wf-placeholder"
 
 

@@ -206,7 +206,7 @@ def _work_at_risk(workspace: Workspace) -> str | None:
         return "commits that have not landed"
     # A worktree has its own copy of each submodule's repository, which goes with it.
     moved_submodule = is_present(workspace) and " 160000 " in git(
-        workspace.path, "diff-index", workspace.base_sha, "--"
+        workspace.path, "diff-index", "--ignore-submodules=dirty", workspace.base_sha, "--"
     )
     if moved_submodule and has_unpushed_commits(workspace.path):
         return "the only copy of a submodule's commits"

@@ -35,7 +35,10 @@ def registered_in(tree):
 def is_dirty(path):
     if not is_repository(path):
         return os.path.isdir(path) and bool(os.listdir(path))
-    return bool(git("-C", path, "status", "--porcelain", "--untracked-files=normal", "--ignore-submodules=none"))
+    # Edits always count. Untracked files, such as a build's, do unless the submodule's `ignore` says otherwise.
+    edits = git("-C", path, "status", "--porcelain", "--untracked-files=no", "--ignore-submodules=untracked")
+    fields = git("--literal-pathspecs", "status", "--porcelain=v2", "--untracked-files=normal", "--", path).splitlines()
+    return bool(edits) or any(line.startswith("1 ") and line.split()[2].endswith("U") for line in fields)
 
 
 def has_unpushed_commits(path):

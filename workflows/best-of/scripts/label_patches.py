@@ -28,7 +28,8 @@ def assign_labels(entries, seed):
 
 
 def diff(entry, *options):
-    return git("-c", "core.quotePath=false", "diff-tree", "-r", "-M", *options, entry["base"], entry["commit"])
+    diff = ("diff-tree", "-r", "-M", "--ignore-submodules=none")
+    return git("-c", "core.quotePath=false", *diff, *options, entry["base"], entry["commit"])
 
 
 def exhibit(label, patch, checks, blind, room):
