@@ -7,10 +7,12 @@ import pytest
 
 from tests.support.repository import Repository
 from wf.cluster import given_branches, visits
+from wf.cluster.checkout import TravellingCheckout
 from wf.errors import WfError
 from wf.host import snapshots
 from wf.host.blobs import Blobs
 from wf.host.folders import run_folders
+from wf.host.merging import apply_merge, plan_merge
 from wf.runs.remote import work
 from wf.runs.remote.files import fetch_artifacts
 from wf.runs.remote.submit import DOTENV
@@ -106,6 +108,42 @@ def test_a_merge_never_lands_what_was_uncommitted_at_the_start(repository, monke
         repository.git("branch", "--force", "main", start.commit)
     branch = work.bring_branch(context, row, "Work").branch
     assert refused or repository.git("diff", "--name-only", base, branch) == "work"
+
+
+@pytest.mark.parametrize("written", [{"edited": "base", "loose": None}, {"edited": "more", "loose": "more"}])
+def test_once_the_starting_files_are_committed_a_merge_lands_what_the_diff_shows(repository, monkeypatch, written):
+    root, remote = str(repository.path), snapshots.Remote("origin", str(repository.path))
+    repository.commit({"edited": "base"})
+    repository.write({"edited": "mine", "loose": "mine"})
+    start = snapshots.publish(root, remote, "refs/wf/run/0", snapshots.read_state(root))
+    repository.write(written)
+    latest = snapshots.publish(root, remote, "refs/wf/run/1", snapshots.read_state(root), start)
+    repository.commit({"edited": "mine", "loose": "mine"})
+    monkeypatch.setattr(work, "_work_of", lambda *_: (GitTerms(remote, start, ".", "main"), latest))
+    context = SimpleNamespace(places=SimpleNamespace(cwd=root), folders=lambda _: run_folders(root, "p", "run", "run"))
+    row = SimpleNamespace(id="run", document={"workflow_name": "flow"})
+    apply_merge(plan_merge(work.bring_branch(context, row, "Work")))
+    assert repository.git("rev-parse", "HEAD^{tree}") == latest.tree
+    with pytest.raises(WfError, match="nothing to merge"):
+        plan_merge(work.bring_branch(context, row, "Work"))
+
+
+@pytest.mark.parametrize("is_pushed", [True, False])
+def test_an_unstaged_move_of_a_submodule_travels_or_is_named(repository, tmp_path, scratch_home, is_pushed):
+    (scratch_home / ".gitconfig").write_text('[protocol "file"]\nallow = always\n')
+    library = Repository.create(tmp_path / "library")
+    library.commit({"file": "old"})
+    repository.git("submodule", "--quiet", "add", str(library.path), "lib")
+    repository.commit()
+    inner = Repository(repository.path / "lib")
+    inner.commit({"file": "new"})
+    if is_pushed:
+        inner.git("push", "-q", "origin", "HEAD:refs/heads/newer")
+    root, remote = str(repository.path), snapshots.Remote("origin", str(repository.path))
+    start = snapshots.publish(root, remote, "refs/wf/run/0", snapshots.read_state(root))
+    checkout = TravellingCheckout(str(tmp_path / "worker"), "run", 1, GitTerms(remote, start, ".", "main"), start)
+    assert checkout.create(True, None, True) == ([] if is_pushed else ["lib"])
+    assert (checkout.change() is None) == is_pushed
 
 
 def test_a_given_branch_follows_its_child_unless_the_run_has_moved_or_deleted_it(repository):

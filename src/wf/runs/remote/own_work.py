@@ -14,6 +14,8 @@ class OwnWork(NamedTuple):
     """The run's last files, less the uncommitted changes that it began with and left alone."""
     entangled: set[str]
     """The paths of those that it built on or committed, which cannot be left out."""
+    changes_the_uncommitted: bool = False
+    """Whether it edited or undid any of them."""
 
 
 def own_work(repository: str, start: Snapshot, latest: Snapshot) -> OwnWork:
@@ -29,7 +31,8 @@ def own_work(repository: str, start: Snapshot, latest: Snapshot) -> OwnWork:
     displaced = changes(repository, latest.tree, tree).keys() - left_alone.keys()
     built_on = uncommitted & worked_on.keys() & as_in_head.keys()
     committed = (uncommitted | staged) & _paths_in_commits(repository, start.head, latest.head)
-    return OwnWork(latest.tree if displaced else tree, built_on | committed | (set(left_alone) if displaced else set()))
+    entangled = built_on | committed | (set(left_alone) if displaced else set())
+    return OwnWork(latest.tree if displaced else tree, entangled, not uncommitted.isdisjoint(worked_on))
 
 
 def _paths_in_commits(repository: str, base: str, tip: str) -> set[str]:

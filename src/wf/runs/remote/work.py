@@ -8,7 +8,7 @@ from typing import NamedTuple
 from wf.engine.launch import Launch
 from wf.errors import WfError
 from wf.host import snapshots
-from wf.host.branches import HEADS, branch_tips, missing_identity
+from wf.host.branches import HEADS, branch_tips, missing_identity, trial_merge
 from wf.host.folders import worktree_name
 from wf.host.git import commit_of, find_root, git, is_ancestor
 from wf.host.patches import patch_between
@@ -45,14 +45,29 @@ def bring_branch(context: Context, row: RunRow, message: str) -> Workspace:
     if root is None:
         raise WfError("not_a_repository", f"Run {row.id[:8]} is merged from a clone of {terms.remote.url}.")
     snapshots.fetch(root, terms.remote, latest)
-    tip, (tree, entangled) = latest.head, own_work(root, terms.start, latest)
-    if tree != git(root, "rev-parse", f"{tip}^{{tree}}"):
-        # With the snapshot's own date, a second merge makes the same commit.
-        date = git(root, "log", "-1", "--no-show-signature", "--format=%cI", latest.commit)
-        env = {**missing_identity(root), "GIT_AUTHOR_DATE": date, "GIT_COMMITTER_DATE": date}
-        tip = git(root, "commit-tree", "-p", tip, tree, stdin=message.encode(errors="replace"), env=env)
-    if unshown := _not_committed_since(root, terms, tip, entangled):
+    # With the snapshot's own date, a second merge makes the same commit.
+    date = git(root, "log", "-1", "--no-show-signature", "--format=%cI", latest.commit)
+    env = {**missing_identity(root), "GIT_AUTHOR_DATE": date, "GIT_COMMITTER_DATE": date}
+
+    def commit(tree: str, *parents: str) -> str:
+        options = (word for parent in parents for word in ("-p", parent))
+        return git(root, "commit-tree", *options, tree, stdin=message.encode(errors="replace"), env=env)
+
+    tip, own = latest.head, own_work(root, terms.start, latest)
+    if own.tree != _tree_of(root, tip):
+        tip = commit(own.tree, tip)
+    targets = branch_tips(root, terms.source_branch) if terms.source_branch else []
+    if unshown := _not_committed_since(root, terms.start, targets, tip, own.entangled):
         raise _unshown_error(row, unshown)
+    if targets and own.changes_the_uncommitted:
+        # Git would merge from the last commit, and so take the undoing of such a change for no change at all.
+        start = commit(terms.start.tree)
+        tree, conflicts = trial_merge(root, commit(_tree_of(root, targets[0]), start), commit(latest.tree, start))
+        if conflicts is None and tree != _tree_of(root, targets[0]):
+            tip = commit(tree, *dict.fromkeys((targets[0], tip)))
+        elif conflicts is not None and not (own.entangled and is_ancestor(root, tip, targets[0])):
+            advice = f"To resolve it by hand: wf diff {row.id[:8]} | git apply --3way"
+            raise WfError("merge_conflict", f"Run {row.id[:8]} conflicts with {terms.source_branch}. {advice}")
     branch = f"wf/{worktree_name(row.document['workflow_name'], row.id)}"
     existing = commit_of(root, HEADS + branch)
     if existing and not is_ancestor(root, existing, tip):
@@ -62,14 +77,18 @@ def bring_branch(context: Context, row: RunRow, message: str) -> Workspace:
     return Workspace(nowhere, branch, terms.start.head, terms.source_branch, root)
 
 
-def _not_committed_since(root: str, terms: GitTerms, tip: str, paths: set[str]) -> list[str]:
+def _tree_of(root: str, commit: str) -> str:
+    return git(root, "rev-parse", f"{commit}^{{tree}}")
+
+
+def _not_committed_since(
+    root: str, start: snapshots.Snapshot, targets: list[str], tip: str, paths: set[str]
+) -> list[str]:
     """Those of the files that the run began with which the source branch still lacks."""
-    targets = branch_tips(root, terms.source_branch) if paths and terms.source_branch else []
-    if not targets:
+    if not (targets and paths):
         return sorted(paths)
     if is_ancestor(root, tip, targets[0]):
         return []
-    start = terms.start
     only_staged = changes(root, start.head, start.staged).keys() - changes(root, start.head, start.tree).keys()
     return sorted(paths & (changes(root, targets[0], start.tree).keys() | only_staged))
 
