@@ -323,6 +323,8 @@ class Node(NamedTuple):
     allow_failure: bool = False
     read_only: bool = False
     """`mutates_checkout: false`."""
+    dialect: Literal["wf", "archon"] = "wf"
+    """Of the file that wrote the node, which an include can make differ from the plan's."""
 
 
 class Graph(NamedTuple):

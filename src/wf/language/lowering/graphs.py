@@ -170,6 +170,7 @@ def _lower_node(site: Site) -> Node:
         description=keys.get("description"),
         output_type=keys.get("output_type"),
         always_run=keys.get("always_run", False),
+        dialect=site.scope.file.dialect,
     )
 
 
@@ -200,6 +201,7 @@ def _lower_work(site: Site, node_id: str) -> Node:
         produces=tuple(lower_template(site, glob, site.at("produces", index)) for index, glob in globs),
         always_run=keys.get("always_run", False),
         read_only=keys.get("mutates_checkout") is False,
+        dialect=site.scope.file.dialect,
     )
 
 
