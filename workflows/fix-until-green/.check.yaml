@@ -10,13 +10,14 @@ nodes:
     description: Run the tests
     timeout: 30m
     bash: |
+      set -o pipefail
       command="$INPUTS.test"
       [ -n "$(printf %s "$command" | grep -v '^[[:space:]]*#' | tr -d '[:space:]')" ] ||
         { echo "The test command is empty." >&2; exit 1; }
       log="$ARTIFACTS_DIR/test-$WF_INVOCATION_ID.log"
       # Without these options, only the last command of a list or a pipeline would count.
-      bash -e -o pipefail -c "$(printf %s "$command" | tr -d '\r')" >"$log" 2>&1
-      status=$?
+      status=0
+      bash -e -o pipefail -c "$(printf %s "$command" | tr -d '\r')" >"$log" 2>&1 || status=$?
       case $status in
         0) echo passed ;;
         126 | 127) tail -n 20 "$log" >&2; echo "The test command could not be run (exit $status)." >&2; exit 1 ;;

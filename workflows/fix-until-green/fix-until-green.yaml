@@ -53,5 +53,5 @@ nodes:
       [ "$before.output" != passed ] || { echo "The tests passed, with nothing to fix."; exit; }
       printf 'The tests pass now. In the words of the agent:\n\n%s\n' "$attempts.output"
       # From git, so that a test which was edited shows even if the agent does not mention it.
-      changed=$(git -c color.status=false -c core.quotePath=false status --short --untracked-files=normal 2>/dev/null)
+      changed=$(git -c color.status=false -c core.quotePath=false status --short -unormal 2>/dev/null) || true
       [ -z "$changed" ] || printf '\nUncommitted changes:\n%s\n' "$changed"

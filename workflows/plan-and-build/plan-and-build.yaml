@@ -56,7 +56,8 @@ nodes:
     description: Save the approved plan
     depends_on: [planning]
     bash: |
-      note=$(cat "$ARTIFACTS_DIR/approval.txt") || exit
+      set -o pipefail
+      note=$(cat "$ARTIFACTS_DIR/approval.txt")
       {
         printf '<task>\n%s\n</task>\n\n<plan>\n%s\n</plan>\n' "$task.output" "$planning.output"
         [ -z "$note" ] || printf '\n<added_on_approval>\n%s\n</added_on_approval>\n' "$note"
@@ -94,5 +95,6 @@ nodes:
     description: Save and print the report
     depends_on: [review]
     bash: |
+      set -o pipefail
       printf '# Built\n\n%s\n\n# Verified\n\n%s\n\n%s\n' "$build.output" "$verify.output" "$review.output" |
         tee "$ARTIFACTS_DIR/report.md"

@@ -19,7 +19,7 @@ nodes:
   - id: since
     description: Find the period to report on
     bash: |
-      git rev-parse --show-toplevel >/dev/null || exit
+      git rev-parse --show-toplevel >/dev/null
       git rev-parse --quiet --verify HEAD >/dev/null || { echo "This repository has no commit yet." >&2; exit 1; }
       [ "$INPUTS.days" -ge 1 ] || { echo "The input 'days' must be 1 or more." >&2; exit 1; }
       last=$(git log -1 --no-show-signature --format=%ct)
@@ -30,9 +30,9 @@ nodes:
     description: Branch, history and uncommitted work
     depends_on: [since]
     bash: |
-      cd "$(git rev-parse --show-toplevel)" || exit
+      cd "$(git rev-parse --show-toplevel)"
       log() { git log --no-show-signature --no-color --date=short "$@"; }
-      shallow=$([ "$(git rev-parse --is-shallow-repository)" = true ] && echo ", in a shallow clone")
+      shallow=$([ "$(git rev-parse --is-shallow-repository)" = false ] || echo ", in a shallow clone")
       changed=$(git --no-optional-locks status --porcelain --untracked-files=all | awk 'END { print NR }')
       printf '# %s\n\n' "${PWD##*/}"
       printf -- '- %s\n' \
@@ -46,9 +46,9 @@ nodes:
     description: Lines by file type and by folder
     depends_on: [since]
     bash: |
-      cd "$(git rev-parse --show-toplevel)" || exit
+      cd "$(git rev-parse --show-toplevel)"
       # The difference from the empty tree counts the lines of every committed text file.
-      lines=$(git -c core.quotePath=false diff-tree -r --numstat "$(git hash-object -t tree /dev/null)" HEAD --) || exit
+      lines=$(git -c core.quotePath=false diff-tree -r --numstat "$(git hash-object -t tree /dev/null)" HEAD --)
       chart() {
         printf '%s\n' "$lines" | awk -F'\t' -v by="$1" '$1 > 0 && $1 != "-" {
             gsub(/^"|"$/, "", $3); depth = split($3, part, "/"); key = part[depth]
@@ -69,7 +69,7 @@ nodes:
     description: Commits over time and by author
     depends_on: [since]
     bash: |
-      commits=$(git log --no-show-signature --no-merges --max-age=$since.output --format='%ct %aN') || exit
+      commits=$(git log --no-show-signature --no-merges --max-age=$since.output --format='%ct %aN')
       printf '## Activity in the %s days up to the last commit\n\n' "$INPUTS.days"
       [ -n "$commits" ] || { echo "Only merges."; exit; }
       printf '%s\n' "$commits" | awk -v start=$since.output -v days=$INPUTS.days '
@@ -86,7 +86,7 @@ nodes:
     description: The files that change most often
     depends_on: [since]
     bash: |
-      cd "$(git rev-parse --show-toplevel)" || exit
+      cd "$(git rev-parse --show-toplevel)"
       printf '## Files that changed most often in that time\n\n'
       {
         git -c core.quotePath=false ls-tree -r --name-only HEAD | sed 's/^/exists /'
@@ -100,7 +100,7 @@ nodes:
     description: Marked comments and unmerged branches
     depends_on: [since]
     bash: |
-      cd "$(git rev-parse --show-toplevel)" || exit
+      cd "$(git rev-parse --show-toplevel)"
       printf '## Loose ends\n\n'
       git -c core.quotePath=false grep --no-color -I -c -E '(#|//|/\*|--|;) *(TODO|FIXME|HACK|XXX)([^A-Za-z]|$)' HEAD -- |
         sed -E 's/^HEAD:(.*):([0-9]+)$/\2 \1/' | sort -k1,1nr -k2 | awk '
@@ -126,5 +126,6 @@ nodes:
     depends_on: [facts, guide]
     trigger_rule: none_failed_min_one_success
     bash: |
+      set -o pipefail
       report=$(printf '%s\n%s' "$facts.output" "$guide.output")
       printf '%s\n' "$report" | tee "$ARTIFACTS_DIR/repo-report.md"

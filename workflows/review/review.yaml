@@ -35,7 +35,7 @@ nodes:
     depends_on: [changes]
     command: review-file
     allowed_tools: [Read, Glob, Grep]
-    fan_out: { items: $changes.output.patches, as: patch, join: all_success }
+    fan_out: { items: $changes.output.patches, as: patch }
 
   - id: verdict
     description: Check the findings and put them in order
@@ -50,4 +50,6 @@ nodes:
     depends_on: [files, verdict]
     trigger_rule: none_failed_min_one_success
     with: { verdict: { from: $verdict.output, if_skipped: "# Not reviewed" } }
-    bash: printf '%s\n\n%s\n' "$INPUTS.verdict" "$changes.output.coverage" | tee "$ARTIFACTS_DIR/review.md"
+    bash: |
+      set -o pipefail
+      printf '%s\n\n%s\n' "$INPUTS.verdict" "$changes.output.coverage" | tee "$ARTIFACTS_DIR/review.md"
