@@ -100,8 +100,8 @@ def compile_frozen(
     folder: str, places: Places, capabilities: CapabilityLookup, overrides: Overrides = _AS_WRITTEN
 ) -> Compiled:
     """Compile what `Source.freeze` wrote, config included. Raises WorkflowError if the folder is damaged."""
-    frozen = Frozen(folder)
-    return _Job(frozen, frozen.settings, places, capabilities, Findings(places.cwd)).compile(frozen.entry, overrides)
+    frozen, findings = Frozen(folder), Findings(places.cwd, is_frozen=True)
+    return _Job(frozen, frozen.settings, places, capabilities, findings).compile(frozen.entry, overrides)
 
 
 def compile_child(
@@ -114,17 +114,18 @@ def compile_child(
     overrides: Overrides = _AS_WRITTEN,
 ) -> Compiled:
     """The target of a `workflow` node: as it was frozen with the parent, else as the run has written it since."""
-    frozen, findings = Frozen(parent_folder), Findings(places.cwd)
+    frozen = Frozen(parent_folder)
     here = find_places(checkout)._replace(home=places.home)
     found = frozen.find("workflow", target, origin)
     if len(found) == 1 and found[0] in frozen.files:
+        findings = Findings(places.cwd, is_frozen=True)
         _warn_if_rewritten(_moved(found[0], places, here), frozen.files[found[0]], findings)
         return _Job(frozen, frozen.settings, places, capabilities, findings).compile(found[0], overrides)
     for where, caller in ((here, _moved(origin, places, here)), (places, origin)):
         disk = Disk(where, config_from(frozen.settings))
         if found := disk.find("workflow", target, caller):
             break
-    job = _Job(disk, frozen.settings, places, capabilities, findings)
+    job = _Job(disk, frozen.settings, places, capabilities, Findings(places.cwd))
     if len(found) == 1:
         return job.compile(found[0], overrides)
     return job.refuse_name(target, found, origin, disk.names("workflow", origin))
@@ -208,7 +209,7 @@ class _Job:
         pending = [(entry, call) for call in self._compile_file(entry, overrides, self.findings)]
         for _, call in pending:
             if call.path not in findings:
-                findings[call.path] = Findings(self.places.cwd)
+                findings[call.path] = Findings(self.places.cwd, self.findings.is_frozen)
                 calls = self._compile_file(call.path, overrides, findings[call.path])
                 pending += [(call.path, each) for each in calls]
         # The deepest calls go first, so that a broken grandchild breaks the child that is judged next.

@@ -85,8 +85,10 @@ def listed(words: Iterable[str], joiner: str = "or") -> str:
 class Findings:
     """Everything reported during one compilation. A file that is included twice reports each problem once."""
 
-    def __init__(self, cwd: str) -> None:
+    def __init__(self, cwd: str, is_frozen: bool = False) -> None:
         self.cwd = cwd
+        self.is_frozen = is_frozen
+        """Whether the source is that of a stored run, which an earlier version may have accepted."""
         self.found: dict[Diagnostic, None] = {}
         self.error_count = 0
         self.comparisons_left = SUGGESTION_COMPARISONS
@@ -112,6 +114,11 @@ class Reporter:
     def strict(self, where: Where, code: str, message: str, fix: str) -> None:
         """A mistake that Archon lets through: an error in the wf dialect, a warning in Archon's."""
         self.add("warning" if self.lenient else "error", where, code, message, fix)
+
+    def refuse_new(self, where: Where, code: str, message: str, fix: str) -> None:
+        """An error that earlier versions let through. A run that began with it must still open and resume."""
+        if not self.findings.is_frozen:
+            self.error(where, code, message, fix)
 
     def add(self, severity: Severity, where: Where, code: str, message: str, fix: str) -> None:
         if len(self.findings.found) > MOST_PINPOINTED:
