@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import BinaryIO, NamedTuple
 
@@ -19,7 +19,7 @@ from wf.host.branches import (
     resolve_base,
 )
 from wf.host.files import write_atomically
-from wf.host.git import ask_git, commit_of, find_root, git, git_folders, is_ancestor, read_line
+from wf.host.git import ask_git, commit_of, find_root, git, git_folders, is_ancestor, read_line, try_git
 from wf.host.git_locks import clear_ref_locks, repository_lock, state_folder
 from wf.host.inner_repositories import has_unpushed_commits, hidden_by_gitlinks, holds_files, strays_between, strays_in
 from wf.host.patches import patch_between, patch_of_checkout
@@ -40,6 +40,8 @@ __all__ = [
     "was_removed",
     "write_diff",
 ]
+
+_MOST_OF_A_HOOKS_OUTPUT = 1000
 
 
 class Workspace(NamedTuple):
@@ -67,6 +69,7 @@ def create_worktree(
     remote: str | None,
     copy_files: Sequence[str],
     submodules: bool,
+    warn: Callable[[str], None] = lambda message: None,
 ) -> Workspace:
     """Cut a new branch from `base` (None for the HEAD of `cwd`) and check it out at `path`. Safe to repeat."""
     check_can_branch(cwd)
@@ -87,7 +90,7 @@ def create_worktree(
             clear_ref_locks(checkout, branch)
         _write_note(_Note(workspace, whole=False))
         try:
-            _check_out(workspace, submodules)
+            _check_out(workspace, submodules, warn)
             worktree_files.copy_into(checkout, path, copy_files)
         except (WfError, OSError):
             with suppress(WfError, OSError):
@@ -232,16 +235,31 @@ def _check_free(checkout: str, path: str, branch: str) -> None:
         raise RefusedError("worktree_exists", f"cannot make a worktree at {path}: something is already there")
 
 
-def _check_out(workspace: Workspace, submodules: bool) -> None:
+def _check_out(workspace: Workspace, submodules: bool, warn: Callable[[str], None]) -> None:
     path, branch, base_sha, _, repository = workspace
     worktree_files.delete_worktree(repository, path)
     os.makedirs(os.path.dirname(path), exist_ok=True)
     worktree_files.set_ignored(path, True)
     if commit_of(repository, HEADS + branch) is None:
         git(repository, "branch", "--no-track", branch, base_sha)
-    git(repository, "worktree", "add", "--quiet", path, branch)
+    # `worktree add` would run the hook itself, and its status would not tell a failed hook from a failed checkout.
+    git(repository, "worktree", "add", "--quiet", "--no-checkout", path, branch)
+    git(path, "reset", "--quiet", "--hard", "--no-recurse-submodules")
+    _run_checkout_hook(workspace, warn)
     if submodules and os.path.exists(os.path.join(path, ".gitmodules")):
         git(path, "submodule", "--quiet", "update", "--init", "--recursive")
+
+
+def _run_checkout_hook(workspace: Workspace, warn: Callable[[str], None]) -> None:
+    """A hook manager's often fails in a new worktree, where nothing has been installed yet."""
+    # Git looks for it from the repository: a relative `core.hooksPath` may name a folder that is not committed.
+    hooks = git(workspace.repository, "rev-parse", "--path-format=absolute", "--git-path", "hooks")
+    head = git(workspace.path, "rev-parse", "HEAD")
+    run = ("-c", f"core.hooksPath={hooks}", "hook", "run", "--ignore-missing", "post-checkout")
+    done = try_git(workspace.path, *run, "--", "0" * len(head), head, "1")
+    if done.returncode:
+        said = done.stderr.decode(errors="replace").strip()[-_MOST_OF_A_HOOKS_OUTPUT:]
+        warn(f"The post-checkout hook exited with code {done.returncode} in the new worktree.\n{said}".rstrip())
 
 
 def _discard(workspace: Workspace) -> None:
