@@ -5,6 +5,7 @@
 #   make bench     measure speed and memory
 #   make cluster   start a local cluster
 #   make setup     only install what test, bench and cluster need
+#   make upgrade   move constraints.txt, which fixes every Python package's version, to the newest releases, and test
 
 PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.11; do \
 	$$name -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$name && break; done)
@@ -13,10 +14,11 @@ PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.1
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.tools/node_modules/.bin:$(CURDIR)/.tools/bin:$(PATH)
 
-INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --editable
+PINS := constraints.txt
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraints $(PINS) --build-constraints $(PINS) --editable
 NPM_PACKAGES := tests/npm-packages.txt
 
-.PHONY: demo test bench cluster setup
+.PHONY: demo test bench cluster setup upgrade
 
 demo: .venv/core.stamp
 	WF_HOME="$(CURDIR)/.tools/demo-home" $(BIN)/wf run repo-report $(ARGS)
@@ -32,6 +34,11 @@ test: setup
 bench cluster: setup
 	$(BIN)/python tools/$@.py $(ARGS)
 
+upgrade: | $(BIN)/uv
+	$(BIN)/uv pip compile --quiet --upgrade --universal --python $(BIN)/python --python-version 3.11 \
+		--no-header --no-annotate pyproject.toml --extra dev --group build --output-file $(PINS)
+	$(MAKE) test
+
 ifneq ($(shell command -v npm),)
 setup: .venv/dev.stamp .tools/npm.stamp
 else
@@ -41,13 +48,13 @@ endif
 
 $(BIN)/uv:
 	$(or $(PYTHON),$(error wf needs Python 3.11 or newer. Install it, or name it: make PYTHON=/path/to/python)) -m venv .venv
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint $(PINS) uv
 
-.venv/core.stamp: pyproject.toml | $(BIN)/uv
+.venv/core.stamp: pyproject.toml $(PINS) | $(BIN)/uv
 	$(INSTALL) .
 	@touch $@
 
-.venv/dev.stamp: pyproject.toml | $(BIN)/uv
+.venv/dev.stamp: pyproject.toml $(PINS) | $(BIN)/uv
 	$(INSTALL) '.[dev]'
 	@touch $@ .venv/core.stamp
 

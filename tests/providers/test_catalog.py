@@ -83,12 +83,12 @@ def test_a_missing_key_is_named_with_its_fix(env):
 
 
 @pytest.mark.parametrize(("name", "extra"), [("claude", "claude"), ("codex", "codex"), ("pi", "acp")])
-def test_a_missing_extra_is_fixed_by_installing_its_package_for_this_python(monkeypatch, name, extra):
+def test_a_missing_extra_is_fixed_by_installing_its_bounded_package_for_this_python(monkeypatch, name, extra):
     monkeypatch.setattr("wf.providers.declarations.find_spec", lambda module: None)
     state = catalog.readiness(name, {}, {})
-    python, *_, package = shlex.split(state.fix)
+    python, *_, requirement = shlex.split(state.fix)
     assert not state.ready and python == sys.executable
-    assert any(line.startswith(f"{package}>") and line.endswith(f"'{extra}'") for line in requires("wf-runner"))
+    assert f"{requirement}; extra == '{extra}'" in requires("wf-runner")
 
 
 def test_another_package_adds_a_provider(install):

@@ -120,10 +120,18 @@ def external_readiness(name: str, settings: Mapping[str, Json], env: Mapping[str
     extra = name if name in ("claude", "codex") else "acp"
     module, package = _SDKS[extra]
     if find_spec(module) is None:
-        return Readiness(False, f"the `{extra}` extra is not installed", install_command(package))
+        return Readiness(False, f"the `{extra}` extra is not installed", install_command(_with_bounds(package)))
     if extra != "acp":
         return Readiness(True, f"the `{extra}` extra is installed; it uses your own login", None)
     return _agent_readiness(name, settings, env.get("PATH"))
+
+
+def _with_bounds(package: str) -> str:
+    """The package as wf's extra requires it. Its bare name would install a release that may break wf."""
+    from importlib.metadata import requires
+
+    requirements = (line.partition(";")[0].strip() for line in requires("wf-runner") or ())
+    return next((each for each in requirements if each.startswith(package)), package)
 
 
 def _agent_readiness(name: str, settings: Mapping[str, Json], path: str | None) -> Readiness:
