@@ -30,6 +30,56 @@ def cost(amount):
     }
 
 
+def used(**usage):
+    return {"update": {"sessionUpdate": "token_usage", "usage": usage}}
+
+
+def end_having_used(**usage):
+    return {"result": {"stopReason": "end_turn", "usage": usage}}
+
+
+CALL = {"totalTokens": 12, "inputTokens": 10, "outputTokens": 2}
+
+
+@pytest.mark.parametrize(
+    ("steps", "tokens", "incomplete"),
+    [
+        ([used(**CALL), used(**CALL, cachedReadTokens=4), END], {"input": 20, "output": 4, "cacheRead": 4}, False),
+        ([end_having_used(**CALL)], {"input": 10, "output": 2}, False),
+        ([used(**CALL), end_having_used(**CALL)], {"input": 10, "output": 2}, False),
+        ([used(totalTokens=12, inputTokens=10), END], {"input": 10, "output": 2}, False),
+        ([used(totalTokens=12, outputTokens=2), END], {"input": 10, "output": 2}, False),
+        ([used(**CALL), used(totalTokens=12), END], {"input": 10, "output": 2}, True),
+        ([used(totalTokens=12), END], None, True),
+        ([end_having_used(totalTokens="many")], None, True),
+        (
+            [end_having_used(**CALL | {"totalTokens": 19}, cachedReadTokens=4, thoughtTokens=3)],
+            {"input": 14, "output": 5, "cacheRead": 4},
+            False,
+        ),
+    ],
+)
+def test_tokens_are_counted_once_however_they_are_reported(agent, steps, tokens, incomplete):
+    script(agent, say("done"), *steps)
+    assert agent.call().text == "done"
+    assert (agent.meter.tokens, agent.meter.tokens_unknown) == (tokens, incomplete)
+
+
+def test_token_updates_are_asked_for_and_outlast_the_agent(agent):
+    script(agent, used(**CALL), {"exit": 1})
+    agent.failure()
+    greeting = json.loads((agent.cwd / "heard.jsonl").read_text().splitlines()[0])
+    assert greeting["params"]["clientCapabilities"]["session"]["tokenUsage"] == {}
+    assert (agent.meter.tokens, agent.meter.tokens_unknown) == ({"input": 10, "output": 2}, True)
+
+
+def test_tokens_replayed_from_a_sessions_history_are_not_counted(agent):
+    steps = {"session/load": [used(**CALL), {"result": {}}], "session/prompt": [used(**CALL), END]}
+    agent.settings["command"] = [sys.executable, str(PROGRAM), json.dumps(steps)]
+    agent.call(session="one")
+    assert agent.meter.tokens == {"input": 10, "output": 2}
+
+
 def test_the_answer_is_the_last_message_and_unreported_usage_is_not_zero(agent):
     tool = {"update": {"sessionUpdate": "tool_call", "toolCallId": "t", "title": "ls", "kind": "execute"}}
     script(agent, say("Looking."), tool, {"update": {"sessionUpdate": "from_the_future"}}, say("do"), say("ne"), END)
@@ -72,6 +122,8 @@ def test_a_turn_that_stopped_short_is_no_answer(agent, reason):
     [
         ({"exit": 0}, "transient", "last words"),
         ({"error": {"code": 429, "message": "slow down"}}, "rate_limited", "slow down"),
+        ({"error": {"code": -32003, "message": "no"}}, "quota_exhausted", "no"),
+        ({"error": {"code": -32004, "message": "later"}}, "overloaded", "later"),
         ({"error": {"code": -32603, "message": "rate limit"}}, "unknown", "rate limit"),
         ({"result": {"stopReason": "cancelled"}}, "transient", "cancelled"),
         ({"result": {}}, "unknown", "broke the Agent Client Protocol"),

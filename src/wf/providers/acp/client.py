@@ -56,7 +56,9 @@ def _review(agent: Agent, turn: Turn) -> None:
 async def _converse(process: AgentProcess, agent: Agent, turn: Turn, emit: Emit) -> bool:
     """Whether the session can be continued later."""
     request = agent.request
-    connection = acp.connect_to_agent(cast(acp.Client, turn), process, use_unstable_protocol=True)
+    connection = acp.connect_to_agent(
+        cast(acp.Client, turn), process, use_unstable_protocol=True, observers=[turn.observe]
+    )
     try:
         session, resumable = await open_session(connection, agent, emit)
         agent.before_prompt(session)

@@ -38,13 +38,14 @@ class Pi(Agent):
 
     def review(self, turn: Turn) -> None:
         notes = list(json_lines(self._notes))
-        last = None
-        for entry in json_lines(Path(notes[0]["file"]), notes[0]["start"]) if notes else ():
-            message = entry.get("message") or entry
-            if message.get("usage"):
+        entries = json_lines(Path(notes[0]["file"]), notes[0]["start"]) if notes else ()
+        messages = [entry.get("message") or entry for entry in entries]
+        if paid := [message for message in messages if message.get("usage")]:
+            # Whatever came over the protocol is in the record too.
+            turn.meter.tokens = turn.meter.cost_usd = None
+            for message in paid:
                 _count(turn.meter, message)
-            if message.get("role") == "assistant":
-                last = message
+        last = next((message for message in reversed(messages) if message.get("role") == "assistant"), None)
         if not turn.answered or turn.failure is not None:
             return
         if last is None:

@@ -13,11 +13,13 @@ from wf.providers.acp.agent import Agent
 from wf.providers.acp.turn import failure_of
 from wf.providers.protocol import Emit, ProviderError, SessionLostError
 
+_WE_HANDLE = schema.ClientCapabilities.model_validate({"session": {"tokenUsage": {}}})
+
 
 async def open_session(connection: ClientSideConnection, agent: Agent, emit: Emit) -> tuple[str, bool]:
     """The session's id, and whether the agent can come back to a session."""
     request = agent.request
-    greeting = await connection.initialize(protocol_version=acp.PROTOCOL_VERSION)
+    greeting = await connection.initialize(protocol_version=acp.PROTOCOL_VERSION, client_capabilities=_WE_HANDLE)
     emit(None)
     if greeting.protocol_version != acp.PROTOCOL_VERSION:
         raise ProviderError("misconfigured", f"{request.provider} speaks ACP version {greeting.protocol_version}")

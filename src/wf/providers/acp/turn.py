@@ -4,13 +4,15 @@ from typing import Any
 
 import acp
 from acp import schema
+from acp.connection import StreamEvent
+from pydantic import ValidationError
 
 from wf.providers import events
-from wf.providers.baselines import Totals, difference, read_baseline, save_baseline
+from wf.providers.baselines import Totals, difference, read_baseline, save_baseline, total
 from wf.providers.protocol import AgentRequest, Emit, FailureClass, Meter, OutputContractError, ProviderError
 from wf.providers.statuses import class_of_status
 
-_AUTH_REQUIRED = -32000
+_ERROR_CODES: dict[int, FailureClass] = {-32000: "auth", -32003: "quota_exhausted", -32004: "overloaded"}
 CUT_OFF = {
     "max_tokens": "the reply was cut off at the token limit",
     "max_turn_requests": "the agent ran out of turns",
@@ -19,7 +21,7 @@ CUT_OFF = {
 
 
 class Turn:
-    """The ACP library calls `session_update` and `request_permission`."""
+    """The ACP library calls `session_update`, `request_permission` and `observe`."""
 
     def __init__(self, request: AgentRequest, meter: Meter, emit: Emit) -> None:
         self._request, self._emit = request, emit
@@ -31,7 +33,8 @@ class Turn:
         self.usage_updates = 0
         self.spoke_since_usage = False
         self._baseline = read_baseline(request)
-        self._heard = self._started_over = False
+        self._heard = self._missed_tokens = False
+        self._usage_in_reply: object = None
         self._chunks: list[str] = []
         self._message_id: str | None = None
         self._banner: str | None = None
@@ -54,12 +57,13 @@ class Turn:
     def end(self, response: schema.PromptResponse) -> None:
         self.answered = True
         self.meter.stop_reason = response.stop_reason
-        if response.usage is not None:
-            self.meter.tokens = _tokens(response.usage)
+        # An agent that reports both ways reports the same tokens.
+        if self._usage_in_reply is not None and self.meter.tokens is None:
+            self._count(self._usage_in_reply)
         if response.stop_reason == "cancelled":
             self.failure = ProviderError("transient", f"{self._request.provider} cancelled its own turn")
             return
-        self.meter.tokens_unknown = self._started_over
+        self.meter.tokens_unknown = self._missed_tokens
         if response.stop_reason in CUT_OFF:
             self.failure = OutputContractError(CUT_OFF[response.stop_reason])
 
@@ -67,6 +71,12 @@ class Turn:
         self.answered = True
         self.failure = failure = failure_of(self._request.provider, error, "unknown")
         self.meter.tokens_unknown = self._heard or failure.failure_class in ("transient", "unknown")
+
+    def observe(self, event: StreamEvent) -> None:
+        """Many agents put usage in the prompt's reply. The protocol has no such field, so the library drops it."""
+        match event.message:
+            case {"result": {"stopReason": _, "usage": usage}}:
+                self._usage_in_reply = usage
 
     def flush(self) -> None:
         for call_id in list(self._unannounced):
@@ -96,7 +106,7 @@ class Turn:
                 self._emit(events.message_chunk(update.content.text))
             case "agent_thought_chunk" if (update.field_meta or {}).get("retry"):
                 # Gemini CLI asks again after a broken stream, and leaves the broken one out of its count.
-                self._chunks, self._started_over = [], True
+                self._chunks, self._missed_tokens = [], True
             case "agent_thought_chunk" if update.content.type == "text":
                 self._heard = True
                 self._emit(events.thought_chunk(update.content.text))
@@ -108,6 +118,10 @@ class Turn:
                 self._tool_changed(update)
             case "tool_call_update":
                 self._tool_changed(update)
+            case "token_usage":
+                self._heard = True
+                self._count(update.usage)
+                self.meter.model = update.model or self.meter.model
             case "usage_update":
                 self.usage_updates += 1
                 self.spoke_since_usage = False
@@ -128,6 +142,16 @@ class Turn:
     def _announce(self, call_id: str) -> None:
         self._emit(self._unannounced.pop(call_id))
 
+    def _count(self, usage: object) -> None:
+        try:
+            tokens = _tokens(schema.Usage.model_validate(usage))
+        except ValidationError:
+            tokens = None
+        if tokens is None:
+            self._missed_tokens = True
+        else:
+            self.meter.tokens = total(self.meter.tokens or {}, tokens)
+
     def _priced(self, totals: Totals) -> None:
         save_baseline(self._request, self.session, totals)
         if self._baseline is not None:
@@ -137,18 +161,26 @@ class Turn:
 
 
 def failure_of(name: str, error: acp.RequestError, otherwise: FailureClass) -> ProviderError:
-    """ACP has a code for a missing login only. Some agents pass the model's HTTP status on as the code."""
+    """Besides the protocol's own codes, some agents pass the model's HTTP status on as the code."""
     evidence = f"{name}: {error}" + (f" {error.data}" if error.data else "")
-    if error.code == _AUTH_REQUIRED:
-        return ProviderError("auth", evidence)
-    is_status = isinstance(error.code, int) and 400 <= error.code < 600
-    return ProviderError(class_of_status(error.code) if is_status else otherwise, evidence)
+    code = error.code if isinstance(error.code, int) else 0
+    return ProviderError(class_of_status(code) if 400 <= code < 600 else _ERROR_CODES.get(code, otherwise), evidence)
 
 
-def _tokens(usage: schema.Usage) -> Totals:
+def _tokens(usage: schema.Usage) -> Totals | None:
+    """None if the agent gave only a total, which does not say what was input and what output."""
     cache = {"cacheRead": usage.cached_read_tokens, "cacheWrite": usage.cached_write_tokens}
     reported = {axis: count for axis, count in cache.items() if count is not None}
-    tokens: Totals = {"input": usage.input_tokens, "output": usage.output_tokens}
+    tokens: Totals
+    match usage.input_tokens, usage.output_tokens:
+        case int(read), int(written):
+            tokens = {"input": read, "output": written}
+        case int(read), None if read <= usage.total_tokens:
+            tokens = {"input": read, "output": usage.total_tokens - read}
+        case None, int(written) if written <= usage.total_tokens:
+            tokens = {"input": usage.total_tokens - written, "output": written}
+        case _:
+            return None
     # Agents differ on whether input includes the cache, and output the thoughts. The total tells.
     for axis, apart in (("input", sum(reported.values())), ("output", usage.thought_tokens or 0)):
         if usage.total_tokens >= tokens["input"] + tokens["output"] + apart:
