@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.postgres import PostgresServer, find_initdb
+from tests.support.postgres import PgBouncer, PostgresServer, find_initdb, find_pgbouncer
 from tests.support.programs import require
 from wf.store.store import open_store
 
@@ -12,11 +12,18 @@ def postgres(tmp_path_factory):
         yield server
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
+@pytest.fixture(scope="session")
+def pgbouncer(postgres):
+    require(find_pgbouncer() or "pgbouncer")
+    with PgBouncer(postgres) as pooler:
+        yield pooler
+
+
+@pytest.fixture(params=["sqlite", "postgres", "pgbouncer"])
 def connect(request, tmp_path, monkeypatch):
     """Opens one more connection to a database that is new for this test."""
-    if request.param == "postgres":
-        monkeypatch.setenv("WF_DATABASE_URL", request.getfixturevalue("postgres").new_database())
+    if request.param != "sqlite":
+        monkeypatch.setenv("WF_DATABASE_URL", request.getfixturevalue(request.param).new_database())
     opened = []
 
     def open_another():

@@ -25,6 +25,12 @@ def url(postgres):
     return postgres.new_database()
 
 
+@pytest.fixture(params=["postgres", "pgbouncer"])
+def any_url(request):
+    """Direct, and behind a pooler in transaction mode."""
+    return request.getfixturevalue(request.param).new_database()
+
+
 @pytest.fixture
 def relay(postgres, url):
     with Relay(url, postgres.port) as made:
@@ -65,8 +71,8 @@ def test_a_takeover_during_the_outage_still_fences_the_old_owner(relay, url):
         assert logged(other, row) == ["once"]
 
 
-def test_an_owner_frozen_inside_a_transaction_cannot_block_a_takeover(url):
-    with opened(url, stalled=0.2) as frozen, opened(url) as other, ThreadPoolExecutor() as pool:
+def test_an_owner_frozen_inside_a_transaction_cannot_block_a_takeover(any_url):
+    with opened(any_url, stalled=0.2) as frozen, opened(any_url) as other, ThreadPoolExecutor() as pool:
         row, locked, thawed = owned_run(frozen), threading.Event(), threading.Event()
 
         class Stalls(dict):
@@ -117,6 +123,50 @@ def test_a_held_lock_and_a_lasting_outage_are_errors_that_pass(postgres, url):
         assert logged(store, row) == ["kept"]
 
 
+def test_a_read_gives_up_on_a_held_lock_too(any_url):
+    with opened(any_url, lock_wait=0.1) as store, psycopg.connect(any_url) as outsider:
+        outsider.execute("LOCK TABLE heads")
+        with pytest.raises(StoreError, match="holds its lock"):
+            store.database.query("SELECT * FROM heads")
+
+
+def test_a_value_in_a_read_stays_text(url):
+    with opened(url) as store:
+        for value in ("it's; -- é", "back\\slash\\'", "100% %s ? $1"):
+            assert store.database.query("SELECT ?", (value,)) == [(value,)]
+
+
+def test_a_pooled_session_has_wfs_settings_only_while_wf_uses_it(pgbouncer):
+    url = pgbouncer.new_database()
+    settings = "SELECT current_setting('lock_timeout'), current_setting('synchronous_commit')"
+    with opened(url) as store, psycopg.connect(url, autocommit=True) as neighbour:
+        for _ in range(10):
+            add_run(store)
+        assert neighbour.execute(settings).fetchall() == [("0", "on")]
+        assert neighbour.execute("SELECT name FROM pg_prepared_statements").fetchall() == []
+        neighbour.execute("SET synchronous_commit = off")
+        assert store.database.transact(lambda transaction: transaction.run(settings)) == [("30s", "on")]
+
+
+def test_a_run_pauses_fails_and_resumes_behind_a_pooler(pgbouncer, project):
+    project.env["WF_DATABASE_URL"] = pgbouncer.new_database()
+    workflow = """
+        nodes:
+          - id: each
+            fan_out: {items: '[0, 1, 2, 3, 4, 5, 6, 7]'}
+            bash: echo $INPUTS.item >> log
+          - {id: gate, depends_on: [each], approval: {message: Ship it}}
+          - {id: ship, depends_on: [gate], bash: test -e mended && echo shipped}
+        """
+    run_id = project.run(workflow, code=3).document["id"]
+    project.wf("approve", run_id, code=1)
+    project.write("mended")
+    project.wf("resume", run_id)
+    assert project.get().output("ship") == "shipped"
+    assert sorted(project.words("log")) == list("01234567")
+    assert not (project.home / ".wf/wf.db").exists()
+
+
 @pytest.mark.parametrize("password", ["swordfish", "sword@fish", "sword/fish", "12/fish", "sword%zzfish", "sword fish"])
 def test_no_message_holds_the_password(postgres, password):
     with pytest.raises(WfError) as failure:
@@ -142,9 +192,9 @@ def test_a_missing_driver_and_another_scheme_are_refused(monkeypatch, tmp_path):
             connect(str(tmp_path))
 
 
-def test_a_run_rides_out_dropped_connections_and_restarts(postgres, url, project):
+def test_a_run_rides_out_dropped_connections_and_restarts(postgres, any_url, project):
     """Each item ends while the server is away or has just come back."""
-    project.env["WF_DATABASE_URL"] = url
+    project.env["WF_DATABASE_URL"] = any_url
     project.write(
         "flow.yaml",
         """

@@ -4,6 +4,9 @@ with PostgresServer(folder) as server:    # or start() and stop()
     server.url                            # a value for WF_DATABASE_URL
     server.new_database()                 # the URL of another, empty database
     server.restart(crash=True)            # same port, same data
+
+with PgBouncer(server) as pooler:         # in transaction mode
+    pooler.new_database()
 """
 
 import glob
@@ -17,6 +20,7 @@ import tempfile
 import time
 import uuid
 import weakref
+from contextlib import suppress
 from pathlib import Path
 
 import psycopg
@@ -31,6 +35,11 @@ def find_initdb():
     """The newest of Debian's versions, which are not on PATH; else the one on PATH; else None."""
     installed = glob.glob("/usr/lib/postgresql/*/bin/initdb")
     return max(installed, key=lambda path: float(Path(path).parts[4]), default=None) or shutil.which("initdb")
+
+
+def find_pgbouncer():
+    """Debian's is on root's PATH only."""
+    return shutil.which("pgbouncer") or shutil.which("/usr/sbin/pgbouncer")
 
 
 def _free_port():
@@ -71,12 +80,7 @@ class PostgresServer:
             self._create_data()
         settings = [f"--{setting}" for setting in (*SETTINGS, f"port={self.port}")]
         self._process = self._launch("postgres", "-D", self._data, *settings)
-        deadline = time.monotonic() + START_SECONDS
-        while not self._answers():
-            if self._process.poll() is not None or time.monotonic() > deadline:
-                self.stop(crash=True)
-                raise RuntimeError(f"PostgreSQL did not start:\n{self.log.read_text()}")
-            time.sleep(0.03)
+        _wait_until_ready(self._process, self.url, self.log)
         return self
 
     def stop(self, crash=False):
@@ -133,8 +137,46 @@ class PostgresServer:
                 **self._account,
             )
 
-    def _answers(self):
-        try:
-            return bool(self.execute("SELECT 1"))
-        except psycopg.OperationalError:
-            return False
+
+class PgBouncer:
+    """A pooler in front of a running `server`, whose folder and log it shares."""
+
+    def __init__(self, server):
+        self._server, self.port = server, _free_port()
+
+    def new_database(self):
+        return self._through(self._server.new_database())
+
+    def __enter__(self):
+        server = self._server
+        users, settings = server._folder / "pgbouncer-users", server._folder / "pgbouncer.ini"
+        users.write_text(f'"wf" "{PASSWORD}"\n')
+        settings.write_text(
+            f"[databases]\n* = host=127.0.0.1 port={server.port}\n"
+            f"[pgbouncer]\npool_mode = transaction\nlisten_addr = 127.0.0.1\nlisten_port = {self.port}\n"
+            f"unix_socket_dir =\nauth_type = scram-sha-256\nauth_file = {users}\n"
+            "server_login_retry = 0\nserver_idle_timeout = 10\n"
+        )
+        for file in (users, settings):
+            file.chmod(0o644)
+        self._process = server._launch(find_pgbouncer(), settings)
+        _wait_until_ready(self._process, self._through(server.url), server.log)
+        return self
+
+    def __exit__(self, *exc):
+        self._process.kill()
+        self._process.wait()
+
+    def _through(self, url):
+        return url.replace(f":{self._server.port}/", f":{self.port}/")
+
+
+def _wait_until_ready(process, url, log):
+    deadline = time.monotonic() + START_SECONDS
+    while process.poll() is None and time.monotonic() < deadline:
+        with suppress(psycopg.OperationalError), psycopg.connect(url):
+            return
+        time.sleep(0.03)
+    process.send_signal(signal.SIGQUIT)
+    process.wait()
+    raise RuntimeError(f"{process.args[0]} did not start:\n{log.read_text()}")

@@ -1,4 +1,8 @@
-"""The shared database: PostgreSQL, over one connection that is replaced when it drops."""
+"""The shared database: PostgreSQL, over one connection that is replaced when it drops.
+
+Nothing is kept in the server's session, neither settings nor prepared statements: behind a pooler such as PgBouncer,
+each transaction may get another session, and other programs get ours.
+"""
 
 from __future__ import annotations
 
@@ -52,7 +56,14 @@ class PostgresDatabase:
     ) -> None:
         self._settings = {**CONNECTION_DEFAULTS, **_parse(url), "client_encoding": "UTF8"}
         self.name = _public_name(self._settings)
-        self._lock_wait, self._outage, self._stalled = lock_wait, outage, stalled
+        self._outage = outage
+        # Every commit is flushed, durable or not: a runner outlives a crash of the server, and would carry on
+        # from commits that the server had forgotten.
+        self._set_for_transaction = (
+            f"SELECT set_config('lock_timeout', '{lock_wait * 1000:.0f}', true),"
+            f" set_config('idle_in_transaction_session_timeout', '{stalled * 1000:.0f}', true),"
+            " set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), true);"
+        ).encode()
         self._lock = threading.RLock()
         self._failing_since: float | None = None
         self._closed = False
@@ -68,16 +79,8 @@ class PostgresDatabase:
             raise
 
     def _connect(self) -> psycopg.Connection[Row]:
-        connection = psycopg.connect(autocommit=True, **self._settings)
+        connection = psycopg.connect(autocommit=True, prepare_threshold=None, **self._settings)
         connection.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
-        # Every commit is flushed, durable or not: a runner outlives a crash of the server, and would carry on
-        # from commits that the server had forgotten.
-        connection.execute(
-            "SELECT set_config('lock_timeout', %s, false),"
-            " set_config('idle_in_transaction_session_timeout', %s, false),"
-            " set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), false)",
-            (f"{self._lock_wait * 1000:.0f}", f"{self._stalled * 1000:.0f}"),
-        )
         return connection
 
     def _version(self) -> int:
@@ -95,11 +98,18 @@ class PostgresDatabase:
             self.run(sql, values)
 
     def query(self, sql: str, values: Sequence[Any] = ()) -> list[Row]:
-        return self._persist(lambda: self.run(sql, values))
+        def attempt() -> list[Row]:
+            # Statements sent together share a transaction and a round trip. Only this cursor binds values in them.
+            cursor = psycopg.ClientCursor(self._connection)
+            cursor.execute(self._set_for_transaction + _with_placeholders(sql), values).nextset()
+            return cursor.fetchall()
+
+        return self._persist(attempt)
 
     def transact(self, work: Callable[[Transaction], T], durable: bool = False) -> T:
         def attempt() -> T:
             with self._connection.transaction():
+                self._connection.execute(self._set_for_transaction)
                 return work(self)
 
         return self._persist(attempt)
