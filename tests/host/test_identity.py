@@ -8,6 +8,7 @@ import psutil
 import pytest
 
 from tests.support.processes import eventually, running
+from wf.host import process_table
 from wf.host.identity import Owner, is_alive, this_process
 from wf.records.clock import epoch_seconds, iso, now
 
@@ -36,6 +37,21 @@ def test_on_this_host_the_process_decides_and_not_the_heartbeat(started):
     assert not is_alive(owner, now())
 
 
+def test_without_proc_an_owner_outlives_a_step_of_the_clock(started, monkeypatch):
+    """As on macOS, where psutil then shifts every process's creation time."""
+    without_proc = "from wf.host import process_table; process_table.HAS_PROC = False"
+    child = started.python(without_proc + OWNER, stdout=subprocess.PIPE)
+    owner = Owner(*json.loads(child.stdout.readline()))
+    create_time = psutil.Process.create_time
+    monkeypatch.setattr(process_table, "HAS_PROC", False)
+    monkeypatch.setattr(psutil.Process, "create_time", lambda process: create_time(process) + 3600)
+    assert is_alive(owner, None)
+    assert not is_alive(owner._replace(pid=os.getpid()), now()), "a reused pid"
+    child.kill()
+    child.wait()
+    assert not is_alive(owner, now())
+
+
 def test_a_reused_pid_is_not_the_owner(started):
     later = started.popen(["sleep", "60"])
     assert is_alive(this_process(), None)
@@ -56,9 +72,7 @@ def test_the_same_pid_and_start_time_in_an_earlier_boot_is_not_the_owner():
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_a_program_name_with_brackets_and_spaces_is_read(started, folder):
-    from wf.host.process_table import describe
-
     (folder / "a) Z 1 (b").symlink_to("/bin/sh")
     child = started.popen(["./a) Z 1 (b", "-c", "read x"], stdin=subprocess.PIPE)
-    found = describe(child.pid)
+    found = process_table.describe(child.pid)
     assert (found.parent, found.running) == (os.getpid(), True)

@@ -39,7 +39,7 @@ def is_alive(owner: Owner, heartbeat_at: str | None) -> bool:
     process = process_table.describe(owner.pid)
     if process is None:
         return beating and _belongs_to_another_user(owner.pid)
-    return process.running and repr(process.started) == started
+    return process.running and _start_of(process) == started
 
 
 @cache
@@ -49,7 +49,21 @@ def _owner_of(pid: int) -> Owner:
         # Without /proc there is no birth to compare, which leaves the heartbeat to decide.
         return Owner(os.uname().nodename, pid, iso(time.time()), f"unknown-{time.time_ns()}")
     started_at = iso(time.time() - (process_table.process_clock() - process.started))
-    return Owner(os.uname().nodename, pid, started_at, "/".join([*_pid_space(), repr(process.started)]))
+    return Owner(os.uname().nodename, pid, started_at, "/".join([*_pid_space(), _start_of(process)]))
+
+
+def _start_of(process: process_table.ProcessInfo) -> str:
+    """The start time as the kernel recorded it, which reads the same for every observer and at any time."""
+    if process_table.HAS_PROC:
+        return repr(process.started)
+    import psutil
+
+    # On macOS, `create_time()` moves by however much the clock has been stepped since psutil was imported. The
+    # time by which psutil itself tells processes apart does not, but has no public name.
+    try:
+        return repr(psutil.Process(process.pid)._ident[1])  # type: ignore[attr-defined]
+    except psutil.Error:
+        return ""
 
 
 @cache
