@@ -95,6 +95,12 @@ def test_the_real_exit_status_counts(project):
     assert "7" in run.error("agent") and "sorry" in run.error("agent")
 
 
+def test_a_failing_line_stops_the_window_and_its_background_work(project):
+    script = r'"nohup sleep 60 >/dev/null 2>&1 & echo $! > pid\nfalse\ntrue"'
+    run = project.run(f"nodes: [{{id: agent, host: tmux, bash: {script}}}]", code=1)
+    assert "at line 2 (false)" in run.error("agent") and not is_alive(project.read("pid"))
+
+
 def test_cancel_closes_the_window(project):
     runner, [node] = start(project, "nodes: [{id: agent, host: tmux, bash: sleep 60}]")
     project.wf("cancel", "last")

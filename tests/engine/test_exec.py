@@ -2,12 +2,15 @@
 
 import json
 import os
+import signal
+import time
 from pathlib import Path
 
+import psutil
 import pytest
 
 from tests.support.programs import require
-from tests.support.project import is_alive
+from tests.support.project import eventually, is_alive
 
 
 @pytest.mark.parametrize(
@@ -17,7 +20,8 @@ from tests.support.project import is_alive
         (r"printf ' a '", " a "),
         (r"printf 'a\r\n'", "a\r"),
         ("echo out; echo err >&2", "out"),
-        ("false; false | true; echo on", "on"),
+        ("false | true; echo on", "on"),
+        ("set +e\nfalse\ntrue | (exit 3)\necho $? ${PIPESTATUS[*]}", "3 0 3"),
         ("cat; echo eof", "eof"),
     ],
 )
@@ -29,8 +33,86 @@ def test_output_is_stdout_less_one_newline(flows, command, output):
 def test_any_other_exit_fails_with_no_output(flows, ending):
     run = flows.run(f"- {{id: a, bash: 'echo out; echo why >&2; {ending}'}}")
     assert (run.status, run.failure("a"), run.story("a")) == ("failed", "exec_failed", "started failed")
-    assert "why" in run.error("a")
+    assert "Standard output:\nout\nStandard error:\nwhy" in run.error("a")
     assert not run.last("a").get("node_output")
+
+
+@pytest.mark.parametrize(
+    ("bash", "error"),
+    [
+        ("false; touch on", "The command exited with code 1."),
+        ("echo $v.output > f\n\n  test $v.output = no\ntouch on", "code 1 at line 3 (test $v.output = no)."),
+        (["true", "exec 2>&-\n(exit 4)\ntouch on"], "Command 2 of 2 exited with code 4 at line 2 ((exit 4))."),
+        ("#" * 40_000 + "\nfalse\ntouch on", "code 1 at line 2 (false)."),
+        ("set +e\nfalse\nexit 5", "code 5."),
+        ("echo false > lib\n. ./lib\ntouch on", "code 1."),
+    ],
+    ids=["one-line", "values", "list", "in-a-file", "opted-out", "sourced"],
+)
+def test_a_failing_command_stops_the_script_and_its_line_is_named(flows, bash, error):
+    run = flows.run(f"- {{id: v, bash: seq 3}}\n- {{id: a, depends_on: [v], bash: {json.dumps(bash)}}}")
+    assert run.error("a").endswith(error) and not flows.has("on")
+
+
+def test_a_script_has_the_dialect_of_the_file_that_wrote_it(flows):
+    flows.write("old.yaml", "dialect: archon\nnodes: [{id: a, bash: 'false; touch on | tee'}]")
+    run = flows.run("- {id: old, include: old}")
+    assert (run.status, flows.has("on")) == ("completed", True)
+    assert "pipefail" not in flows.cli("validate", "flow.yaml").err
+
+
+def test_a_pipe_that_hides_a_status_is_a_warning(flows):
+    flows.save("flow.yaml", "- {id: a, bash: ['set -o pipefail', make | tee log]}")
+    flows.cli("validate", "flow.yaml")
+    assert "pipefail" in flows.cli("validate", "flow.yaml", "--strict", code=1).err
+
+
+def test_a_failing_setup_stops_at_its_line_and_leaves_nothing_running(project):
+    setup = f"sleep 60 & echo $! > '{project.dir}/pid'\nfalse\ntrue"
+    project.write("flow.yaml", json.dumps({"worktree": {"setup": setup}, "nodes": [{"id": "a", "bash": "true"}]}))
+    project.commit()
+    assert "code 1 at line 2 (false)" in project.wf("run", "flow.yaml", "--worktree", code=1).stderr
+    assert not is_alive(project.read("pid"))
+
+
+def test_a_failed_step_leaves_nothing_running(flows):
+    flows.run("- {id: a, bash: 'sleep 60 & echo $! > pid; exit 1'}")
+    assert not is_alive(flows.read("pid"))
+
+
+ENDS_ON_CUE = "'echo $$ > pid.new; mv pid.new pid; until test -e go; do sleep .02; done'"
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        f"bash: {ENDS_ON_CUE}",
+        f"bash: {ENDS_ON_CUE}, host: tmux",
+        f"loop_group: {{until_bash: {ENDS_ON_CUE}, max_iterations: 1, nodes: [{{id: b, bash: 'true'}}]}}",
+    ],
+    ids=["step", "tmux", "until_bash"],
+)
+def test_what_ended_while_wf_was_suspended_did_not_time_out(project, node):
+    require("tmux" if "tmux" in node else "bash")
+    project.write("flow.yaml", f"nodes: [{{id: a, timeout: 2s, {node}}}]")
+    runner = project.start("run", "flow.yaml")
+    eventually(lambda: project.has("pid") and psutil.Process(runner.pid).status() == psutil.STATUS_SLEEPING)
+    runner.send_signal(signal.SIGSTOP)
+    project.write("go")
+    eventually(lambda: not is_alive(project.read("pid")))
+    time.sleep(2.2)
+    runner.send_signal(signal.SIGCONT)
+    assert runner.wait(30) == 0
+
+
+def test_each_value_with_a_leading_zero_needs_its_own_base(flows):
+    run = flows.run("""
+        - {id: a, bash: echo 010}
+        - {id: b, bash: echo 010}
+        - {id: good, depends_on: [a, b], bash: 'echo $((10#$a.output + 10#$b.output))'}
+        - {id: bad, depends_on: [a, b], bash: 'echo $((10#$a.output + $b.output))'}
+    """)
+    assert run.output("good") == "20" and "octal" in run.error("bad")
 
 
 def test_a_list_runs_in_order_and_stops_at_the_first_failure(flows):

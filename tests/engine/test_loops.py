@@ -21,6 +21,13 @@ def loop(keys="", node="", bound=3):
         ("it is DONE", None),
         ("done", None),
         ("<promise>NOT DONE</promise>", None),
+        (f"I am not writing `{DONE}` yet", None),
+        (f"Nor ``a ` {DONE}``", None),
+        (f"Later:\n```xml\n{DONE}\n```", None),
+        (f"- Later:\n\n    ~~~\n\n    {DONE}\n    ~~~", None),
+        (f"`a` {DONE} `b`", "`a`  `b`"),
+        (f"A stray `\n\n{DONE} and `", "A stray `\n\n and `"),
+        (f"```\ncode\n```\nNow `{DONE}`:\n\n    {DONE}", f"```\ncode\n```\nNow `{DONE}`:"),
     ],
 )
 def test_until_fires_on_a_promise_or_a_last_line(flows, reply, output):
@@ -59,6 +66,23 @@ def test_until_bash_runs_only_if_nothing_else_fired(flows):
     flows.agent.script = ["one", DONE]
     run = flows.run(loop("until: DONE, until_bash: 'echo checked >> log; exit 9'"))
     assert (run.status, flows.words("log")) == ("completed", ["checked"])
+
+
+def test_a_check_stops_at_its_first_failure(flows):
+    assert flows.run(loop("until_bash: 'false; true'", bound=1)).failure("l") == "max_iterations"
+
+
+def test_a_check_whose_status_a_pipe_hides_is_refused(flows):
+    flows.save("flow.yaml", loop("until_bash: make test | tee log"))
+    assert "pipefail" in flows.cli("validate", "flow.yaml", code=1).err
+
+
+def test_a_run_that_began_with_such_a_check_still_resumes(flows, monkeypatch):
+    flows.agent.script = [{"fail": "auth"}, "one"]
+    with monkeypatch.context() as earlier_version:
+        earlier_version.setattr("wf.language.lowering.loops.check_pipes", lambda *_, **__: None)
+        run = flows.run(loop("until_bash: echo | tee log"))
+    assert (run.status, run.resume().status) == ("failed", "completed")
 
 
 def test_a_check_that_cannot_run_warns_once_and_then_fails(flows):

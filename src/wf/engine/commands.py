@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from wf.engine.attempt import Attempt
 from wf.engine.environment import as_output, node_environment, reads_of_large_values, value_file
+from wf.engine.errexit import ERREXIT, failing_line, noting_the_line
 from wf.engine.failures import NodeError
 from wf.engine.outputs import ABSENT, CHUNK_BYTES, OUTPUT_LIMIT, Output, stored, too_much_output
 from wf.engine.references import Reader, Value, not_a_number, unresolved
@@ -40,11 +41,15 @@ class Finished(NamedTuple):
     """How much it had written by then. What a background process adds later is not the node's output."""
     stdout_tail: str
     stderr_tail: str
+    at_line: str
+    """Where `-e` stopped it, as the end of a sentence. Empty if that is not known."""
 
     @property
     def last_words(self) -> str:
-        tail = (self.stderr_tail.strip() and self.stderr_tail) or self.stdout_tail
-        return f"\n{tail.rstrip()}" if tail.strip() else ""
+        out, err = self.stdout_tail.rstrip(), self.stderr_tail.rstrip()
+        if out and err:
+            return f"\nStandard output:\n{out}\nStandard error:\n{err}"
+        return f"\n{out or err}".rstrip()
 
 
 async def run_command(
@@ -53,7 +58,8 @@ async def run_command(
     """`action` is None for a loop's `until_bash`."""
     run = attempt.run
     env = node_environment(attempt, reader)
-    argv = _argv(attempt, command, reader, action, env)
+    note = f"{run.folders.node_logs}/{attempt.id}.line"
+    argv = _argv(attempt, command, reader, action, env, note)
     if action and action.runtime != "sh":
         env["PYTHONDONTWRITEBYTECODE"] = "1"
     attempt.commands_run += 1
@@ -70,10 +76,11 @@ async def run_command(
         _require_room(attempt)
     masker = run.surroundings.masker
     size = _size_of(stdout)
-    finished = Finished(exit_code, stdout, size, tail_of(stdout, masker) if size else "", tail_of(stderr, masker))
+    tails = tail_of(stdout, masker) if size else "", tail_of(stderr, masker)
+    at_line = failing_line(command.written, note, masker) if isinstance(command, Code) else ""
     kind = "<until_bash>" if action is None else "<bash>" if action.runtime == "sh" else "<script>"
-    run.journal.add_line(exec_output_line(run.id, attempt.node.id, kind, exit_code, *finished[3:]))
-    return finished
+    run.journal.add_line(exec_output_line(run.id, attempt.node.id, kind, exit_code, *tails))
+    return Finished(exit_code, stdout, size, *tails, at_line)
 
 
 async def _commit_the_start(attempt: Attempt, show: bool) -> None:
@@ -115,12 +122,15 @@ async def _wait(attempt: Attempt, process: Process | Window, timeout_ms: float |
         async with asyncio.timeout(timeout_ms / 1000):
             return await process.wait()
     except TimeoutError:
+        # When wf wakes from a suspension, its timers fire before it hears of what ended meanwhile.
+        if process.has_ended():
+            return await process.wait()
         await attempt.end_processes()
         return None
 
 
 def _argv(
-    attempt: Attempt, command: Code | ScriptFile, reader: Reader, action: Exec | None, env: Mapping[str, str]
+    attempt: Attempt, command: Code | ScriptFile, reader: Reader, action: Exec | None, env: Mapping[str, str], note: str
 ) -> list[str]:
     run = attempt.run
     deps = action.deps if action else ()
@@ -132,6 +142,8 @@ def _argv(
         return program_argv("python" if file.endswith(".py") else "typescript", deps, run.env, file=file)
     source = program(command, [_fill(attempt, command, slot, reader.value(slot.ref)) for slot in command.slots])
     source = reads_of_large_values(attempt, command.text, env, command.language == "bash") + source
+    if command.language == "bash" and attempt.node.dialect == "wf":
+        source = ERREXIT + noting_the_line(command.written, note) + source
     if len(source) <= LARGEST_ARGUMENT:
         return program_argv(command.language, deps, run.env, source=source)
     suffix = {"bash": "sh", "python": "py", "typescript": "ts"}[command.language]
@@ -144,7 +156,7 @@ def _fill(attempt: Attempt, code: Code, slot: Slot, value: Value) -> Filled:
         raise unresolved(slot.ref, "it holds a NUL byte, which bash cannot take. Encode it, or pass a file's path")
     if slot.numeric and not is_shell_number(output.text):
         raise not_a_number(slot.ref, output.text)
-    if slot.numeric and reads_as_octal(output.text) and "10#" not in code.written:
+    if slot.numeric and reads_as_octal(output.text) and f"10#{slot.written}" not in code.written:
         raise unresolved(slot.ref, f"bash would take {output.text.strip()} for octal. Write `$((10#...))` around it")
     structured = value.structured if isinstance(value, Output) else value
     kind: Literal["string", "json", "text"] = "string" if isinstance(structured, str) else "json"

@@ -39,12 +39,10 @@ async def _try_once(attempt: Attempt) -> NodeError | None:
             _record_interruption(attempt)
             raise
         except Exception as caught:
+            await attempt.end_processes()
             if isinstance(caught, StoreError) or run.stop:
-                await attempt.end_processes()
                 raise
             error = as_node_error(caught)
-            if error.kind != "exec_failed":
-                await attempt.end_processes()
             trespass = None
             with suppress(WfError):
                 trespass = await contracts.find_trespass(attempt)
@@ -75,7 +73,9 @@ async def _work(attempt: Attempt) -> None:
         return
     contracts.check_output(attempt, result)
     trespass = await contracts.find_trespass(attempt)
-    if node.output_type and not trespass:
+    if trespass:
+        await attempt.end_processes()
+    elif node.output_type:
         attempt.diagnostics["outputType"] = node.output_type
         item = attempt.scope.prefix if FAN_OUT_MARKER in attempt.scope.prefix else None
         attempt.run.typed_artifacts.write(node.id, node.output_type, result.chunks(), attempt.scope.loop_path, item)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, NamedTuple
@@ -12,13 +11,13 @@ from wf.engine.budget import fail_if_refused
 from wf.engine.commands import run_command
 from wf.engine.contracts import produces_is_all_and_holds
 from wf.engine.failures import NodeError
-from wf.engine.outputs import ABSENT, Output
+from wf.engine.outputs import Output
 from wf.engine.pauses import REJECT, approval_style, cancel_run, text_of, wait_for
 from wf.engine.references import Reader
+from wf.engine.signals import gives_signal, without_signals
 from wf.language.plan import LoopControl
 from wf.records.wording import excerpt
 
-PROMISE = re.compile(r"<promise>((?:(?!<promise>).)*?)</promise>", re.IGNORECASE | re.DOTALL)
 CANNOT_RUN = (126, 127)
 SHOWN_AT_THE_GATE = 500
 
@@ -102,9 +101,10 @@ async def _test_completion(attempt: Attempt, control: LoopControl, done: Iterati
         check = await run_command(attempt, control.until_bash, done.reader, control.check_timeout_ms)
     await run.checkpoint()
     if check.exit_code is None:
-        raise NodeError("timeout", f"until_bash timed out after {(control.check_timeout_ms or 0) / 1000:g} s.")
+        seconds = (control.check_timeout_ms or 0) / 1000
+        raise NodeError("timeout", f"until_bash timed out after {seconds:g} s.{check.last_words}")
     if check.exit_code in CANNOT_RUN:
-        problem = f"until_bash could not run its command (exit code {check.exit_code})"
+        problem = f"until_bash could not run its command{check.at_line} (exit code {check.exit_code})"
         if attempt.entry.progress.check_exits.get(number - 1) in CANNOT_RUN:
             raise NodeError("config", f"{problem}, twice in a row.{check.last_words}")
         run.notice(attempt.path, f"{problem}. If that happens again, the node fails.{check.last_words}")
@@ -128,23 +128,10 @@ async def _ask(attempt: Attempt, control: LoopControl, done: Iteration, number: 
     return text_of(answer)
 
 
-def gives_signal(text: str, signal: str) -> bool:
-    promised = (match[1].strip().casefold() for match in PROMISE.finditer(text))
-    return signal.strip().casefold() in promised or text.rstrip().rpartition("\n")[2].strip() == signal.strip()
-
-
-def without_signals(output: Output, signal: str | None) -> Output:
-    if output.structured is not ABSENT or (output.size is not None and signal is None):
-        return output
-    text = PROMISE.sub("", output.whole_text())
-    if signal:
-        text = re.sub(rf"<([A-Za-z][\w-]*)>\s*{re.escape(signal.strip())}\s*</\1>", "", text, flags=re.IGNORECASE)
-    return Output(text.strip())
-
-
 def _exhausted(control: LoopControl, last: Output) -> str:
     message = f"The loop reached max_iterations ({control.max_iterations}) without completing."
     if control.until and control.until in last.text:
         signal = control.until
-        message += f" Its last output mentions {signal}, but not as <promise>{signal}</promise> or as its last line."
+        message += f" Its last output mentions {signal}, but not as its last line"
+        message += f" or as <promise>{signal}</promise> outside code."
     return message

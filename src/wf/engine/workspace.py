@@ -7,6 +7,7 @@ import os
 
 from wf.engine.commands import tail_of
 from wf.engine.crew import uninterrupted
+from wf.engine.errexit import ERREXIT, failing_line, noting_the_line
 from wf.engine.run import Run
 from wf.errors import WfError
 from wf.host.folders import worktree_name
@@ -31,7 +32,9 @@ async def ready_workspace(run: Run) -> None:
 
 
 def setup_script(plan: Plan) -> str | None:
-    return plan.worktree_setup or plan.config.worktree_setup
+    """It carries its plan's dialect with it, since a child run on another machine may be the one to run it."""
+    script = plan.worktree_setup or plan.config.worktree_setup
+    return ERREXIT + script if script and plan.dialect == "wf" else script
 
 
 async def _create(run: Run) -> None:
@@ -39,6 +42,7 @@ async def _create(run: Run) -> None:
     name = worktree_name(run.plan.name, run.id)
     folder = os.path.join(launch.project, config.worktree_path) if config.worktree_path else run.folders.worktrees
     run.journal.flush()
+    warnings: list[str] = []  # The journal is not for other threads.
     workspace = await asyncio.to_thread(
         create_worktree,
         launch.cwd,
@@ -48,9 +52,12 @@ async def _create(run: Run) -> None:
         remote=config.remote,
         copy_files=config.copy_files,
         submodules=config.init_submodules,
+        warn=warnings.append,
     )
     run.journal.update_document(workspace=workspace._asdict(), working_path=workspace.path)
     run.journal.add("workspace_created", None, workspace._asdict())
+    for warning in warnings:
+        run.notice(None, warning)
 
 
 async def _set_up(run: Run, script: str) -> None:
@@ -58,16 +65,18 @@ async def _set_up(run: Run, script: str) -> None:
     if run.row.epoch > 1:
         await end_marked([mark])
     log = run.folders.streams(mark, run.row.epoch)[0]
+    note, masker = f"{log}.line", run.surroundings.masker
     run.journal.flush()
     ward = run.driver.guardian.watch(mark)
     try:
         env = {**run.env, "ARTIFACTS_DIR": run.folders.artifacts, "STATE_DIR": run.folders.state, **ward.env}
-        exit_code = await ward.spawn(["bash", "-c", script], run.cwd, env, log, log).wait()
+        argv = ["bash", "-c", noting_the_line(script, note) + script]
+        if exit_code := await ward.spawn(argv, run.cwd, env, log, log).wait():
+            at_line = failing_line(script.removeprefix(ERREXIT), note, masker)
+            message = f"worktree.setup exited with code {exit_code}{at_line}.\n{tail_of(log, masker)}"
+            raise WfError("setup_failed", message.rstrip())
     except BaseException:
         await uninterrupted(ward.end())
         raise
     finally:
         ward.release()
-    if exit_code:
-        message = f"worktree.setup exited with code {exit_code}.\n{tail_of(log, run.surroundings.masker)}"
-        raise WfError("setup_failed", message.rstrip())

@@ -58,6 +58,10 @@ class Process:
             pause = min(pause * 1.5, _LONGEST_POLL_SECONDS)
         return status
 
+    def has_ended(self) -> bool:
+        """Asks the system, which may know before the event loop does."""
+        return self._poll() is not None
+
     def reap(self) -> None:
         """Give up the pid: now if the process has exited, otherwise when a later child is reaped."""
         _unreaped.add(self)

@@ -22,18 +22,28 @@ from wf.host.guardian import python_argv
 from wf.host.processes import Ward, unmarked
 
 _START_SECONDS = 30
+_LOOKS_PER_SECOND = 200
 _WINDOW_CLOSED = 128 + signal.SIGHUP
 
 
 class Window:
-    def __init__(self, address: dict[str, str], pid: int, status: "asyncio.Task[int]") -> None:
+    def __init__(self, address: dict[str, str], pid: int, link: socket.socket, status: "asyncio.Task[int]") -> None:
         self.address = address
         self.pid = pid
+        self._link = link
         self._status = status
 
     async def wait(self) -> int:
         """The node's exit status, or 129 if its window was closed. Safe to cancel and to call again."""
         return await asyncio.shield(self._status)
+
+    def has_ended(self) -> bool:
+        """Asks the link, on which the window says nothing until its end. It may know before the event loop does."""
+        try:
+            self._link.recv(1, socket.MSG_PEEK)
+        except OSError as error:
+            return not isinstance(error, BlockingIOError)
+        return True
 
 
 async def start_window(
@@ -68,7 +78,7 @@ async def start_window(
     except BaseException:
         server.stop()
         raise
-    return Window({"socket": server.socket, "session": session, "window_id": window_id}, pid, status)
+    return Window({"socket": server.socket, "session": session, "window_id": window_id}, pid, link, status)
 
 
 def attach_argv(address: Mapping[str, str]) -> list[str]:
@@ -113,13 +123,15 @@ class _Server:
         return window_id, int(pid)
 
     async def accept(self) -> socket.socket:
-        try:
-            with self._listener:
-                async with asyncio.timeout(_START_SECONDS):
-                    link, _ = await asyncio.get_running_loop().sock_accept(self._listener)
-        except TimeoutError:
-            raise WfError("tmux_failed", f"the tmux window did not start within {_START_SECONDS} s") from None
-        return link
+        with self._listener:
+            # Looks are counted, not seconds, so that time in which wf is suspended is not held against the window.
+            for _ in range(_START_SECONDS * _LOOKS_PER_SECOND):
+                with suppress(BlockingIOError):
+                    link = self._listener.accept()[0]
+                    link.setblocking(False)
+                    return link
+                await asyncio.sleep(1 / _LOOKS_PER_SECOND)
+        raise WfError("tmux_failed", f"the tmux window did not start within {_START_SECONDS} s")
 
     def stop(self) -> None:
         self._listener.close()

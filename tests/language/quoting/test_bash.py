@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
@@ -75,6 +77,9 @@ def test_other_code_changes_no_verdict(others, data):
         ("f() { local -A x; local x=§; }", "element"),
         ("read -ra x <<<a; declare x=§", "element"),
         ("mapfile -t x <f; declare x=§", "element"),
+        ('declare c[1]="§"', "some versions"),
+        ("f() { local c[0]+=a§; }", "some versions"),
+        ("export -a x=§", "some versions"),
         ("echo {1..§}", "seq"),
         ("cat <<§\na\n", "fixed word"),
         ("echo 'open §", "check the quotes"),
@@ -87,6 +92,11 @@ def test_a_position_that_cannot_be_kept_as_data_is_refused(snippet, fix):
     with pytest.raises(UnjudgeablePositionError, match=fix) as refusal:
         rewritten("bash", "# é\n" + snippet)
     assert refusal.value.offset == 4 + snippet.index("§")
+
+
+def test_an_offset_pairs_each_question_mark_with_a_colon_as_bash_3_2_expects():
+    offset = rewritten("bash", "${s:§:1}").text.removeprefix("${s:").removesuffix(":1}")
+    assert re.findall("[?:]", offset) == ["?", ":"]
 
 
 def test_comments_and_escaped_references_get_no_slot():

@@ -39,7 +39,8 @@ async def perform(attempt: Attempt) -> Output | Skip:
             raise NodeError("timeout", f"{subject} timed out after {seconds:g} s.{last.last_words}")
         if last.exit_code:
             attempt.log("node_exited", {"exit_code": last.exit_code})
-            raise NodeError("exec_failed", f"{subject} exited with code {last.exit_code}.{last.last_words}")
+            problem = f"{subject} exited with code {last.exit_code}{last.at_line}."
+            raise NodeError("exec_failed", problem + last.last_words)
         if last.stderr_tail.strip():
             run.driver.observer.stderr(run.id, attempt.path, last.stderr_tail)
         finished.append(last)

@@ -10,11 +10,12 @@ from typing import Any
 from wf.engine.attempt import Attempt
 from wf.engine.budget import admit_work
 from wf.engine.failures import NodeError
-from wf.engine.looping import Iteration, elapsed_ms, repeat, without_signals
+from wf.engine.looping import Iteration, elapsed_ms, repeat
 from wf.engine.nodes.kind import Kind
 from wf.engine.outputs import ABSENT, EMPTY, Output
 from wf.engine.references import Reader
 from wf.engine.retries import next_retry
+from wf.engine.signals import without_signals
 from wf.engine.turns import DEFAULT_RETRY, Caller, Turn
 from wf.language.plan import Loop, Node
 from wf.providers.protocol import SessionLostError

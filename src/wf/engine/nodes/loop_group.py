@@ -8,11 +8,12 @@ from collections.abc import Callable
 from wf.engine.attempt import Attempt
 from wf.engine.failures import NodeError
 from wf.engine.graph import run_graph
-from wf.engine.looping import Iteration, elapsed_ms, repeat, without_signals
+from wf.engine.looping import Iteration, elapsed_ms, repeat
 from wf.engine.nodes.kind import Kind, plain
 from wf.engine.outputs import EMPTY, Output, capped
 from wf.engine.references import Reader
 from wf.engine.scope import Scope
+from wf.engine.signals import without_signals
 from wf.language.plan import Graph, LoopGroup, Question
 from wf.records.history import Entry
 

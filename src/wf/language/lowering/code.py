@@ -10,7 +10,7 @@ from wf.language.documents import Document, Where, report_unreadable
 from wf.language.inputs import input_variable
 from wf.language.lowering.references import resolve
 from wf.language.lowering.scopes import Site
-from wf.language.lowering.slips import refuse_assigned_references
+from wf.language.lowering.slips import check_pipes, refuse_assigned_references
 from wf.language.lowering.texts import VARIABLE_READ, references_in, refuse_pack_dir
 from wf.language.parsing.references import PASTED_VARIABLES, Span
 from wf.language.parsing.tree import UnreadableError
@@ -35,13 +35,19 @@ def lower_exec(site: Site) -> Exec:
         action = _lower_script(site)
     elif isinstance(written := keys["bash"], list):
         _refuse_test_expression(site, written)
-        commands = (lower_code(site, "bash", canonical(each), site.at("bash", n)) for n, each in enumerate(written))
+        commands = (_lower_command(site, each, site.at("bash", n)) for n, each in enumerate(written))
         action = Exec("sh", tuple(commands), is_list=True)
     else:
-        action = Exec("sh", (lower_code(site, "bash", canonical(written), site.at("bash")),))
+        action = Exec("sh", (_lower_command(site, written, site.at("bash")),))
     if "on_timeout" in keys or "host" in keys:
         return action._replace(skip_on_timeout="on_timeout" in keys, in_tmux="host" in keys)
     return action
+
+
+def _lower_command(site: Site, written: Json, where: Where) -> Code:
+    text = canonical(written)
+    check_pipes(site, text, where)
+    return lower_code(site, "bash", text, where)
 
 
 def _refuse_test_expression(site: Site, commands: list[Json]) -> None:
@@ -104,13 +110,20 @@ def lower_code(site: Site, language: Language, text: str, where: Where) -> Code:
     if not spans:
         return Code(language, text, text)
     known, key = site.scope.unit.code, (language, text, tuple(start for start, _, _ in spans))
+
+    def reference_at(offset: int) -> Where:
+        return where.inside(text, offset, next((end for start, end, _ in spans if start == offset), offset + 1))
+
+    def refuse_unportable(offset: int, message: str) -> None:
+        fix = "use a plain assignment, as in `name[1]=...` or `name=(...)`"
+        site.report.refuse_new(reference_at(offset), "unsafe_position", message, fix)
+
     try:
         if key not in known:
-            known[key] = rewrite(language, text, spans)
+            known[key] = rewrite(language, text, spans, refuse_unportable)
     except UnjudgeablePositionError as error:
-        end = next((end for start, end, _ in spans if start == error.offset), error.offset + 1)
         fix = "assign the reference to a variable first, or pass it under `with`"
-        site.report.error(where.inside(text, error.offset, end), "unsafe_position", error.message, fix)
+        site.report.error(reference_at(error.offset), "unsafe_position", error.message, fix)
         return Code(language, text, text)
     # Only the references that got a slot count: those in comments did not.
     code = known[key]

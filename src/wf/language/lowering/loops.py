@@ -7,6 +7,7 @@ from wf.language.lowering.agents import lower_prompt, lower_settings
 from wf.language.lowering.code import lower_code
 from wf.language.lowering.schemas import check_flag_field
 from wf.language.lowering.scopes import Site
+from wf.language.lowering.slips import check_pipes
 from wf.language.lowering.texts import lower_text
 from wf.language.plan import Graph, Loop, LoopControl
 
@@ -25,6 +26,8 @@ def lower_control(site: Site, after_iteration: Site) -> LoopControl:
     section = node.kind or ""
     keys, where = node.keys[section], site.at(section)
     check, message = keys.get("until_bash"), keys.get("gate_message") if keys.get("interactive") else None
+    if check:
+        check_pipes(site, check, where.at("until_bash"), ends_a_loop=True)
     return LoopControl(
         max_iterations=keys.get("max_iterations", 1),
         until=keys.get("until", "").strip() or None,

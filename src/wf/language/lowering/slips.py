@@ -1,4 +1,4 @@
-"""Text that looks as if it read or set a value, and does not."""
+"""Text that looks as if it read, set or tested a value, and does not."""
 
 from __future__ import annotations
 
@@ -46,6 +46,22 @@ def check_variable(site: Site, name: str, text: str, env: Where) -> None:
     elif re.search(rf"\$\{{?{re.escape(name)}\b(?!\.)", text):
         message = f"`env` does not expand `${name}`, so the variable loses the value that it had"
         site.report.warning(env.at(name), "unreplaced", message, f"write `export {name}=...` in the command")
+
+
+def check_pipes(site: Site, bash: str, where: Where, ends_a_loop: bool = False) -> None:
+    """`make test | tee log` passes whatever the tests do. wf sets no `pipefail`, which would flip `if a | grep -q`."""
+    if site.scope.file.dialect != "wf" or "|" not in bash or not re.search(r"\b(tee|tail)\b", bash):
+        return
+    from wf.language.quoting.bash_pipes import pipes_that_hide_a_status
+
+    for start, end in pipes_that_hide_a_status(bash):
+        place, fix = where.inside(bash, start, end), "put `set -o pipefail;` before it"
+        message = f"this pipe has the status of `{bash[start:end]}`, so a failure before it"
+        if ends_a_loop:
+            site.report.refuse_new(place, "hidden_status", f"{message} would end the loop as a success", fix)
+        else:
+            fix += ", or `|| true` after it if the status does not matter"
+            site.report.warning(place, "hidden_status", f"{message} goes unnoticed", fix)
 
 
 def refuse_assigned_references(site: Site, bash: str, spans: Sequence[Span], where: Where) -> None:

@@ -32,6 +32,7 @@ _UNCLEAR = (
     "follows a quote or substitution whose end cannot be found: check the quotes before it, or assign it to a "
     "variable at the top of the script and use that"
 )
+_ELEMENT = "is declared into an array, where some versions of bash would evaluate it"
 _REFUSALS = {
     "name": "is used as a variable's name, which bash would evaluate: use a fixed name and make this its value",
     "array": "is assigned to an array as a whole, which bash would evaluate: write it as an element, name=(...)",
@@ -110,17 +111,22 @@ class _Rewriter:
     def _uses(self, source: str, path: list[Region], position: int, found: re.Match[str]) -> set[str]:
         """The ways, other than as text, in which the regions of a path use a position."""
         uses: set[str] = {use_at(region, position, source, self._variables) for region in path}
-        uses.discard("text")
         for use, problem in _REFUSALS.items():
             if use in uses:
                 self._refuse(found, problem)
-        return uses
+        if "element" in uses:
+            self._table.unportable.append(self._about(found, _ELEMENT))
+        return uses - {"text", "element"}
 
     def _read(self, found: re.Match[str], numeric: bool) -> str:
         # A function exported to another shell does not take the variable along. It must not see empty text instead.
         ref = self._spans[int(found[1])][2]
         name = shell_variable(self._table.index(ref, numeric))
-        return f"${{{name}-${{{ref.name}?}}}}" if isinstance(ref, VariableRef) else f"${{{name}?}}"
+        # In `${s:offset:length}`, bash 3.2 pairs every `?` with a `:`, even this one. So it gets one of its own.
+        required = "?wf:unset" if numeric else "?"
+        if isinstance(ref, VariableRef):
+            return f"${{{name}-${{{ref.name}{required}}}}}"
+        return f"${{{name}{required}}}"
 
     def _backticks(self, text: str, in_quotes: bool, numeric: bool) -> str:
         escape = r'\\([\\`$"])' if in_quotes else r"\\([\\`$])"
@@ -161,7 +167,10 @@ class _Rewriter:
         return apply_edits(body, edits)
 
     def _refuse(self, found: re.Match[str], problem: str) -> NoReturn:
-        raise UnjudgeablePositionError(self._spans[int(found[1])][0], f"{self.as_written(found)} {problem}")
+        raise UnjudgeablePositionError(*self._about(found, problem))
+
+    def _about(self, found: re.Match[str], problem: str) -> tuple[int, str]:
+        return self._spans[int(found[1])][0], f"{self.as_written(found)} {problem}"
 
 
 def _expansion(source: str, found: re.Match[str], text: str) -> Edit:

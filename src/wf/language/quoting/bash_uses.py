@@ -11,8 +11,9 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from wf.language.quoting.bash_outline import Region, closing, in_double_parentheses
 
-Use: TypeAlias = Literal["text", "arithmetic", "number", "name", "array", "range"]
-"""`arithmetic` is inside an expression, where old versions of bash reject quotes; `number` is a word read as one."""
+Use: TypeAlias = Literal["text", "arithmetic", "number", "name", "array", "element", "range"]
+"""`arithmetic` is inside an expression, where old versions of bash reject quotes; `number` is a word read as one.
+`element` is a word that some versions take for a whole array, and evaluate, if it has the form `(...)`."""
 
 _COMPARISONS = {"-eq", "-ne", "-lt", "-le", "-gt", "-ge"}
 _DECLARERS = {"declare", "typeset", "local", "readonly"}
@@ -173,8 +174,13 @@ def _use_in_word(earlier: list[str], before: str, flat_before: str, variables: V
             return _name_or_subscript(before)
         if "i" in flags:
             return "number"
-        is_array = "a" in flags.lower() or (assignment[1] in variables.arrays and "[" not in assignment[0])
-        return "array" if is_array and "=(" not in flat_before else "text"
+        if "=(" in flat_before:
+            return "text"
+        if "a" in flags.lower() or (assignment[1] in variables.arrays and "[" not in assignment[0]):
+            return "array"
+        return "element" if "[" in assignment[0] else "text"
+    if command == "export" and "=(" not in flat_before and any(re.match(r"-\w*[aA]", word) for word in earlier):
+        return "element"
     is_name = (
         command == "unset"
         or (command == "read" and not re.fullmatch(r"-\w*[dinNptu]", earlier[-1]) and not before.startswith("-"))

@@ -1,7 +1,7 @@
 """Replaces each reference in a piece of code with a read of a slot."""
 
-from collections.abc import Sequence
-from typing import Literal
+from collections.abc import Callable, Sequence
+from typing import Literal, NoReturn
 
 from wf.language.plan import Code
 from wf.language.quoting.slots import SlotTable, Span, UnjudgeablePositionError
@@ -9,7 +9,16 @@ from wf.language.quoting.slots import SlotTable, Span, UnjudgeablePositionError
 __all__ = ["UnjudgeablePositionError", "rewrite"]
 
 
-def rewrite(language: Literal["bash", "python", "typescript"], written: str, spans: Sequence[Span]) -> Code:
+def _refuse(offset: int, message: str) -> NoReturn:
+    raise UnjudgeablePositionError(offset, message)
+
+
+def rewrite(
+    language: Literal["bash", "python", "typescript"],
+    written: str,
+    spans: Sequence[Span],
+    on_unportable: Callable[[int, str], None] = _refuse,
+) -> Code:
     """`spans` are the references, in order, by character offsets. Every line keeps its number."""
     if not spans:
         return Code(language, written, written)
@@ -22,4 +31,6 @@ def rewrite(language: Literal["bash", "python", "typescript"], written: str, spa
         from wf.language.quoting.scripts import rewrite_script
 
         text = rewrite_script(language, written, spans, table)
+    for offset, message in table.unportable:
+        on_unportable(offset, message)
     return Code(language, written, text, tuple(table.slots))

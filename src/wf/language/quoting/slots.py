@@ -23,6 +23,8 @@ class SlotTable:
 
     def __init__(self) -> None:
         self.slots: list[Slot] = []
+        self.unportable: list[tuple[int, str]] = []
+        """The offset and problem of each reference that was rewritten, but that some versions of bash would run."""
         # Named tuples compare as plain tuples, so `$INPUTS.DOCS_DIR` would otherwise equal `$DOCS_DIR`.
         self._indexes: dict[tuple[type, Ref], int] = {}
 
