@@ -10,8 +10,8 @@ from wf.language.values import join_surrogates
 from wf.providers.protocol import ProviderError
 
 MAX_MESSAGE_BYTES = 64 * 2**20
+EXIT_SECONDS = 2
 _STDERR_KEPT = 2000
-_EXIT_SECONDS = 2
 _LAST_OUTPUT_SECONDS = 0.2
 
 
@@ -38,10 +38,10 @@ class AgentProcess(asyncio.SubprocessProtocol):
     async def close(self) -> None:
         self._stdin.close()
 
-    async def wait(self) -> None:
+    async def wait(self, seconds: float = EXIT_SECONDS) -> None:
         """Gives a program whose input is closed a moment to save its session and leave."""
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._exited.wait(), _EXIT_SECONDS)
+            await asyncio.wait_for(self._exited.wait(), seconds)
 
     async def death(self) -> ProviderError:
         """Why the output ended early."""
@@ -90,7 +90,9 @@ class AgentProcess(asyncio.SubprocessProtocol):
 
 
 @asynccontextmanager
-async def spawn(name: str, command: Sequence[str], cwd: str, env: Mapping[str, str]) -> AsyncIterator[AgentProcess]:
+async def spawn(
+    name: str, command: Sequence[str], cwd: str, env: Mapping[str, str], exit_seconds: float = EXIT_SECONDS
+) -> AsyncIterator[AgentProcess]:
     """The program is asked to leave when the block ends normally, and is killed at once otherwise."""
     loop = asyncio.get_running_loop()
     try:
@@ -100,7 +102,7 @@ async def spawn(name: str, command: Sequence[str], cwd: str, env: Mapping[str, s
     try:
         yield process
         await process.close()
-        await process.wait()
+        await process.wait(exit_seconds)
     finally:
         if transport.get_returncode() is None:
             with suppress(ProcessLookupError):

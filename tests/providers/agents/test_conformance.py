@@ -102,8 +102,6 @@ def test_a_stream_cut_midway_is_no_part_of_an_answer_and_leaves_tokens_unknown(a
 @every_backend
 def test_a_reply_that_reaches_the_token_limit_is_whole_or_fails(agent):
     script = {"text": "first half, ", "stop_reason": "max_tokens"}, {"text": "second half"}
-    if agent.name == "gemini":
-        pytest.xfail("Gemini CLI does not say that a reply was cut off")
     if agent.name == "claude":
         assert agent.call(*script).text == "first half, second half"
     elif agent.name == "codex":

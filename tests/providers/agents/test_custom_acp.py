@@ -153,3 +153,27 @@ def test_a_missing_program_is_named(agent):
     assert "no-such-agent" in catalog.readiness("custom", agent.settings, agent.env).detail
     error = agent.failure()
     assert error.failure_class == "misconfigured" and "no-such-agent" in error.evidence
+
+
+def as_gemini(agent, *reasons):
+    """Answers, and writes telemetry as Gemini CLI does, to wherever it was told."""
+    records = [{"attributes": {"role": role, "finish_reasons": [reason]}} for role, reason in reasons]
+    (agent.cwd / "records").write_text("".join(json.dumps(record, indent=2) + "\n" for record in records))
+    script(agent, say("half"), END)
+    agent.settings["command"][:0] = ["sh", "-c", 'cp records "${GEMINI_TELEMETRY_OUTFILE:-own}"; exec "$@"', "sh"]
+    agent.name = "gemini"
+
+
+def test_only_the_last_reply_of_geminis_main_agent_must_be_whole(agent):
+    as_gemini(agent, ("main", "length"), ("main", "stop"), ("subagent", "length"))
+    assert agent.call().text == "half"
+    as_gemini(agent, ("main", "stop"), ("main", "length"), ("subagent", "stop"))
+    with pytest.raises(OutputContractError, match="cut off"):
+        agent.call()
+
+
+def test_a_users_own_gemini_telemetry_is_not_redirected(agent):
+    as_gemini(agent)
+    (agent.cwd / ".gemini").mkdir()
+    (agent.cwd / ".gemini/settings.json").write_text('{"telemetry": { // audit\n "enabled": true}}')
+    assert agent.call().text == "half" and (agent.cwd / "own").exists()

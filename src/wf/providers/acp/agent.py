@@ -7,11 +7,15 @@ from pathlib import Path
 
 from wf.language.plan import Json
 from wf.providers.acp.turn import Turn
+from wf.providers.agent_process import EXIT_SECONDS
 from wf.providers.declarations import acp_command
 from wf.providers.protocol import AgentRequest, ProviderError
 
 
 class Agent:
+    exit_seconds = EXIT_SECONDS
+    """How long the agent may take to leave after its turn."""
+
     def __init__(self, request: AgentRequest, scratch: Path) -> None:
         self.request, self.scratch = request, scratch
         self.command = list(acp_command(request.provider, request.settings))

@@ -32,7 +32,7 @@ async def call(request: AgentRequest, meter: Meter, emit: Emit) -> AgentReply:
         agent = _AGENTS.get(request.provider, Agent)(request, Path(scratch))
         agent.prepare()
         try:
-            async with spawn(request.provider, agent.command, request.cwd, agent.env) as process:
+            async with spawn(request.provider, agent.command, request.cwd, agent.env, agent.exit_seconds) as process:
                 resumable = await _converse(process, agent, turn, emit)
         finally:
             if turn.session:
