@@ -3,7 +3,7 @@
 import os
 import shutil
 import subprocess
-from contextlib import closing
+from contextlib import closing, contextmanager
 from copy import copy
 from pathlib import Path
 
@@ -14,6 +14,16 @@ from tests.support.project import eventually
 from wf.store.store import open_store
 
 GATED = "nodes: [{id: work, bash: 'true'}, {id: gate, depends_on: [work], approval: {message: Go on}}]"
+FAILED_OUTCOME = """
+returns: verdict
+outcome_field: ok
+nodes:
+  - {id: work, bash: 'true'}
+  - id: verdict
+    bash: |
+      echo '{"ok": false}'
+    output_format: {type: object, properties: {ok: {type: boolean}}, required: [ok]}
+"""
 NEW_REPOSITORY = "git init -q app; echo code > app/main.py"
 COMMITTED_REPOSITORY = f"{NEW_REPOSITORY}; git -C app add .; git -C app -c user.name=A -c user.email=a@b commit -qm one"
 REPOSITORIES = [NEW_REPOSITORY, COMMITTED_REPOSITORY, f"{COMMITTED_REPOSITORY}; git add app; git commit -qm two"]
@@ -109,10 +119,34 @@ class TestMerge:
         assert "changed nothing" in repo.wf("diff", run).stderr
         assert repo.json("merge", run, code=1)["error"] == "nothing_to_merge"
 
-    def test_a_failed_run_is_merged_with_a_warning(self, repo):
-        run, _ = work(repo, "echo half > feature.txt; exit 1", code=1)
-        assert "did not succeed" in repo.wf("merge", run).stderr
+    @pytest.mark.parametrize("ending", ["failed", "paused", "rejected", "cancelled", "outcome"])
+    def test_a_run_that_did_not_succeed_needs_force(self, repo, ending):
+        workflow, code = {
+            "failed": ("nodes: [{id: work, bash: 'true; exit 1'}]", 1),
+            "outcome": (FAILED_OUTCOME, 4),
+        }.get(ending, (GATED, 3))
+        run = repo.run(workflow.replace("'true", "'echo half > feature.txt"), "--worktree", code=code)
+        if ending == "rejected":
+            repo.wf("reject", run.id, code=1)
+        if ending == "cancelled":
+            repo.wf("cancel", run.id)
+        head = repo.git("rev-parse", "HEAD")
+        assert repo.json("merge", run.id, code=1)["error"] == "run_not_successful"
+        assert repo.git("rev-parse", "main", run.document["workspace"]["branch"]).split() == [head, head]
+        repo.wf("merge", run.id, "--force")
         assert repo.read("feature.txt") == "half\n"
+
+    def test_an_old_git_is_named_by_merge_and_doctor(self, repo):
+        run, _ = work(repo, "echo new > feature.txt")
+        wrapper = repo.home / "bin/git"
+        wrapper.parent.mkdir()
+        wrapper.write_text(f'#!/bin/sh\n[ "$1" = version ] || exec "{require("git")}" "$@"\necho git version 2.34.1\n')
+        wrapper.chmod(0o755)
+        repo.env["PATH"] = f"{wrapper.parent}{os.pathsep}{repo.env['PATH']}"
+        refusal = repo.json("merge", run, code=1)
+        [check] = [each for each in repo.json("doctor")["checks"] if each["name"] == "git"]
+        assert (refusal["error"], check["ready"], repo.has("feature.txt")) == ("git_too_old", False, False)
+        assert refusal["message"] == check["detail"] == "wf needs git 2.38 or later, and this is 2.34.1"
 
     def test_a_dirty_target_and_a_conflict_lose_nothing(self, repo):
         run, path = work(repo, "echo theirs > notes.txt")
@@ -218,6 +252,17 @@ class TestClean:
         assert not path.exists()
         assert "deleted by `wf clean`" in repo.wf("resume", "last", code=2).stderr
 
+    def test_a_failed_run_stays_resumable_until_it_is_old_or_forced(self, repo):
+        mended, _ = work(repo, 'test -e "$HOME/up"', code=1)
+        forced, _ = work(repo, "exit 1", code=1)
+        old, _ = work(repo, "exit 1", code=1)
+        assert kept(repo) == ["run_unfinished"] * 3
+        assert kept(repo, forced, "--force") == []
+        assert repo.json("clean", old, "--older-than", "0s")["deleted_runs"] == [old]
+        (repo.home / "up").touch()
+        repo.wf("resume", mended)
+        assert len(repo.json("clean")["removed"]) == 1
+
     def test_a_paused_run_has_to_be_named(self, repo):
         repo.run(GATED, "--worktree", code=3)
         assert kept(repo, "--force") == ["run_unfinished"]
@@ -229,7 +274,7 @@ class TestClean:
         repo.wf("approve", "last")
         assert len(repo.json("clean")["removed"]) == 1
 
-    def test_a_worktree_stays_while_a_run_of_another_project_works_in_it(self, repo):
+    def test_a_worktree_stays_while_another_run_works_in_it(self, repo):
         run, path = work(repo, "true")
         guest = inside(repo, path)
         guest.write("flow.yaml", "nodes: [{id: work, bash: 'touch up.yaml; sleep 60'}]")
@@ -249,7 +294,8 @@ class TestClean:
         outer, path = work(repo, "true")
         inner, nested = work(inside(repo, path), "echo new > feature.txt")
         assert nested.is_relative_to(path)
-        assert kept(repo) == kept(repo, outer, "--force", code=1) == ["worktree_in_use"]
+        assert kept(repo) == ["unlanded_work", "worktree_in_use"]
+        assert kept(repo, outer, "--force", code=1) == ["worktree_in_use"]
         assert (nested / "feature.txt").read_text() == "new\n"
         repo.wf("clean", inner, "--force")
         assert (kept(repo), path.exists()) == ([], False)
@@ -307,6 +353,47 @@ def test_twenty_children_get_worktrees_at_once_and_each_can_be_landed(repo):
     repo.wf("clean", "--older-than", "0s", "--force")
     assert repo.json("get", run["children"][0], code=1)["error"] == "not_found"
     assert len(repo.git("worktree", "list").splitlines()) == 1
+
+
+class TestLinkedWorktree:
+    STATE = "nodes: [{id: a, bash: 'echo $STATE_DIR'}]"
+
+    @pytest.fixture
+    def side(self, repo):
+        repo.git("worktree", "add", "-q", "-b", "side", str(repo.home / "sïde tree"))
+        return inside(repo, repo.home / "sïde tree")
+
+    @contextmanager
+    def as_another_project(self, side):
+        """Runs are filed under the checkout's own path, as an earlier wf filed them."""
+        link = side.dir / ".git"
+        link.rename(side.dir / "link")
+        yield
+        (side.dir / "link").rename(link)
+
+    def test_it_shares_runs_and_state_and_has_its_own_workflows(self, repo, side):
+        first = repo.run(self.STATE)
+        side.write(".wf/workflows/own.yaml", self.STATE)
+        assert side.wf("run", "own").stdout.strip() == first.output("a")
+        repo.wf("run", "own", code=2)
+        assert repo.json("runs") == side.json("runs") and repo.json("runs")["total"] == 2
+
+    def test_the_runs_and_state_stored_under_its_own_path_are_found(self, repo, side):
+        first = repo.run("nodes: [{id: a, bash: 'echo main > $STATE_DIR/note'}]")
+        with self.as_another_project(side):
+            old = side.run("nodes: [{id: a, bash: 'echo side > $STATE_DIR/note'}]")
+        new = side.run("nodes: [{id: a, bash: 'cat $STATE_DIR/note'}]")
+        assert new.output("a") == "side"
+        assert [run["id"] for run in repo.json("runs")["runs"]] == [new.id, old.id, first.id]
+
+    def test_a_conversation_saved_under_its_own_path_goes_on_in_any_checkout(self, repo, side, model):
+        model.load([{"text": "ok", "repeat": True}])
+        talk = "name: talk\nnodes: [{id: a, prompt: $ARGUMENTS, persist_session: true}]"
+        with self.as_another_project(side):
+            side.run(talk, "apple", "--conversation", "c")
+        side.run(talk, "banana", "--conversation", "c")
+        repo.run(talk, "cherry", "--conversation", "c")
+        assert all(word in str(model.requests[-1]) for word in ("apple", "banana", "cherry"))
 
 
 def test_copied_files_and_setup_come_before_the_first_node(repo):

@@ -19,6 +19,17 @@ os.environ["CALLER"] = str(os.getpid())
 from wf.host.worktrees import create_worktree
 print(json.dumps(create_worktree(*sys.argv[1:], None, remote=None, copy_files=[".env"], submodules=True)))
 """
+REMOVE_AND_DIE = """
+import itertools, json, os, sys
+from wf.host.worktrees import Workspace, remove_worktree
+count, unlink = itertools.count(1), os.unlink
+def unlink_and_die(*args, **options):
+    unlink(*args, **options)
+    if next(count) == int(sys.argv[2]):
+        os.kill(os.getpid(), 9)
+os.unlink = unlink_and_die
+remove_worktree(Workspace(*json.loads(sys.argv[1])), force=False)
+"""
 
 
 def diff_of(workspace):
@@ -61,6 +72,20 @@ class TestCreating:
         made += [worktrees.Workspace(*json.loads(child.communicate()[0])) for child in children]
         assert all(map(is_untouched, made))
         assert repo.git("worktree", "list", "--porcelain").count("branch refs/heads/wf/") == 20
+
+    def test_a_failing_checkout_hook_is_a_warning(self, repo, tmp_path):
+        repo.hook("post-checkout", "echo husky not found; exit 127")
+        warnings, options = [], {"remote": None, "copy_files": [], "submodules": True}
+        workspace = create_worktree(str(repo.path), str(tmp_path / "w"), "wf/w", None, warn=warnings.append, **options)
+        assert is_untouched(workspace) and Repository(workspace.path).files() == repo.files()
+        assert len(warnings) == 1 and "husky not found" in warnings[0]
+
+    def test_a_failing_checkout_is_an_error(self, repo, cut):
+        repo.commit({".gitattributes": "a.txt filter=broken"})
+        repo.git("config", "filter.broken.smudge", "false")
+        repo.git("config", "filter.broken.required", "true")
+        with pytest.raises(WfError, match="git worktree failed"):
+            cut()
 
     def test_copy_files(self, repo, cut):
         repo.write({".env": "KEY=1", "cache/déep/x y": "x"})
@@ -271,6 +296,18 @@ class TestRemoving:
         repo.git("merge", "wf/task")
         with pytest.raises(WfError, match="only copy"):
             remove_worktree(workspace, force=False)
+
+    @pytest.mark.parametrize("deletions", [1, 2, 5])
+    def test_a_removal_that_is_killed_leaves_no_work_and_can_be_finished(self, repo, cut, started, deletions):
+        workspace = cut(path=repo.path / "trees/task")
+        assert started.python(REMOVE_AND_DIE, json.dumps(workspace), str(deletions)).wait() == -9
+        assert repo.status() == ""
+        with pytest.raises(WfError, match="is missing"):
+            commit_work(workspace, "work")
+        assert not worktrees.was_removed(workspace)
+        remove_worktree(workspace, force=False)
+        assert worktrees.was_removed(workspace) and os.listdir(repo.path / "trees") == []
+        assert "trees" not in (repo.path / ".git/info/exclude").read_text()
 
     def test_other_missing_worktrees_are_not_pruned(self, repo, cut):
         ours, unmounted = cut("ours"), cut("unmounted")

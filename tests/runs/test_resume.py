@@ -4,7 +4,10 @@ import shutil
 
 import pytest
 
+from wf.engine.observer import Observer
 from wf.errors import RefusedError
+from wf.runs import resume
+from wf.runs.drive import drive
 
 GATE = "- {id: end, depends_on: [c], bash: test -e go}"
 CHAIN = f"""
@@ -33,6 +36,35 @@ def test_completed_nodes_are_replayed_on_every_resume_and_a_failed_one_keeps_its
     starts = run.events("node_started", "end")
     assert [len({row[group]["id"] for row in starts}) for group in ("invocation", "attempt")] == [1, 3]
     assert "error" not in run.metadata and "end" in run.events("workflow_resumed")[0]["error"]
+
+
+def test_of_two_racing_requests_the_first_runs_and_the_second_is_refused(flows):
+    row = failed(flows).row
+    compiled = resume.request_resume(flows.context, row, "c")
+    with pytest.raises(RefusedError, match="already resumed"):
+        resume.request_resume(flows.context, row, "a")
+    drive(flows.context, row, Observer(), 0, compiled)
+    with pytest.raises(RefusedError, match="already resumed"):
+        resume.request_resume(flows.context, row, "a")
+    assert flows.words("log") == ["c"]
+
+
+def test_a_request_that_another_owner_carried_out_is_not_refused(flows):
+    row = failed(flows).row
+    compiled = resume.request_resume(flows.context, row, "c")
+    drive(flows.context, row, Observer(), 0)
+    assert drive(flows.context, row, Observer(), 0, compiled).row.epoch == row.epoch + 1
+    assert flows.words("log") == ["c"]
+
+
+def test_the_request_of_a_command_that_died_gives_way(flows, monkeypatch):
+    run = failed(flows)
+    with monkeypatch.context() as patch:
+        dead = resume.this_process()._replace(birth=resume.this_process().birth + "0")
+        patch.setattr(resume, "this_process", lambda: dead)
+        resume.request_resume(flows.context, run.row, "a")
+    run.resume("c")
+    assert flows.words("log") == ["c"]
 
 
 def test_an_identical_rerun_invalidates_nothing(flows):

@@ -69,7 +69,8 @@ def next_steps(row: RunRow, pending: Sequence[Document]) -> Iterator[str]:
     elif state == "abandoned" or (state == "paused" and not pending):
         yield f"Next: wf resume {run}"
     elif state == "completed" and workspace:
-        yield f"The work is on the branch {workspace['branch']}. Next: wf diff {row.id[:8]}, then wf merge {row.id[:8]}"
+        then = "" if row.document["outcome"] == "failed" else f", then wf merge {row.id[:8]}"
+        yield f"The work is on the branch {workspace['branch']}. Next: wf diff {row.id[:8]}{then}"
 
 
 def _how_to_continue(run: str, pause: Document, pending: Sequence[Document], is_remote: bool) -> Iterator[str]:

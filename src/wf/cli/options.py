@@ -20,7 +20,7 @@ def complete_run(ctx: click.Context, param: click.Parameter, start: str) -> list
 
     try:
         context = Context()
-        rows = context.store.runs.newest(context.project, limit=50)
+        rows = context.newest(limit=50)
     except WfError:
         return []
     items = [CompletionItem(row.id[:8], help=f"{row.document['workflow_name']}, {row.status}") for row in rows]

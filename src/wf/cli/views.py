@@ -76,8 +76,7 @@ def _node_row(node: Document, spent: Tally, run_state: str) -> list[str]:
 
 
 def show_runs(context: Context, statuses: Sequence[str], limit: int, everywhere: bool) -> None:
-    project = None if everywhere else context.project
-    found, total = context.store.runs.newest(project, statuses, limit), context.store.runs.count(project, statuses)
+    found, total = context.newest(statuses, limit, everywhere), context.count(statuses, everywhere)
     if found:
         show_table(
             ["RUN", "WORKFLOW", "STATUS", "STARTED", "TIME", "SPEND", "MESSAGE"], [_run_row(row) for row in found], 2

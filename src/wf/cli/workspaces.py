@@ -48,8 +48,11 @@ def diff(reference: str) -> None:
 
 @click.command()
 @run_argument
+@click.option(
+    "--force", is_flag=True, help="Also merge a run that failed, was rejected or cancelled, or is unfinished."
+)
 @json_option
-def merge(reference: str, as_json: bool) -> None:
+def merge(reference: str, force: bool, as_json: bool) -> None:
     """Commit what a run left uncommitted, and merge its branch into the branch that it came from.
 
     On a conflict, or if that branch has uncommitted changes, it stays as it is.
@@ -59,10 +62,8 @@ def merge(reference: str, as_json: bool) -> None:
 
     context = Context()
     row = context.find(reference)
-    workspace, commit = merge_run(context, row)
+    workspace, commit = merge_run(context, row, force)
     branch, source = workspace.branch, workspace.source_branch
-    if row.status != "completed" or row.document["outcome"] == "failed":
-        say(f"warning: run {row.id[:8]} did not succeed, so its work may be unfinished. See `wf get {row.id[:8]}`.")
     if as_json:
         document: MergeDocument = {"run_id": row.id, "branch": branch, "source_branch": source, "commit": commit}
         print_json(document)
@@ -75,14 +76,15 @@ def merge(reference: str, as_json: bool) -> None:
 @click.command()
 @optional_run_argument
 @click.option(
-    "--force", is_flag=True, help="Also remove worktrees with uncommitted or unlanded work. Commits are kept."
+    "--force", is_flag=True, help="Also remove worktrees with unlanded work, or of failed runs. Commits are kept."
 )
 @click.option("--older-than", type=Age(), help="Also delete the runs that ended this long ago, with their files.")
 @json_option
 def clean(reference: str | None, force: bool, older_than: float | None, as_json: bool) -> int:
     """Remove the worktrees of ended runs whose work has landed, or that changed nothing.
 
-    It covers RUN and its child runs, or else every run of this project. A live run's worktree is never removed.
+    It covers RUN and its child runs, or else every run of this project. A failed run's worktree stays, so that the
+    run can be resumed. A live run's is never removed.
     """
     from wf.runs import cleaning
     from wf.runs.context import Context

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import json
 import os
+import shutil
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from wf.errors import WfError
-from wf.host.folders import project_key, run_folders, sources_folder
+from wf.host.folders import RunFolders, project_key, run_folders, sources_folder
 from wf.language.compiler import Compiled, Overrides, compile_frozen
 from wf.language.inputs import check_inputs
 from wf.language.models import resolve_model
@@ -27,6 +28,7 @@ class Launch(NamedTuple):
     file: str
     cwd: str
     project: str
+    """The root of the checkout that it was started in."""
     inputs: Mapping[str, Json]
     message: str = ""
     defaulted: Sequence[str] = ()
@@ -49,6 +51,8 @@ class Launch(NamedTuple):
     """Set for a run in a cluster: `placed` or else `host_id`, and the git remote and snapshot that it starts from."""
     parent_source: str | None = None
     """The parent's source when this run's was looked up. A difference means that the parent has been reloaded."""
+    filed_under: str | None = None
+    """The path whose runs, state and saved sessions it shares. None stands for `project`."""
 
     @classmethod
     def load(cls, store: Store, run_id: str) -> Launch:
@@ -65,7 +69,7 @@ class Launch(NamedTuple):
         return self._replace(inputs=inputs, defaulted=[name for name in inputs if name not in given])
 
     def session_name(self, workflow: str, node_id: str) -> str:
-        return json.dumps([self.project, workflow, node_id, self.conversation])
+        return json.dumps([self.filed_under or self.project, workflow, node_id, self.conversation])
 
 
 def frozen_plan(launch: Launch, home: str) -> Compiled:
@@ -104,8 +108,9 @@ def create_run(
     parent_invocation: str | None = None,
 ) -> RunRow:
     """Add a pending run. `creator` stands as its owner until the first claim, so one never driven reads as dead."""
-    project = project_key(launch.project)
+    project = project_key(launch.filed_under or launch.project)
     root_id = launch.ancestors[-1] if launch.ancestors else run_id
+    folders = run_folders(home, project, run_id, root_id)
     document: dict[str, Any] = {
         "workflow_name": plan.name,
         "outcome": None,
@@ -114,7 +119,7 @@ def create_run(
         "started_at": now(),
         "completed_at": None,
         "working_path": os.path.abspath(launch.cwd),
-        "output_root": run_folders(home, project, run_id, root_id).root,
+        "output_root": folders.root,
         "checkout_baseline": None,
         "workspace": None,
     }
@@ -124,7 +129,10 @@ def create_run(
     owner = None if creator is None else dict(creator)
     row = RunRow(run_id, project, root_id, parent_id, "pending", document, SCHEMA_VERSION, owner=owner)
     if launch.conversation is not None:
+        checkouts_own = run_folders(home, project_key(launch.project), run_id, root_id)
         launch = launch._replace(saved_sessions=_saved_sessions(store, plan, launch))
+        if checkouts_own != folders:
+            launch = _adopt_sessions(store, plan, launch, checkouts_own, folders)
     store.runs.create(row, launch._asdict(), parent_invocation)
     return row
 
@@ -133,3 +141,16 @@ def _saved_sessions(store: Store, plan: Plan, launch: Launch) -> dict[str, Seque
     persisting = (n.id for n in plan.graph.nodes.values() if isinstance(n.action, Agent) and n.action.persist_session)
     saved = {node_id: store.saved_session(launch.session_name(plan.name, node_id)) for node_id in persisting}
     return {node_id: json.loads(session) for node_id, session in saved.items() if session}
+
+
+def _adopt_sessions(store: Store, plan: Plan, launch: Launch, source: RunFolders, target: RunFolders) -> Launch:
+    """Where the project has no session for a node, take the one that an earlier wf saved under the checkout's path."""
+    shared = launch.saved_sessions or {}
+    own = _saved_sessions(store, plan, launch._replace(filed_under=None))
+    if own.keys() - shared.keys() and os.path.isdir(source.sessions):
+        # Only a provider knows which of the files a session needs.
+        os.makedirs(target.sessions, exist_ok=True)
+        for entry in os.scandir(source.sessions):
+            if entry.is_file() and not os.path.exists(f"{target.sessions}/{entry.name}"):
+                shutil.copy2(entry, target.sessions)
+    return launch._replace(saved_sessions={**own, **shared})

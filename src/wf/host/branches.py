@@ -10,7 +10,6 @@ from wf.host.git import ask_git, commit_of, failure, find_root, git, git_folders
 HEADS, REMOTES = "refs/heads/", "refs/remotes/"
 # What HEAD's file holds in a repository that keeps its refs in a reftable.
 _REFTABLE_HEAD = f"ref: {HEADS}.invalid"
-_USAGE_ERROR = 129
 _FALLBACK_IDENTITY = {"NAME": "wf", "EMAIL": "wf@localhost"}
 
 
@@ -99,8 +98,6 @@ def branch_tips(repository: str, branch: str) -> list[str]:
 def trial_merge(repository: str, ours: str, theirs: str) -> TrialMerge:
     """Merge two commits in memory, touching no checkout."""
     done = try_git(repository, "merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", ours, theirs)
-    if done.returncode == _USAGE_ERROR:
-        raise WfError("git_too_old", f"merging needs git 2.38 or later, and this is {git(repository, 'version')}")
     if done.returncode not in (0, 1) or not done.stdout:
         raise failure(repository, done)
     tree, *paths = done.stdout.rstrip(b"\0").decode(errors="replace").split("\0")
@@ -141,19 +138,13 @@ def _equivalents(repository: str, target: str, tip: str) -> list[str]:
 
 
 def _adds_cleanly(repository: str, commit: str, tip: str) -> bool:
-    try:
-        tree, conflicts = trial_merge(repository, commit, tip)
-    except WfError:
-        return False  # An older git cannot tell.
+    tree, conflicts = trial_merge(repository, commit, tip)
     return conflicts is None and tree != git(repository, "rev-parse", f"{commit}^{{tree}}")
 
 
 def _adds_nothing(repository: str, commit: str, tip: str) -> bool:
     tree = git(repository, "rev-parse", f"{commit}^{{tree}}")
-    try:
-        return trial_merge(repository, commit, tip) == TrialMerge(tree, None)
-    except WfError:
-        return tree == git(repository, "rev-parse", f"{tip}^{{tree}}")  # All that an older git can tell.
+    return trial_merge(repository, commit, tip) == TrialMerge(tree, None)
 
 
 def _default_base_from_git(root: str, remote: str | None) -> str | None:

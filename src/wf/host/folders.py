@@ -27,6 +27,10 @@ def sources_folder(home: str) -> str:
     return f"{home}/sources"
 
 
+def project_folder(home: str, project: str) -> str:
+    return f"{home}/projects/{project}"
+
+
 class RunFolders(NamedTuple):
     root: str
     """The project's folder."""
@@ -67,5 +71,5 @@ class RunFolders(NamedTuple):
 
 
 def run_folders(home: str, project: str, run_id: str, root_id: str) -> RunFolders:
-    root = f"{home}/projects/{project}"
+    root = project_folder(home, project)
     return RunFolders(root, f"{root}/artifacts/{run_id}", f"{root}/logs/{run_id}.jsonl", f"{root}/logs/{root_id}")

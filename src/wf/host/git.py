@@ -1,6 +1,7 @@
 """Runs git, and finds repositories without running it."""
 
 import os
+import re
 import select
 import subprocess
 from collections.abc import Mapping, Sequence
@@ -31,6 +32,9 @@ _SELECTORS = frozenset(
     }
 )
 _SILENCE_LIMIT_MS = 60_000
+_USAGE_ERROR = 129
+_OLDEST_GIT = (2, 38)
+"""The first with `merge-tree --write-tree`."""
 
 held_locks: ContextVar[tuple[int, ...]] = ContextVar("held_locks", default=())
 """Descriptors that git inherits, so that a lock lasts as long as a git which outlives its killed caller."""
@@ -75,11 +79,9 @@ def git_paths(cwd: str, *args: str, env: Mapping[str, str] | None = None) -> lis
 
 
 def add_all(checkout: str, *options: str, env: Mapping[str, str]) -> None:
-    """`git add --all`, also of the files outside a sparse checkout's cone. Only those need git 2.34 or later."""
-    is_sparse = ask_git(checkout, "config", "--type=bool", "core.sparseCheckout") == "true"
+    """`git add --all`, also of the files outside a sparse checkout's cone."""
     # Git 2.39 crashes on `--intent-to-add` outside the cone unless the index is expanded first.
-    add = ("-c", "index.sparse=false", "add", "--sparse") if is_sparse else ("add",)
-    git(checkout, *add, "--all", *options, env=env)
+    git(checkout, "-c", "index.sparse=false", "add", "--sparse", "--all", *options, env=env)
 
 
 def ask_git(cwd: str, *args: str) -> str | None:
@@ -113,7 +115,17 @@ def read_git(cwd: str, args: Sequence[str], env: Mapping[str, str]) -> bytes:
     return b"".join(chunks)
 
 
+def version_error(cwd: str) -> WfError | None:
+    """What to tell someone whose git is too old."""
+    found = re.search(r"(\d+)\.(\d+)\S*", ask_git(cwd, "version") or "")
+    if found is None or (int(found[1]), int(found[2])) >= _OLDEST_GIT:
+        return None
+    return WfError("git_too_old", f"wf needs git {_OLDEST_GIT[0]}.{_OLDEST_GIT[1]} or later, and this is {found[0]}")
+
+
 def failure(cwd: str, done: "subprocess.CompletedProcess[bytes]") -> WfError:
+    if done.returncode == _USAGE_ERROR and (too_old := version_error(cwd)):
+        return too_old
     said = (done.stderr or done.stdout or b"").decode(errors="replace").strip() or f"exit status {done.returncode}"
     command = next(word for word in done.args[1:] if not word.startswith("-") and "=" not in word)
     return WfError("git_failed", f"git {command} failed in {cwd}: {said}")
@@ -141,6 +153,16 @@ def git_folders(root: str) -> tuple[str, str]:
     elif not os.path.isdir(own):
         own = root  # A bare repository.
     return os.path.realpath(own), os.path.realpath(os.path.join(own, read_line(os.path.join(own, "commondir"))))
+
+
+def registered_worktrees(repository: str) -> dict[str, str]:
+    """The folder of each linked worktree, whoever made it, by git's entry for it."""
+    folder = os.path.join(git_folders(repository)[1], "worktrees")
+    entries = [os.path.join(folder, name) for name in os.listdir(folder)] if os.path.isdir(folder) else []
+    links = {entry: read_line(os.path.join(entry, "gitdir")) for entry in entries}
+    return {
+        entry: os.path.dirname(os.path.normpath(os.path.join(entry, link))) for entry, link in links.items() if link
+    }
 
 
 def read_line(path: str) -> str:

@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from wf.errors import RefusedError
 from wf.host.files import write_atomically
-from wf.host.git import find_root, git_folders, read_line
+from wf.host.git import find_root, git_folders, registered_worktrees
 
 
 def check_copy_files(names: Sequence[str]) -> None:
@@ -62,22 +62,22 @@ def set_ignored(worktree: str, ignored: bool) -> None:
 
 
 def delete_worktree(repository: str, worktree: str) -> None:
-    """Delete the folder and git's entry for it, however incomplete. `git worktree prune` would take others' too."""
+    """Delete the folder and git's entry for it, however incomplete. `git worktree prune` would take others' too.
+
+    The folder goes in one step, by a rename: in a half-deleted one, the missing files would pass for the run's work.
+    """
+    remains = os.path.join(os.path.dirname(worktree), f".{os.path.basename(worktree)}.removed")
+    if os.path.lexists(remains):
+        delete_folder(remains)
     if os.path.lexists(worktree):
-        delete_folder(worktree)
+        set_ignored(remains, True)
+        os.rename(worktree, remains)
+        delete_folder(remains)
+    set_ignored(remains, False)
     for entry, path in registered_worktrees(repository).items():
         if path == worktree:
+            os.unlink(os.path.join(entry, "gitdir"))  # Git overlooks an entry without it, whatever else is missing.
             shutil.rmtree(entry)
-
-
-def registered_worktrees(repository: str) -> dict[str, str]:
-    """The folder of each linked worktree, whoever made it, by git's entry for it."""
-    folder = os.path.join(git_folders(repository)[1], "worktrees")
-    entries = [os.path.join(folder, name) for name in os.listdir(folder)] if os.path.isdir(folder) else []
-    links = {entry: read_line(os.path.join(entry, "gitdir")) for entry in entries}
-    return {
-        entry: os.path.dirname(os.path.normpath(os.path.join(entry, link))) for entry, link in links.items() if link
-    }
 
 
 def delete_folder(path: str) -> None:

@@ -19,7 +19,18 @@ from wf.host.branches import (
     resolve_base,
 )
 from wf.host.files import write_atomically
-from wf.host.git import ask_git, commit_of, find_root, git, git_folders, is_ancestor, read_line, try_git
+from wf.host.git import (
+    ask_git,
+    commit_of,
+    failure,
+    find_root,
+    git,
+    git_folders,
+    is_ancestor,
+    read_line,
+    registered_worktrees,
+    try_git,
+)
 from wf.host.git_locks import clear_ref_locks, repository_lock, state_folder
 from wf.host.inner_repositories import has_unpushed_commits, hidden_by_gitlinks, holds_files, strays_between, strays_in
 from wf.host.patches import patch_between, patch_of_checkout
@@ -176,7 +187,7 @@ def remove_worktree(workspace: Workspace, force: bool) -> None:
 
 def _check_holds_no_worktree(workspace: Workspace) -> None:
     """Git ignores one that lies inside, so its work would go unseen. Force covers only this worktree's own work."""
-    for other in worktree_files.registered_worktrees(workspace.repository).values():
+    for other in registered_worktrees(workspace.repository).values():
         if other != workspace.path and is_within(other, workspace.path) and os.path.isdir(other):
             advice = "remove that first, with `wf clean RUN` or `git worktree remove`"
             raise WfError("worktree_in_use", f"the worktree {workspace.path} holds another, {other}; {advice}")
@@ -184,7 +195,7 @@ def _check_holds_no_worktree(workspace: Workspace) -> None:
 
 def _cut_from(workspace: Workspace) -> list[Workspace]:
     """The worktrees that are still there and have this one's branch as their source, whichever run they are of."""
-    paths = worktree_files.registered_worktrees(workspace.repository).values()
+    paths = registered_worktrees(workspace.repository).values()
     others = (note.workspace for path in paths if (note := _read_note(workspace.repository, path)))
     return [other for other in others if other.source_branch == workspace.branch and is_present(other)]
 
@@ -242,24 +253,15 @@ def _check_out(workspace: Workspace, submodules: bool, warn: Callable[[str], Non
     worktree_files.set_ignored(path, True)
     if commit_of(repository, HEADS + branch) is None:
         git(repository, "branch", "--no-track", branch, base_sha)
-    # `worktree add` would run the hook itself, and its status would not tell a failed hook from a failed checkout.
-    git(repository, "worktree", "add", "--quiet", "--no-checkout", path, branch)
-    git(path, "reset", "--quiet", "--hard", "--no-recurse-submodules")
-    _run_checkout_hook(workspace, warn)
+    done = try_git(repository, "worktree", "add", "--quiet", path, branch)
+    if done.returncode:
+        # Git unlocks the worktree once it is whole, and then only runs the hook. A hook manager's often fails here.
+        if not is_present(workspace) or os.path.exists(os.path.join(git_folders(path)[0], "locked")):
+            raise failure(repository, done)
+        said = done.stderr.decode(errors="replace").strip()[-_MOST_OF_A_HOOKS_OUTPUT:]
+        warn(f"The post-checkout hook failed in the new worktree, and the run goes on.\n{said}".rstrip())
     if submodules and os.path.exists(os.path.join(path, ".gitmodules")):
         git(path, "submodule", "--quiet", "update", "--init", "--recursive")
-
-
-def _run_checkout_hook(workspace: Workspace, warn: Callable[[str], None]) -> None:
-    """A hook manager's often fails in a new worktree, where nothing has been installed yet."""
-    # Git looks for it from the repository: a relative `core.hooksPath` may name a folder that is not committed.
-    hooks = git(workspace.repository, "rev-parse", "--path-format=absolute", "--git-path", "hooks")
-    head = git(workspace.path, "rev-parse", "HEAD")
-    run = ("-c", f"core.hooksPath={hooks}", "hook", "run", "--ignore-missing", "post-checkout")
-    done = try_git(workspace.path, *run, "--", "0" * len(head), head, "1")
-    if done.returncode:
-        said = done.stderr.decode(errors="replace").strip()[-_MOST_OF_A_HOOKS_OUTPUT:]
-        warn(f"The post-checkout hook exited with code {done.returncode} in the new worktree.\n{said}".rstrip())
 
 
 def _discard(workspace: Workspace) -> None:

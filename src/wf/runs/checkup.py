@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from wf.engine.driver import surroundings_of
 from wf.errors import WfError
+from wf.host.git import version_error
 from wf.host.runtimes import INSTALL_HINTS, find_program
 from wf.language.config import Config, load_config
 from wf.language.models import DEFAULT_PROVIDERS
@@ -38,7 +39,10 @@ def check_everything(context: Context) -> Iterator[Check]:
         yield Check("provider", name, ready, f"{detail} (the default)" if name == default else detail, fix)
     for name, hint in INSTALL_HINTS.items():
         found = find_program(name, env)
-        yield Check("runtime", name, bool(found), found or "not on PATH", None if found else hint, name == "bash")
+        if found and name == "git" and (too_old := version_error(context.places.cwd)):
+            yield Check("runtime", name, False, too_old.message, "upgrade git")
+        else:
+            yield Check("runtime", name, bool(found), found or "not on PATH", None if found else hint, name == "bash")
     yield _check_store(context)
 
 

@@ -6,12 +6,12 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from wf.engine.ownership import has_live_owner
 from wf.errors import WfError
 from wf.host.worktree_files import delete_folder
-from wf.host.worktrees import Workspace, remove_worktree, was_removed
+from wf.host.worktrees import Workspace, is_present, remove_worktree, was_removed
 from wf.language.places import is_within
 from wf.records.clock import epoch_seconds
 from wf.runs.context import Context
@@ -21,14 +21,23 @@ if TYPE_CHECKING:
     from wf.records.workspace_documents import CleanDocument, Worktree
 
 
+class _Terms(NamedTuple):
+    """What the user asked for, as it bears on one run and those under it."""
+
+    force: bool
+    is_named: bool
+    is_old: bool
+
+
 def clean(context: Context, named: RunRow | None, force: bool, older_than: float | None) -> CleanDocument:
     """Of one run and those under it, or of the whole project. With `older_than`, `force` reaches only the old runs."""
     report: CleanDocument = {"removed": [], "kept": [], "deleted_runs": []}
-    for top in [named] if named else context.store.runs.newest(context.project):
+    for top in [named] if named else context.newest():
         is_old = older_than is not None and _ended_before(top, time.time() - older_than)
         family, kept_before = _family(context, top), len(report["kept"])
+        terms = _Terms(force and (is_old or older_than is None), named is not None, is_old)
         for row in reversed(family):
-            _clean_worktree(context, row, force and (is_old or older_than is None), named is not None, report)
+            _clean_worktree(context, row, terms, report)
         # A remote run's record is the only way to its snapshots, which may hold work that has not landed.
         holds_work = len(report["kept"]) > kept_before or (top.is_remote and not force)
         if is_old and not holds_work and _is_untouched_since(context, top):
@@ -55,7 +64,7 @@ def _is_untouched_since(context: Context, seen: RunRow) -> bool:
     return now is not None and now.epoch == seen.epoch and not has_live_owner(now)
 
 
-def _clean_worktree(context: Context, row: RunRow, force: bool, is_named: bool, report: CleanDocument) -> None:
+def _clean_worktree(context: Context, row: RunRow, terms: _Terms, report: CleanDocument) -> None:
     if row.is_remote or row.document["workspace"] is None:
         return
     workspace = Workspace(**row.document["workspace"])
@@ -63,17 +72,18 @@ def _clean_worktree(context: Context, row: RunRow, force: bool, is_named: bool, 
         return
     entry: Worktree = {"run_id": row.id, "path": workspace.path, "branch": workspace.branch}
     try:
-        _check_unneeded(context, row, force, is_named)
-        _check_unoccupied(context, row, workspace, force)
-        remove_worktree(workspace, force)
+        _check_unneeded(context, row, workspace, terms)
+        _check_unoccupied(context, row, workspace, terms.force)
+        remove_worktree(workspace, terms.force)
     except WfError as error:
         report["kept"].append({**entry, "code": error.code, "reason": error.message})
     else:
         report["removed"].append(entry)
 
 
-def _check_unneeded(context: Context, row: RunRow, force: bool, is_named: bool) -> None:
+def _check_unneeded(context: Context, row: RunRow, workspace: Workspace, terms: _Terms) -> None:
     """A parent may yet read an ended child's worktree, so the top run decides too. Both are read afresh."""
+    force, is_named, is_old = terms
     for run in map(context.store.runs.get, dict.fromkeys((row.root_id, row.id))):
         name, forced = f"run {run.id[:8]}", f"`wf clean {row.id[:8]} --force` removes its worktree anyway"
         if has_live_owner(run):
@@ -82,10 +92,12 @@ def _check_unneeded(context: Context, row: RunRow, force: bool, is_named: bool) 
             raise WfError("run_unfinished", f"{name} is paused, and will go on; {forced}")
         if run.status not in ENDED and not force:
             raise WfError("run_unfinished", f"{name} was abandoned, and can be resumed; {forced}")
+        if run.status == "failed" and run.parent_id is None and is_present(workspace) and not (force or is_old):
+            raise WfError("run_unfinished", f"{name} failed, and can be resumed; {forced}")
 
 
 def _check_unoccupied(context: Context, row: RunRow, workspace: Workspace, force: bool) -> None:
-    """A run that was started from inside a worktree belongs to another project, and force does not reach it."""
+    """A run that was started from inside a worktree is not one of its family, and force does not reach it."""
     tops = context.store.runs.newest(None, UNFINISHED)
     unfinished = tops + [child for top in (row, *tops) for child in context.unfinished_under(top)]
     for run in unfinished:

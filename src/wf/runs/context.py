@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import heapq
 import re
+from collections.abc import Sequence
 from functools import cached_property
 
 from wf.errors import WfError
-from wf.host.folders import RunFolders, project_key, run_folders
+from wf.host.folders import RunFolders, run_folders
+from wf.host.projects import project_keys
 from wf.language.places import Places, find_places
 from wf.store.rows import UNFINISHED, RunRow
 from wf.store.store import Store, open_store
@@ -22,7 +25,6 @@ class Context:
     def __init__(self, places: Places | None = None) -> None:
         self.places = places or find_places()
         self.home = self.places.home
-        self.project = project_key(self.places.project)
 
     @cached_property
     def store(self) -> Store:
@@ -36,11 +38,22 @@ class Context:
     def folders(self, row: RunRow) -> RunFolders:
         return run_folders(self.home, row.project, row.id, row.root_id)
 
+    def newest(self, statuses: Sequence[str] = (), limit: int = 2**31 - 1, everywhere: bool = False) -> list[RunRow]:
+        """The top-level runs of this project, or of all, newest first."""
+        found = [self.store.runs.newest(key, statuses, limit) for key in self._keys(everywhere)]
+        return list(heapq.merge(*found, key=lambda row: row.document["started_at"], reverse=True))[:limit]
+
+    def count(self, statuses: Sequence[str] = (), everywhere: bool = False) -> int:
+        return sum(self.store.runs.count(key, statuses) for key in self._keys(everywhere))
+
+    def _keys(self, everywhere: bool) -> Sequence[str | None]:
+        return [None] if everywhere else project_keys(self.places.project)
+
     def find(self, reference: str) -> RunRow:
         """`reference` is a run id, a unique prefix of one, or `last`."""
         runs = self.store.runs
         if reference == "last":
-            ids = [row.id for row in runs.newest(self.project, limit=1)]
+            ids = [row.id for row in self.newest(limit=1)]
             if not ids:
                 raise RunNotFoundError(reference, "This project has no runs yet. Start one with `wf run`.")
         else:

@@ -14,7 +14,8 @@ from wf.errors import WfError
 from wf.host.sweep import unmarked
 from wf.runs.context import Context
 from wf.runs.remote.waking import wake_workers
-from wf.store.rows import RunRow
+from wf.store.inbox import resume_subject
+from wf.store.rows import Message, RunRow
 
 POLL_SECONDS = 0.02
 
@@ -44,6 +45,8 @@ def detach(context: Context, row: RunRow, stay: float = math.inf) -> RunRow:
         if exit_code == 0 or _was_taken_up(context, row):
             return context.store.runs.get(row.id)
         if exit_code is not None:
+            # A server lives on, and its request would stand in the way of the next.
+            context.store.inbox.dismiss(Message(row.id, resume_subject(row.epoch), {}))
             raise WfError("detach_failed", f"The background process for run {row.id[:8]} stopped at once. See {log}.")
         time.sleep(POLL_SECONDS)
 

@@ -50,10 +50,9 @@ def spend_keys(row: RunRow) -> Document:
 
 
 def runs_document(context: Context, statuses: Sequence[str], limit: int, everywhere: bool) -> Document:
-    runs, project = context.store.runs, None if everywhere else context.project
     return {
-        "runs": [run_row(row) for row in runs.newest(project, statuses, limit)],
-        "total": runs.count(project, statuses),
+        "runs": [run_row(row) for row in context.newest(statuses, limit, everywhere)],
+        "total": context.count(statuses, everywhere),
     }
 
 

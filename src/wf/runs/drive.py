@@ -15,6 +15,7 @@ from wf.engine.observer import Observer
 from wf.engine.ownership import awaits_resume, claim, is_owned
 from wf.engine.upkeep import TICK_SECONDS
 from wf.errors import RefusedError
+from wf.host.identity import this_process
 from wf.language.compiler import Compiled, Overrides
 from wf.runs.context import Context
 from wf.runs.remote.waking import wake_workers
@@ -49,7 +50,14 @@ def drive(
     """
     if row.is_remote:
         return follow(context, row.id, observer, stay)
-    return drive_here(context, row, observer, stay, compiled, signals)
+    try:
+        return drive_here(context, row, observer, stay, compiled, signals)
+    except RefusedError as error:
+        sender = context.store.inbox.resume_request(row.id, row.epoch).get("sender")
+        if error.code != "run_is_live" or sender != this_process()._asdict():
+            raise
+    # Whoever was quicker is carrying out this process's request, which therefore was not refused.
+    return follow(context, row.id, observer, stay)
 
 
 def drive_here(

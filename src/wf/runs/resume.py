@@ -1,4 +1,4 @@
-"""Asking for a run to go on. The request goes into its inbox; whoever claims the run next acts on it."""
+"""Asking for a run to go on. The first request goes into its inbox; whoever claims the run next acts on it."""
 
 from __future__ import annotations
 
@@ -11,18 +11,19 @@ from wf.engine.ownership import has_live_owner
 from wf.engine.reload import reload_request, sites_from
 from wf.errors import RefusedError, WfError, WorkflowError
 from wf.host.blobs import Blobs
+from wf.host.identity import Owner, is_alive, this_process
 from wf.language.compiler import Compiled, Overrides, compile_target
 from wf.language.diagnostics import closest
 from wf.language.places import Places
 from wf.language.plan import Plan
 from wf.language.walk import all_nodes
 from wf.providers.catalog import capabilities
+from wf.records.clock import now
 from wf.runs.context import Context
 from wf.runs.drive import still_live
 from wf.runs.preflight import require_ready
 from wf.runs.remote import files as remote_files
 from wf.runs.start import freeze
-from wf.store.inbox import resume_subject
 from wf.store.rows import Message, RunRow
 
 
@@ -58,10 +59,23 @@ def request_resume(
     if reload and row.is_remote:
         remote_files.send_source(Blobs(), context.home, compiled.source.digest)
     if row.status == "failed" or reload or from_node is not None:
-        context.store.inbox.post(row.id, Message(row.id, resume_subject(row.epoch), request), replace=True)
+        _post(context, row, request)
     elif row.status == "paused":
         _answer_a_lone_message(context, row)
     return compiled, launch.overrides
+
+
+def _post(context: Context, row: RunRow, request: dict[str, Any]) -> None:
+    def stands(earlier: dict[str, Any]) -> bool:
+        """A worker will come for it; on one machine, only its sender will."""
+        if row.is_remote:
+            return request != {key: value for key, value in earlier.items() if key not in signature}
+        return "sender" in earlier and is_alive(Owner(**earlier["sender"]), earlier["sent_at"])
+
+    signature = {"sender": this_process()._asdict(), "sent_at": now()}
+    if not context.store.inbox.post_resume(row.id, row.epoch, request | signature, stands):
+        advice = f"`wf logs {row.id[:8]} --follow` follows it"
+        raise RefusedError("run_is_live", f"Another command has already resumed run {row.id[:8]}. {advice}.")
 
 
 def _check_resumable(row: RunRow, is_directed: bool) -> None:

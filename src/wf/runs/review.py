@@ -10,6 +10,7 @@ from wf.engine.launch import Launch, frozen_plan
 from wf.host.blobs import Blobs
 from wf.host.git import find_root
 from wf.host.patches import patch_of_checkout
+from wf.host.projects import project_keys
 from wf.language.plan import Plan
 from wf.runs.context import Context
 from wf.runs.documents import Document
@@ -43,7 +44,8 @@ def open_questions(context: Context) -> list[tuple[RunRow, list[Document]]]:
                 roots[pause["run_id"]] = runs.get(pause["run_id"]).root_id
             by_root.setdefault(roots[pause["run_id"]], []).append(pause)
     asking = ((runs.get(root_id), questions) for root_id, questions in by_root.items())
-    return [(row, questions) for row, questions in asking if row.project == context.project]
+    keys = project_keys(context.places.project)
+    return [(row, questions) for row, questions in asking if row.project in keys]
 
 
 def plan_of(context: Context, row: RunRow, launch: Launch) -> Plan:

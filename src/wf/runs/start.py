@@ -13,6 +13,7 @@ from wf.host.branches import check_base, check_can_branch, default_base_branch
 from wf.host.folders import sources_folder
 from wf.host.git import find_root
 from wf.host.identity import this_process
+from wf.host.projects import filing_path
 from wf.language.compiler import Compiled, Overrides, compile_target
 from wf.language.plan import NOTHING, Json, Plan
 from wf.providers.catalog import capabilities
@@ -68,6 +69,7 @@ def plan_launch(context: Context, compiled: Compiled, request: Request) -> Launc
         file=compiled.source.entry,
         cwd=cwd,
         project=context.places.project,
+        filed_under=filing_path(context.home, context.places.project),
         inputs=NOTHING,
         message=request.message,
         provider=request.provider,

@@ -27,7 +27,7 @@ def liveness(row: RunRow) -> str | None:
 
 def status_document(context: Context, row: RunRow | None) -> Document:
     """Of one run, or of the project's unfinished ones; each is followed by its unfinished child runs."""
-    tops = [row] if row else context.store.runs.newest(context.project, UNFINISHED)
+    tops = [row] if row else context.newest(UNFINISHED)
     return {"runs": [activity(context, each) for top in tops for each in (top, *context.unfinished_under(top))]}
 
 

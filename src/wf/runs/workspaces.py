@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from wf.engine.ownership import has_live_owner
 from wf.errors import WfError
+from wf.host.git import version_error
 from wf.host.merging import MergeIntent, apply_merge, commit_work, plan_merge, recover_merge
 from wf.host.worktrees import Workspace, has_landed, write_diff
 from wf.runs.context import Context
@@ -40,16 +41,21 @@ def diff_of(context: Context, row: RunRow) -> bytes:
     return patch.getvalue()
 
 
-def merge_run(context: Context, row: RunRow) -> Merged:
+def merge_run(context: Context, row: RunRow, force: bool) -> Merged:
     """Safe to repeat. On a conflict or a dirty target, raises WfError with the target unchanged."""
     if _is_live(context, row):
         advice = f"`wf wait {row.id[:8]}` waits for it"
         raise WfError("run_is_live", f"Run {row.id[:8]} is still at work in its worktree. {advice}.")
+    if too_old := version_error(context.places.cwd):
+        raise too_old
     message = _commit_message(row)
     workspace = bring_branch(context, row, message) if row.is_remote else workspace_of(context, row)
     recovered = _settle_last_merge(context, row)
     if has_landed(workspace):
         return Merged(workspace, recovered)
+    if not force and (shortfall := _shortfall(row)):
+        advice = f"Read its work with `wf diff {row.id[:8]}`; `wf merge {row.id[:8]} --force` lands it anyway"
+        raise WfError("run_not_successful", f"Run {row.id[:8]} {shortfall}. {advice}.")
     if not row.is_remote:
         commit_work(workspace, message)
     if has_landed(workspace):
@@ -59,6 +65,12 @@ def merge_run(context: Context, row: RunRow) -> Merged:
     commit = apply_merge(intent)
     context.store.log.note(row.id, COMPLETED, None, intent._asdict())
     return Merged(workspace, commit)
+
+
+def _shortfall(row: RunRow) -> str | None:
+    if row.status == "completed":
+        return "completed with the outcome `failed`" if row.document["outcome"] == "failed" else None
+    return {"failed": "failed", "cancelled": "was cancelled"}.get(row.status, "is unfinished")
 
 
 def _is_live(context: Context, row: RunRow) -> bool:

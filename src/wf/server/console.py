@@ -45,7 +45,7 @@ def runs(
     limit: Annotated[int, Query(ge=1, le=MOST_RUNS_LISTED)] = RUNS_A_PAGE,
     refresh: Refresh = None,
 ) -> Response:
-    rows = context.store.runs.newest(context.project, [status] if status else (), limit + 1)
+    rows = context.newest([status] if status else (), limit + 1)
     more = min(limit * 2, MOST_RUNS_LISTED) if len(rows) > limit < MOST_RUNS_LISTED else None
     listed = {"rows": rows[:limit], "status": status, "more": more, "asking": open_questions(context)}
     return _page(context, "runs.html", surroundings_of(context.places).masker, refresh, **listed)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Callable
 from typing import Any
 
 from wf.store.database import Database, Transaction
@@ -52,6 +53,34 @@ class Inbox:
             return insert_message(transaction, root_id, message, message_id)
 
         return self._database.transact(work, durable=not replace)
+
+    def post_resume(
+        self, run_id: str, epoch: int, request: dict[str, Any], stands: Callable[[dict[str, Any]], bool]
+    ) -> bool:
+        """Store a request for the next owner. False if it has made its claim, or if an earlier request `stands`."""
+        message, message_id = Message(run_id, resume_subject(epoch), request), new_id()
+
+        def work(transaction: Transaction) -> bool:
+            # This locks the row that a claim changes, so requests and claims take turns.
+            lock = "UPDATE heads SET epoch = epoch WHERE run_id = ? AND epoch = ? RETURNING epoch"
+            is_unclaimed = transaction.run(lock, (run_id, epoch))
+            stored = transaction.run(
+                "SELECT id, data, outcome FROM inbox WHERE run_id = ? AND subject = ?", message[:2]
+            )
+            if stored and stored[0][0] == message_id:
+                return True  # The transaction is being repeated, after a commit whose reply was lost.
+            if not is_unclaimed or any(outcome is None and stands(decode(data)) for _, data, outcome in stored):
+                return False
+            transaction.run("DELETE FROM inbox WHERE run_id = ? AND subject = ?", message[:2])
+            return insert_message(transaction, run_id, message, message_id)
+
+        return self._database.transact(work)
+
+    def resume_request(self, run_id: str, epoch: int) -> dict[str, Any]:
+        """What was asked of the owner after `epoch`, whether or not it has acted yet. Empty if nothing was."""
+        sql = "SELECT data FROM inbox WHERE run_id = ? AND subject = ?"
+        rows = self._database.query(sql, (run_id, resume_subject(epoch)))
+        return dict(decode(rows[0][0])) if rows else {}
 
     def dismiss(self, message: Message) -> None:
         """Give up on a message that no run will ever act on."""
