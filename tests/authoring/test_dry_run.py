@@ -71,7 +71,7 @@ def test_a_bad_reference_fails_as_it_would_for_real(author):
 
 def test_calls_and_items_are_counted_apart(author):
     author.write("part.yaml", "nodes: [{id: mend, loop: {prompt: $INPUTS.file, until: DONE, max_iterations: 3}}]")
-    flow = "nodes: [{id: each, include: part, fan_out: {items: '[1, 2, 3]', as: file}}]"
+    flow = "nodes: [{id: each, include: part, fan_out: {items: '[1, 2, 3]', as: file, join: all_done}}]"
     stubs = "mend: {$items: [{$calls: [no, one <promise>DONE</promise>]}, {$fails: busy}, <promise>DONE</promise>]}"
     run = author.dry_run(flow, stubs)
     assert texts(run, "each.mend") == ["1", "1", "2", "3"]
@@ -117,7 +117,9 @@ def test_a_gate_is_approved_reworked_rejected_or_left_open(author):
     ],
 )
 def test_a_wait_pauses_unless_it_is_stubbed(author, wait, stub, result):
-    flow = f"nodes: [{{id: nap, wait: {{duration_ms: 3d}}}}, {{id: w, depends_on: [nap], wait: {{{wait}}}}}]"
+    flow = (
+        f"returns: w\nnodes: [{{id: nap, wait: {{duration_ms: 3d}}}}, {{id: w, depends_on: [nap], wait: {{{wait}}}}}]"
+    )
     assert states(author.dry_run(flow, code=3)) == {"nap": "stubbed", "w": "paused"}
     assert result in author.dry_run(flow, f"w: {stub}")["result"]
     assert author.dry_run(flow, None, "--default-stubs")["outcome"] == "completed"

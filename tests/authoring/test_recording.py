@@ -42,7 +42,7 @@ def test_loops_fan_outs_and_failures(author):
               nodes:
                 - {id: count, bash: "echo x >> n; grep -c x n"}
                 - {id: each, depends_on: [count], bash: echo $INPUTS.item$count.output, fan_out: {items: '["a", "b"]'}}
-          - {id: kids, workflow: child, fan_out: {items: "[1, 2]"}}
+          - {id: kids, workflow: child, fan_out: {items: "[1, 2]", join: all_done}}
           - {id: slow, bash: sleep 30, timeout: 50, on_timeout: skip}
           - {id: fixture, bash: 'echo ''{"$fails": "no"}''', output_format: {type: object}}
           - {id: bad, bash: exit 7}
@@ -125,3 +125,11 @@ def test_the_fixture_of_a_workflow_from_elsewhere_goes_to_the_project(author):
     author.wf("run", "mine")
     assert recorded(author)["fixture"]["workflow"] == "mine"
     assert author.json("test", "mine")["fixtures"][0]["file"].startswith(".wf/workflows/fixtures/run-")
+
+
+def test_a_rejection_that_was_asked_again_is_not_replayed(author):
+    author.run("nodes: [{id: ask, wait: {attention: Go?, form: approval}}]", code=3)
+    author.wf("reject", "last", code=1)
+    author.wf("resume", "last", code=3)
+    author.wf("approve", "last")
+    assert recorded(author)["ask"] == "approve"

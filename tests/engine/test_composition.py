@@ -25,17 +25,18 @@ def fan_out(flows, action, items='["a", "b", "c"]', keys=""):
 
 
 @each_kind
-def test_failures_are_data_in_item_order(flows, action):
+def test_under_all_done_failures_are_data_in_item_order(flows, action):
     flows.write("fail-b")
-    first, failure, *rest = json.loads(fan_out(flows, action, '["a", "b", "a", 1.0, {"k": null}]').result)
+    items = '["a", "b", "a", 1.0, {"k": null}]'
+    first, failure, *rest = json.loads(fan_out(flows, action, items, "join: all_done").result)
     assert [first, *rest] == ["<a>", "<a>", "<1>", '<{"k":null}>']
     assert failure == {"archon_failed": True, "status": "failed", "error": failure["error"]}
 
 
 @each_kind
-def test_all_success_runs_every_item_and_resumes_only_the_failed_with_the_first_list(flows, action):
+def test_a_fan_out_runs_every_item_fails_and_resumes_only_the_failed_with_the_first_list(flows, action):
     flows.write("fail-a")
-    run = fan_out(flows, action, keys="join: all_success, max_parallel: 1")
+    run = fan_out(flows, action, keys="max_parallel: 1")
     assert (run.failure("f"), flows.words("log")) == ("child_failed", ["a", "b", "c"])
     (flows.dir / "fail-a").unlink()
     flows.write("items", '["z"]')
@@ -124,7 +125,9 @@ def test_a_child_is_a_run_of_its_own_with_a_typed_result(flows):
           output_format: {type: object, required: [ok], properties: {ok: {type: boolean}, said: {type: string}}}
         """,
     )
-    run = flows.run("- {id: c, workflow: child, input: hi}\n- {id: b, depends_on: [c], bash: echo $c.output.said}")
+    parent = "- {id: c, workflow: child, input: hi}\n- {id: b, depends_on: [c], bash: echo $c.output.said%s}"
+    assert "`ok` is false" in flows.run(parent % "").error("c")
+    run = flows.run(parent % ", when: $c.output.ok == false")
     child = run.child()
     assert (run.result, run.document["outcome"], child.document["outcome"]) == ("hi", None, "failed")
     assert (child.document["parent_run_id"], run.last("c")["child_run_id"]) == (run.id, child.id)
@@ -191,7 +194,7 @@ def test_a_workflow_cannot_call_itself(flows):
 
 def test_an_item_that_fits_no_child_is_data_unless_none_fits(flows):
     flows.save("typed.yaml", "inputs: {item: {type: integer}}\nnodes: [{id: a, bash: echo $INPUTS.item}]")
-    good, bad = json.loads(fan_out(flows, "workflow: typed", '[1, "x"]').result)
+    good, bad = json.loads(fan_out(flows, "workflow: typed", '[1, "x"]', "join: all_done").result)
     assert (good, bad["archon_failed"]) == ("1", True)
     assert fan_out(flows, "workflow: typed", '["x"]').failure("f") == "config"
 

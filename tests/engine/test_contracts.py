@@ -20,6 +20,30 @@ def test_produces_needs_a_file_with_something_in_it(flows, command, state):
     assert run.states["a"] == state and (state == "completed" or run.failure("a") == "output_contract")
 
 
+@pytest.mark.parametrize("worktree", [False, True])
+@pytest.mark.parametrize(
+    ("command", "state"),
+    [
+        ("cat out/a.md", "failed"),
+        ("printf old > out/a.md", "completed"),
+        ("cp -p kept/a.md out", "completed"),
+        ("mv kept/a.md out", "completed"),
+        ("rm -r out; mv kept out", "completed"),
+    ],
+)
+def test_produces_is_not_met_by_a_file_from_before_the_run(flows, command, state, worktree):
+    flows.write("out/a.md", "old")
+    flows.write("kept/a.md", "old")
+    flows.commit()
+    run = flows.run(f"- {{id: a, bash: {command}, produces: ['out/*.md']}}", worktree=worktree)
+    assert run.states["a"] == state and (state == "completed" or "during this run" in run.error("a"))
+
+
+def test_produces_is_met_by_what_an_earlier_pass_wrote(flows):
+    run = flows.run("- {id: a, bash: 'test -e out || { sleep 0.05; echo x > out; exit 1; }', produces: [out]}")
+    assert (run.status, run.resume().status) == ("failed", "completed")
+
+
 def test_a_loop_that_broke_its_promise_is_prompted_again_on_resume(flows):
     flows.agent.script = ["DONE", {"text": "DONE", "do": lambda _: flows.write("report", "here")}]
     run = flows.run("- {id: a, produces: [report], loop: {prompt: Go, until: DONE, max_iterations: 3}}")

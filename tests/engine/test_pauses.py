@@ -45,7 +45,8 @@ def test_a_failed_rework_is_resumed_and_then_asked_about(flows):
 
 
 def test_decisions_complete_with_the_choice_and_never_cancel(flows):
-    run = flows.run("- {id: p, approval: {message: Which?, decisions: [{id: ship, label: Ship it}, {id: reject}]}}")
+    gate = "{id: p, approval: {message: Which?, decisions: [{id: ship, label: Ship it}, {id: reject}]}}"
+    run = flows.run(f"returns: p\nnodes: [{gate}]")
     assert run.pending[0]["options"] == [{"id": "ship", "label": "Ship it"}, {"id": "reject"}]
     assert run.reject("why").result == '{"decision":"reject","text":"why"}'
 
@@ -81,9 +82,8 @@ OPTIONS = "options: [{id: a}, {id: b}]"
     ],
 )
 def test_the_forms_of_a_question(flows, form, choices, output):
-    assert (
-        flows.run(f"- {{id: p, wait: {{attention: Well?, form: {form}}}}}").answer(*choices, text="t").result == output
-    )
+    run = flows.run(f"returns: p\nnodes: [{{id: p, wait: {{attention: Well?, form: {form}}}}}]")
+    assert run.answer(*choices, text="t").result == output
 
 
 def test_a_bare_resume_answers_only_a_message(flows):
@@ -148,8 +148,8 @@ def test_a_signal_reaches_every_wait_for_its_event(flows):
         run.signal("built")
 
 
-def test_a_late_signal_is_refused_and_expiry_completes_the_node(flows, monkeypatch):
-    run, clock = flows.run("- {id: p, wait: {event: built, deadline_ms: 1h}}"), time.time
+def test_a_late_signal_is_refused_and_an_expiry_that_is_read_completes_the_node(flows, monkeypatch):
+    run, clock = flows.run("returns: p\nnodes: [{id: p, wait: {event: built, deadline_ms: 1h}}]"), time.time
     monkeypatch.setattr(time, "time", lambda: clock() + 3601)
     with pytest.raises(RefusedError):
         run.signal("built")
@@ -179,3 +179,85 @@ def test_an_answer_reaches_a_run_that_is_still_at_work(flows):
           bash: wf approve $WF_RUN_ID --detach; until [ -e passed ]; do sleep 0.02; done
     """)
     assert run.status == "completed"
+
+
+def test_an_expiry_that_nothing_reads_fails_and_a_resume_waits_again(flows, monkeypatch):
+    run, clock = flows.run(f"- {{id: p, wait: {{event: built, deadline_ms: 1h}}}}{THEN}"), time.time
+    monkeypatch.setattr(time, "time", lambda: clock() + 3601)
+    run = run.follow()
+    assert (run.status, run.failure("p"), flows.has("log")) == ("failed", "timeout", False)
+    monkeypatch.setattr(time, "time", clock)
+    run = run.resume()
+    assert (run.status, run.signal("built").status, flows.words("log")) == ("paused", "completed", ["ran"])
+
+
+ASK = "{id: p, wait: {attention: Go?, form: approval}}"
+CHOICES = "[{id: approve}, {id: reject}]"
+
+
+@pytest.mark.parametrize(
+    "pause",
+    [
+        "wait: {attention: Go?, form: approval}",
+        f"wait: {{attention: Go?, form: multi_select, options: {CHOICES}}}",
+        f"approval: {{message: Go?, decisions: {CHOICES}}}",
+        "workflow: asks",
+    ],
+)
+def test_a_rejection_that_nothing_reads_fails_and_each_resume_asks_again(flows, pause):
+    flows.save("asks.yaml", f"returns: p\nnodes: [{ASK}]")
+    run = flows.run(f"- {{id: p, {pause}}}{THEN}")
+    for reason in ("too soon", "still not"):
+        run = run.reject(reason)
+        assert (run.status, reason in run.error("p"), flows.has("log")) == ("failed", True, False)
+        run = run.resume().resume()
+        assert (run.status, len(run.pending)) == ("paused", 1)
+    assert (run.approve().status, flows.words("log")) == ("completed", ["ran"])
+
+
+def then(keys):
+    return f"{{id: b, depends_on: [p], {keys}}}"
+
+
+def jinja(expression):
+    return then(f"template: jinja, prompt: 'It was {{{{ {expression} }}}}'")
+
+
+def group(nodes, check="'true'"):
+    return f"{{id: g, loop_group: {{max_iterations: 1, until_bash: {check}, nodes: [{nodes}]}}}}"
+
+
+@pytest.mark.parametrize(
+    ("nodes", "is_read"),
+    [
+        ([ASK, then("bash: echo $p.output")], True),
+        ([ASK, then("bash: echo $p.output.text $p.execution.status")], False),
+        ([ASK, then("bash: echo, when: $p.output.decision == 'approve'")], True),
+        ([ASK, then("include: plain, when: $p.output.decision == 'approve'")], True),
+        ([ASK, then("include: asks, fan_out: {items: [], as: i}, with: {x: $p.output.decision}")], True),
+        ([ASK, jinja("nodes.p.output.decision")], True),
+        ([ASK, jinja('nodes["p"].output.get("decision")')], True),
+        ([ASK, jinja("nodes.p.output.text ~ nodes.p.status")], False),
+        ([group(ASK, "test $p.output.decision")], True),
+        ([group(ASK + ", {id: w, bash: echo $LOOP_PREV.p.output.decision}")], True),
+        ([group(ASK + ", {id: w, bash: echo $LOOP_PREV.p.output.text}")], False),
+        ([ASK, "{id: g, depends_on: [p], include: same-id, fan_out: {items: [1], as: i}}"], False),
+        ([group(ASK), "{id: b, depends_on: [g], bash: echo $g.output}"], True),
+        (["{id: p, include: asks}", then("bash: echo $p.output.decision")], True),
+        (["{id: p, include: asks}", then("bash: echo")], False),
+        (["{id: p, workflow: asks}", then("bash: echo $p.output.decision")], True),
+        (["{id: p, include: asks, fan_out: {items: [1], as: i}}", then("bash: echo $p.output")], True),
+        (["{id: p, include: asks, fan_out: {items: [1], as: i}}", then("bash: echo")], False),
+    ],
+)
+def test_a_rejection_completes_only_if_its_decision_is_read(flows, nodes, is_read):
+    flows.save("asks.yaml", f"returns: p\nnodes: [{ASK}]")
+    flows.save("same-id.yaml", f"nodes: [{{id: p, bash: echo}}, {then('bash: echo $p.output')}]")
+    flows.save("plain.yaml", "- {id: a, bash: echo}")
+    run = flows.run(f"nodes: [{', '.join(nodes)}]").reject()
+    error = run.document["metadata"].get("error", "")
+    assert (run.status, "rejected" in error) == (("completed", False) if is_read else ("failed", True))
+
+
+def test_in_the_archon_dialect_a_rejection_completes_a_question(flows):
+    assert flows.run(f"dialect: archon\nnodes: [{ASK}]").reject().status == "completed"

@@ -22,9 +22,10 @@ SCHEMA = "{type: object, properties: {a: {properties: {b: {}}}, gone: {}, nil: {
         ("$a.output.o.k == 'v'", "completed"),
         ("$a.n > 9 && $a.n >= 12 && $a.n <= 12 && $a.n < 12.5 && $a.n > -1", "completed"),
         ("$a.n > 12", "when_condition"),
-        ("$a.px > 11", "completed"),
-        ("$a.s > 1", "when_condition_parse_error"),
-        ("$a.s > 1 || $a.n == 12", "when_condition_parse_error"),
+        ("$a.px > 11", "config"),
+        ("$a.s > 1", "config"),
+        ("$a.s > 1 || $a.n == 12", "config"),
+        ("$a.n > 'many'", "config"),
         ("$a.n == 12 || $a.n == 1 && $a.n == 2", "completed"),
         ("$a.n == 1 && $a.n == 2 || $a.n == 12", "completed"),
         ("$a.n == 12 || $a.missing == 1", "completed"),
@@ -51,6 +52,40 @@ def test_when(flows, when, verdict):
     row = run.last("b")
     assert row.get("reason", row.get("failure_kind", "completed")) == verdict
     assert flows.has("ran") == (verdict == "completed")
+
+
+@pytest.mark.parametrize(
+    ("scan", "when", "in_wf", "in_archon"),
+    [
+        ("bash: echo Found 3 leaks", "$a.output > 0", "failed", "skipped"),
+        ("bash: echo 3 leaks", "$a.output > 0", "failed", "completed"),
+        ("bash: 'true'", "$a.output > 0", "failed", "skipped"),
+        ("bash: printf ' 3 \\r'", "$a.output > 0", "completed", "completed"),
+        ("bash: echo 3, when: $n.output < 0", "$a.output > 0", "skipped", "skipped"),
+        ("bash: echo 3, when: $n.output < 0", "$a.output > 0 || $n.output > 0", "completed", "skipped"),
+    ],
+)
+def test_an_ordering_needs_a_number_unless_nothing_ran(flows, scan, when, in_wf, in_archon):
+    for dialect, state in (("wf", in_wf), ("archon", in_archon)):
+        run = flows.run(f"""
+            dialect: {dialect}
+            nodes:
+            - {{id: n, bash: echo 1}}
+            - {{id: a, depends_on: [n], {scan}}}
+            - {{id: guard, depends_on: [a], trigger_rule: all_done, when: {when}, bash: 'true'}}
+        """)
+        assert run.states["guard"] == state
+
+
+def test_an_ordering_skips_in_the_first_iteration(flows):
+    run = flows.run("""
+        - id: g
+          loop_group:
+            max_iterations: 2
+            until_bash: test -e again
+            nodes: [{id: n, bash: echo 1}, {id: again, when: $LOOP_PREV.n.output > 0, bash: touch again}]
+    """)
+    assert (run.status, run.story("g.again")) == ("completed", "skipped started completed")
 
 
 PRODUCERS = {

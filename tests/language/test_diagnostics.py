@@ -115,10 +115,7 @@ WARNINGS = [
     ("unreplaced", "{id: a, runtime: uv, script: 'print(\"$ARGUMENTS\")'}"),
     ("value_as_code", f"{A}, {{id: b, depends_on: [a], bash: 'python -c \"f($a.output)\"'}}"),
     ("partial_reference", f"{A}, {{id: b, depends_on: [a], prompt: $a.outputs}}"),
-    ("unread_result", "{id: a, wait: {event: e, deadline_ms: 1}}"),
-    ("unread_result", "{id: a, wait: {attention: x, form: approval}}"),
-    ("unread_result", "{id: a, bash: x, fan_out: {items: [1]}}, {id: b, depends_on: [a], bash: x}"),
-    ("inexact_name", "{id: a, workflow: othe}"),
+    ("unread_result", "{id: a, approval: {message: x, decisions: [{id: ship}, {id: hold}]}}"),
     ("missing_workflow", f"{A}, {{id: b, depends_on: [a], workflow: generated}}"),
     (
         "may_be_skipped",
@@ -265,3 +262,47 @@ def test_what_yaml_or_wf_reads_otherwise_than_it_looks(folder, body, code):
         f"inputs: {{who: {{type: object}}, n: {{default: 0.50, type: number}}}}\nnodes:\n  - id: a\n    {body}\n"
     )
     assert problems == ([("warning", code)] if code else [])
+
+
+def branching_on(schema, comparison):
+    return f"{{id: a, bash: x, output_format: {schema}}}, {{id: b, depends_on: [a], bash: x, when: {comparison}}}"
+
+
+NESTED = "{required: [o], properties: {o: {required: [sure], properties: {sure: {}, maybe: {}}}}}"
+
+
+@pytest.mark.parametrize(
+    ("nodes", "in_wf", "in_archon"),
+    [
+        ("{id: a, wait: {event: e, deadline_ms: 1}}", None, "unread_result"),
+        ("{id: a, wait: {attention: x, form: approval}}", None, "unread_result"),
+        ("{id: a, bash: x, fan_out: {items: [1]}}, {id: b, depends_on: [a], bash: x}", None, "unread_result"),
+        ("{id: a, bash: x, timeout: 300}", "bare_timeout", None),
+        ("{id: a, prompt: x, idle_timeout: '60'}", "bare_timeout", None),
+        ("{id: a, bash: x, timeout: 300ms}, {id: b, bash: x, timeout: 1000}", None, None),
+        (branching_on("{properties: {k: {}}}", "$a.output.k == 1"), "optional_field", None),
+        (branching_on("{type: object}", "$a.output.k == 1"), "optional_field", None),
+        (branching_on(NESTED, "$a.output.o.maybe == 1"), "optional_field", None),
+        (branching_on(NESTED, "$a.output.o.sure == 1"), None, None),
+        (branching_on(NESTED, "$a.output.o.maybe != ''"), None, None),
+        (branching_on("{anyOf: [{required: [k]}, {required: [j]}]}", "$a.output.k == 1"), "optional_field", None),
+        (branching_on("{allOf: [{required: [k]}, {required: [j]}]}", "$a.output.k == 1"), None, None),
+    ],
+)
+def test_warnings_of_one_dialect(folder, nodes, in_wf, in_archon):
+    for dialect, code in (("wf", in_wf), ("archon", in_archon)):
+        assert folder.problems(f"dialect: {dialect}\nnodes: [{nodes}]") == ([("warning", code)] if code else [])
+
+
+@pytest.mark.parametrize("key", ["prompt", "bash", "cancel"])
+@pytest.mark.parametrize("text", ["$inputs.n", "${inputs.n}", "${{ inputs.n }}", "{{inputs.n}}", "{{ inputs.n | e }}"])
+def test_another_tools_spelling_of_a_declared_input_is_an_error(folder, key, text):
+    nodes = f"nodes: [{{id: a, {key}: 'echo \"{text}\"'}}]"
+    (error,) = folder.compile(f"inputs: {{n: {{}}}}\n{nodes}").diagnostics
+    assert (error.severity, error.fix) == ("error", "write `$INPUTS.n`")
+    assert folder.compile(nodes).plan and folder.compile(f"dialect: archon\ninputs: {{n: {{}}}}\n{nodes}").plan
+
+
+def test_under_jinja_only_the_dollar_spelling_of_an_input_is_wrong(folder):
+    flow = "template: jinja\ninputs: {n: {}}\nnodes: [{id: a, prompt: '${{ inputs.n }} or $inputs.n'}]"
+    assert [found.fix for found in folder.compile(flow).diagnostics] == ['write {{ inputs["n"] }}']

@@ -41,7 +41,7 @@ def test_stronger_folders_hide_weaker_ones(folder):
         ("ship-it", "project", None, False),
         ("mine", "home", "Home", False),
     ]
-    assert {folder.target(name).require().file for name in ("ship-it", "SHIP-IT", "it", "hip-")} == {str(winner)}
+    assert {folder.target(name).require().file for name in ("ship-it", "SHIP-IT")} == {str(winner)}
 
 
 @pytest.mark.parametrize(("target", "code"), [("twin", "ambiguous"), ("zzz", "not_found"), ("no.yaml", "not_found")])
@@ -161,20 +161,38 @@ def test_text_compiles_and_freezes_like_a_file(folder):
 
 
 @pytest.mark.parametrize(
-    ("file", "heading", "warned"),
+    ("file", "heading", "meant"),
     [
-        (".wf/workflows/deploy.yaml", "name: Ship it\nnodes", True),
-        ("deploy.yaml", "nodes", True),
-        (".wf/workflows/x.yaml", "name: deploy\nsteps", False),
+        ("other.yaml", "", "`deploy-prod`?"),
+        (".wf/workflows/deploy.yaml", "name: Ship it", "`Ship it` or `deploy-prod`?"),
+        ("deploy.yaml", "", "`deploy.yaml` or `deploy-prod`?"),
     ],
 )
-def test_a_longer_name_is_never_run_in_place_of_the_file_that_was_meant(folder, file, heading, warned):
-    other = folder.write(".wf/workflows/deploy-prod.yaml", "nodes: [{id: a, bash: x}]")
-    guessed = folder.target("deploy")
-    assert (guessed.require().file, [each.code for each in guessed.diagnostics]) == (str(other), ["inexact_name"])
-    folder.write(file, f"{heading}: [{{id: a, bash: x}}]")
-    found = folder.target("deploy").diagnostics
-    assert ({each.file for each in found}, found[0].code == "inexact_name") == ({file}, warned)
+def test_part_of_a_name_is_refused_with_suggestions(folder, file, heading, meant):
+    folder.write(".wf/workflows/deploy-prod.yaml", ONE)
+    folder.write(file, f"{heading}\n{ONE}")
+    with pytest.raises(WorkflowError) as raised:
+        folder.target("deploy").require()
+    assert raised.value.message.endswith(f"did you mean {meant}")
+
+
+@pytest.mark.parametrize("key", ["workflow", "include"])
+def test_a_node_needs_the_whole_name_too(folder, key):
+    folder.write(".wf/workflows/drop-test-database.yaml", ONE)
+    assert folder.problems(f"nodes: [{{id: c, {key}: Drop-Test-Database}}]") == []
+    (error,) = folder.compile(f"nodes: [{{id: c, {key}: test}}]").diagnostics
+    assert (error.severity, error.fix) == ("error", "did you mean `drop-test-database`?")
+
+
+def test_a_new_error_spares_a_source_that_was_frozen_before_it(folder, monkeypatch):
+    folder.write("child.yaml", "inputs: {n: {}}\nnodes: [{id: a, prompt: $inputs.n}]")
+    parent = folder.write("my.yaml", "nodes: [{id: c, workflow: child}]")
+    with monkeypatch.context() as earlier_version:
+        earlier_version.setattr("wf.language.diagnostics.Reporter.refuse_new", lambda *_: None)
+        frozen = freeze(folder, folder.target(parent))
+    assert folder.target(parent).plan is None
+    assert compile_frozen(frozen, folder.places, capabilities).plan
+    assert compile_child("child", str(parent), folder.places, capabilities, frozen, str(folder.path)).plan
 
 
 def test_a_bad_line_of_a_dotenv_file_is_named_once(folder, caplog):

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from wf.engine.attempt import Attempt
 from wf.engine.conditions import condition_skip
+from wf.engine.contracts import note_old_files
 from wf.engine.failures import NodeError, Skip
 from wf.engine.lifecycle import as_node_error
 from wf.engine.nodes.kind import kind_of
@@ -48,6 +49,8 @@ async def admit(scope: Scope, node: Node) -> Attempt | None:
         attempt.skip(obstacle)
     elif obstacle is not None:
         attempt.fail(obstacle)
+    else:
+        note_old_files(attempt)
     return None if obstacle else attempt
 
 

@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 from wf.engine.attempt import Attempt
-from wf.engine.failures import Stop
+from wf.engine.failures import NodeError, Stop
+from wf.engine.heeding import goes_unheeded
 from wf.language.plan import Option
 from wf.store.ids import new_id
 from wf.store.inbox import ACCEPTED
@@ -43,6 +44,31 @@ async def wait_for(attempt: Attempt, style: PauseStyle, describe: Callable[[], D
         attempt.log(event_type, {**answer, "occurrence": pause["occurrence"], "round": round_number})
         run.journal.flush()
     return progress.answers[round_number][0]
+
+
+async def wait_for_verdict(attempt: Attempt, style: PauseStyle, describe: Callable[[], Data]) -> Data:
+    """The answer that becomes the node's output. A "no" that nothing reads fails it, and the next pass asks again."""
+    progress = attempt.entry.progress
+    round_number = max(progress.answers, default=1)
+    if progress.answers:
+        answer, position = progress.answers[round_number]
+        is_spent = position < attempt.run.history.pass_start and _unheeded_refusal(attempt, answer)
+        if is_spent or progress.pause is not None:
+            round_number += 1
+    answer = await wait_for(attempt, style, describe, round_number)
+    if refusal := _unheeded_refusal(attempt, answer):
+        raise refusal
+    return answer
+
+
+def _unheeded_refusal(attempt: Attempt, answer: Data) -> NodeError | None:
+    if answer.get("status") == "expired" and goes_unheeded(attempt, "status"):
+        return NodeError("timeout", f"The event '{answer['event']}' did not come in time. A resume waits again.")
+    field = "decisions" if "decisions" in answer else "decision"
+    if REJECT in answer.get("decisions", [answer.get("decision")]) and goes_unheeded(attempt, field):
+        reason = answer.get("text") or text_of(answer)
+        return NodeError("fatal", f"It was rejected{f' ({reason})' if reason else ''}. A resume asks again.")
+    return None
 
 
 async def _suspend(attempt: Attempt, point: str, pause: Data) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from wf.errors import WorkflowError
 from wf.language.capabilities import CapabilityLookup
 from wf.language.config import config_from, read_settings
-from wf.language.diagnostics import Diagnostic, Findings, InvalidWorkflowError, Reporter
+from wf.language.diagnostics import Diagnostic, Findings, InvalidWorkflowError, Reporter, did_you_mean, similar_names
 from wf.language.discovery import YAML_SUFFIXES, match_name, stem
 from wf.language.documents import Document, Where, read_bytes, report_unreadable, within_size_limit
 from wf.language.library import Disk, Library
@@ -63,24 +63,17 @@ def compile_target(
     job, disk = _from_disk(places, capabilities)
     path = os.path.normpath(os.path.join(places.cwd, os.path.expanduser(target)))
     is_path = target.lower().endswith(YAML_SUFFIXES) or (os.sep in target and os.path.lexists(path))
-    found = [] if is_path else match_name(target, disk.discovered, exact=False)
-    is_guess = bool(found) and not any(entry.name.lower() == target.lower() for entry in disk.discovered)
-    if is_guess:
-        # A file that is called so is a better guess than a workflow whose name only contains it.
-        here = [path + suffix for suffix in YAML_SUFFIXES if os.path.isfile(path + suffix)]
-        found = [entry.path for entry in disk.discovered if stem(entry.path) == target] or here or found
+    found = [] if is_path else match_name(target, disk.discovered)
     if len(found) == 1:
-        if is_guess:
-            message = f"no workflow is named `{target}`, so this one is used"
-            Reporter(job.findings).warning(
-                Where(Document(found[0], "")), "inexact_name", message, "give its whole name"
-            )
         return job.compile(found[0], overrides)
     if not found and (os.path.isfile(path) or (is_path and os.path.lexists(path))):
         return job.compile(path, overrides)
     if is_path:
         return job.refuse(path, "not_found", f"there is no file `{target}`", "check the path")
-    return job.refuse_name(target, found, os.path.join(places.cwd, target), [entry.name for entry in disk.discovered])
+    files = [target + suffix for suffix in YAML_SUFFIXES if os.path.isfile(path + suffix)]
+    named_otherwise = [entry.name for entry in disk.discovered if stem(entry.path) == target]
+    meant = [*files, *named_otherwise, *similar_names(target, [entry.name for entry in disk.discovered])]
+    return job.refuse_name(target, found, os.path.join(places.cwd, target), meant)
 
 
 def compile_text(
@@ -128,7 +121,7 @@ def compile_child(
     job = _Job(disk, frozen.settings, places, capabilities, Findings(places.cwd))
     if len(found) == 1:
         return job.compile(found[0], overrides)
-    return job.refuse_name(target, found, origin, disk.names("workflow", origin))
+    return job.refuse_name(target, found, origin, similar_names(target, disk.names("workflow", origin)))
 
 
 def _moved(path: str, places: Places, checkout: Places) -> str:
@@ -196,11 +189,11 @@ class _Job:
         report_unreadable(Reporter(self.findings), path, UnreadableError(code, message, fix))
         return Compiled(None, self.findings.in_order(), Source(path, self.settings, {path: Recording(self.library)}))
 
-    def refuse_name(self, name: str, found: list[str], path: str, known: list[str]) -> Compiled:
+    def refuse_name(self, name: str, found: list[str], path: str, meant: list[str]) -> Compiled:
         report = Reporter(self.findings)
         _, message, fix = lookup_problem(self.library, "workflow", name, found, path, report)
         if not found and not name.startswith("archon-"):
-            fix = report.suggest(name, known, "give a file's path, or a name that `wf list` shows")
+            fix = did_you_mean(meant) or "give a file's path, or a name that `wf list` shows"
         return self.refuse(path, "ambiguous" if found else "not_found", message, fix)
 
     def _compile_family(self, entry: str, overrides: Overrides) -> None:
@@ -235,9 +228,5 @@ class _Job:
             if not report.lenient:
                 report.findings.found.update({found: None for found in theirs.found if found.severity == "error"})
             return False
-        target = call.node.keys["workflow"].strip()
-        if plan.name != target and not target.lower().endswith(YAML_SUFFIXES):
-            message = f"no workflow is named `{target}`, so this runs `{plan.name}`"
-            report.warning(where, "inexact_name", message, "write the whole name")
         fit_inputs(call.node, call.inputs, plan.name, plan.inputs, report)
         return True

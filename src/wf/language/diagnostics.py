@@ -15,6 +15,7 @@ Severity: TypeAlias = Literal["error", "warning"]
 MOST_RENDERED = 200
 SUGGESTION_COMPARISONS = 20_000
 MOST_PINPOINTED = 1000
+MOST_SUGGESTED = 5
 
 
 class Diagnostic(NamedTuple):
@@ -74,6 +75,17 @@ def closest(word: str, candidates: Iterable[str], cutoff: float = 0.6) -> str | 
         return folded[matches[0]]
     letters = sorted(word)
     return next((original for key, original in folded.items() if sorted(key) == letters), None)
+
+
+def similar_names(word: str, names: Collection[str]) -> list[str]:
+    """The names that `word` is a part of, or else the one that it is a misspelling of."""
+    longer = sorted(name for name in names if word and word.lower() in name.lower())
+    return longer or list(filter(None, [closest(word, names)]))
+
+
+def did_you_mean(names: Iterable[str]) -> str | None:
+    shown = list(dict.fromkeys(names))[:MOST_SUGGESTED]
+    return f"did you mean {listed(shown)}?" if shown else None
 
 
 def listed(words: Iterable[str], joiner: str = "or") -> str:

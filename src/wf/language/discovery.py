@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -85,20 +85,12 @@ def neighbours(folder: str, rank: int) -> list[Entry]:
     return [Entry(name, path, "beside", rank) for name, path in named if name]
 
 
-def match_name(name: str, entries: Sequence[Entry], exact: bool) -> list[str]:
-    """The files that the first matching kind of comparison gives. More than one means that the name is ambiguous."""
-    folded = name.lower()
-    tiers: list[Callable[[str], bool]] = [
-        lambda other: other == name,
-        lambda other: other.lower() == folded,
-        lambda other: other.lower().endswith("-" + folded),
-        lambda other: folded in other.lower(),
-    ]
-    for matches in tiers[:1] if exact or not name else tiers:
-        if found := sorted((entry for entry in entries if matches(entry.name)), key=lambda entry: entry.rank):
-            strongest = {entry.name: entry.rank for entry in reversed(found)}
-            return list(dict.fromkeys(entry.path for entry in found if entry.rank == strongest[entry.name]))
-    return []
+def match_name(name: str, entries: Sequence[Entry]) -> list[str]:
+    """The strongest files of that name, or else of that name in another case. Several mean that it is ambiguous."""
+    found = [entry for entry in entries if entry.name == name]
+    found = found or [entry for entry in entries if entry.name.lower() == name.lower()]
+    strongest = min((entry.rank for entry in found), default=0)
+    return list(dict.fromkeys(entry.path for entry in found if entry.rank == strongest))
 
 
 def stem(path: str) -> str:

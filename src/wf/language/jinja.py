@@ -1,6 +1,6 @@
 """`template: jinja`: a sandbox to render in, and what a template reads. Import it only when one is used."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
@@ -127,6 +127,23 @@ def find_reads(source: str) -> Reads:
     computes_node_ids = sum(name.name == "nodes" for name in uses) > len(node_ids)
     computes_input_names = sum(name.name == "inputs" for name in uses) > len(inputs)
     return Reads(unknown, dict(reversed(node_ids)), dict(reversed(inputs)), computes_node_ids, computes_input_names)
+
+
+def node_paths(source: str) -> Iterator[tuple[str, ...]]:
+    """The literal keys after each use of `nodes`: `nodes["a"].output.b` gives a, output and b."""
+    unvisited: list[tuple[nodes.Node, tuple[str, ...]]] = [(_sandbox().parse(source), ())]
+    for node, path in unvisited:
+        if isinstance(node, nodes.Name) and node.name == "nodes":
+            yield path
+        elif isinstance(node, nodes.Getattr):
+            unvisited.append((node.node, (node.attr, *path)))
+        elif isinstance(node, nodes.Getitem) and isinstance(node.arg, nodes.Const):
+            unvisited.append((node.node, (str(node.arg.value), *path)))
+        elif isinstance(node, nodes.Call) and isinstance(node.node, nodes.Getattr):
+            # A method such as `get` is no key, and may read any.
+            unvisited += [(each, ()) for each in (node.node.node, *node.iter_child_nodes(exclude=("node",)))]
+        else:
+            unvisited += [(each, ()) for each in node.iter_child_nodes()]
 
 
 def _literal_keys(tree: nodes.Template, name: str) -> list[tuple[str, int]]:

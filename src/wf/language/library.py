@@ -58,11 +58,7 @@ class Disk:
             return next((found[name] for found in self._shelves(wanted, origin) if name in found), [])
         if name.lower().endswith(YAML_SUFFIXES):
             return _existing([os.path.normpath(os.path.join(os.path.dirname(origin), name))])
-        entries = self._workflows(origin)
-        if wanted == "workflow":
-            # A loose match must not pick the caller itself, as `review` would from `full-review`.
-            entries = [entry for entry in entries if entry.path != origin or entry.name == name]
-        return match_name(name, entries, exact=wanted == "include")
+        return match_name(name, self._workflows(origin))
 
     def names(self, wanted: Wanted, origin: str) -> list[str]:
         if wanted in _SUFFIXES:

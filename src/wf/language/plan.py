@@ -102,6 +102,7 @@ class Condition(NamedTuple):
 
     written: str
     clauses: tuple[tuple[Comparison, ...], ...]
+    dialect: Literal["wf", "archon"] = "wf"
 
 
 class Slot(NamedTuple):
@@ -257,7 +258,7 @@ class FanOut(NamedTuple):
     item_name: str | None = None
     max_parallel: int | None = 5
     """None stands for `all`."""
-    join: Literal["all_done", "all_success"] = "all_done"
+    join: Literal["all_done", "all_success"] = "all_success"
 
 
 class Child(NamedTuple):

@@ -38,7 +38,11 @@ def all_nodes(graph: Graph, prefix: str = "") -> Iterator[tuple[str, Node]]:
 
 def parts_of(node: Node) -> Iterator[object]:
     """The references, templates and graphs that a node is made of. It does not look inside the graphs."""
-    unvisited: list[object] = [node.action, node.when, node.frames, node.env, node.produces]
+    return _parts_in(node.action, node.when, node.frames, node.env, node.produces)
+
+
+def _parts_in(*pieces: object) -> Iterator[object]:
+    unvisited = list(pieces)
     while unvisited:
         part = unvisited.pop()
         if isinstance(part, OutputRef | ExecutionRef | JinjaTemplate | Graph):
@@ -49,6 +53,29 @@ def parts_of(node: Node) -> Iterator[object]:
             unvisited += [each for each in part if isinstance(each, tuple | Mapping)]
         elif isinstance(part, Mapping):
             unvisited += part.values()
+
+
+def outputs_read_by(node: Node) -> Iterator[OutputRef]:
+    """What the node, and all inside it, reads of the outputs around it, in this iteration or the last."""
+    graph = inner_graph(node)
+    inner = graph.nodes if graph else {}
+    # A group's `until_bash` sees the nodes of its body, where a fan-out's `with` does not see those of its block.
+    hidden = inner if isinstance(node.action, LoopGroup) else {}
+    yield from outputs_read_in(node.when, node.include_gates, node.frames, node.env, node.produces)
+    yield from (ref for ref in outputs_read_in(node.action) if ref.node not in hidden)
+    yield from (ref for each in inner.values() for ref in outputs_read_by(each) if ref.node not in inner)
+
+
+def outputs_read_in(*pieces: object) -> Iterator[OutputRef]:
+    for part in _parts_in(*pieces):
+        if isinstance(part, OutputRef):
+            yield part
+        elif isinstance(part, JinjaTemplate):
+            from wf.language.jinja import node_paths
+
+            for path in node_paths(part.source):
+                refs = (ref for name, ref in part.nodes.items() if path[:1] in ((), (name,)))
+                yield from (OutputRef(ref.node, path[2:]) for ref in refs if path[1:2] in ((), ("output",)))
 
 
 def sources_of(node: Node) -> list[str]:

@@ -10,6 +10,8 @@ from wf.engine.children import Children
 from wf.engine.failures import NodeError
 from wf.engine.fan_out import FailedItem, items_of, joined, warn_if_items_changed
 from wf.engine.graph import run_items
+from wf.engine.heeding import unheeded_outcome
+from wf.engine.launch import Launch
 from wf.engine.nodes.kind import Kind
 from wf.engine.outputs import Output, capped, stored
 from wf.engine.references import as_json
@@ -35,13 +37,22 @@ async def perform(attempt: Attempt) -> Output:
         return await _fan_out(attempt, action.fan_out, children, inputs)
     attempt.diagnostics["childRunId"] = child_id = children.id_of(0)
     await children.see_to_its_end(0, attempt.reader.text(action.message) if action.message else "", inputs)
-    result = await children.result(0)
+    result = await _result(attempt, children, 0)
     if isinstance(result, FailedItem):
         verb = "was cancelled" if result.status == "cancelled" else "failed"
         raise NodeError("child_failed", f"The child run {child_id[:8]} of '{action.target}' {verb}: {result.error}")
     # A spill belongs to the run that made it, so this run takes a copy.
     own = stored(result.chunks, run.folders, attempt.path) if result.size else result
     return capped(own._replace(structured=result.structured, paths=result.paths), run.folders, attempt.path)
+
+
+async def _result(attempt: Attempt, children: Children, index: int) -> Output | FailedItem:
+    run, child_id = attempt.run, children.id_of(index)
+    if run.store.runs.get(child_id).document["outcome"] == "failed":
+        field = run.driver.plan(Launch.load(run.store, child_id)).outcome_field
+        if problem := unheeded_outcome(attempt, field):
+            return FailedItem(problem)
+    return await children.result(index)
 
 
 async def _fan_out(attempt: Attempt, fan_out: FanOut, children: Children, inputs: dict[str, Json]) -> Output:
@@ -64,7 +75,7 @@ async def _fan_out(attempt: Attempt, fan_out: FanOut, children: Children, inputs
         raise refused[0]
     # Only now are results read: a parent that is woken for each child must not read them all each time.
     results = [
-        FailedItem(refused[index].message) if index in refused else await children.result(index)
+        FailedItem(refused[index].message) if index in refused else await _result(attempt, children, index)
         for index in range(len(items))
     ]
     return joined(attempt, fan_out, results)

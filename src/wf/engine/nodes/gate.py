@@ -10,7 +10,7 @@ from wf.engine.failures import NodeError
 from wf.engine.graph import run_graph
 from wf.engine.nodes.kind import Kind, plain
 from wf.engine.outputs import Output, json_output
-from wf.engine.pauses import APPROVE, approval_style, cancel_run, offered, text_of, wait_for
+from wf.engine.pauses import APPROVE, approval_style, cancel_run, offered, text_of, wait_for, wait_for_verdict
 from wf.engine.scope import Scope
 from wf.language.plan import Gate
 from wf.language.walk import inner_graph
@@ -25,14 +25,16 @@ async def perform(attempt: Attempt) -> Output:
         question = {"kind": "approval", "form": "approval", "message": attempt.reader.text(gate.message)}
         return {**question, "form": "select", "options": offered(gate.decisions)} if gate.decisions else question
 
+    if gate.decisions:
+        answer = await wait_for_verdict(attempt, approval_style("approval"), describe)
+        attempt.diagnostics["approvalDecision"] = answer["decision"]
+        return json_output({"decision": answer["decision"], "text": text_of(answer)})
     round_number = max(answers, default=1)
     while True:
         answer = await wait_for(attempt, approval_style("approval"), describe, round_number)
         decision, text = answer["decision"], text_of(answer)
-        if gate.decisions or decision == APPROVE:
+        if decision == APPROVE:
             attempt.diagnostics["approvalDecision"] = decision
-            if gate.decisions:
-                return json_output({"decision": decision, "text": text})
             return Output(text if gate.capture_response else "")
         if gate.rework is None or round_number >= gate.max_rejections:
             await cancel_run(attempt, text or f"'{attempt.path}' was rejected.")

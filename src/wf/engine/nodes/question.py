@@ -9,7 +9,7 @@ from wf.engine.attempt import Attempt
 from wf.engine.failures import NodeError
 from wf.engine.nodes.kind import Kind, plain
 from wf.engine.outputs import Output, json_output
-from wf.engine.pauses import Data, PauseStyle, offered, wait_for
+from wf.engine.pauses import Data, PauseStyle, offered, wait_for_verdict
 from wf.engine.references import as_json, unresolved
 from wf.language.plan import Option, OutputRef, Question
 
@@ -18,7 +18,7 @@ OPTION_ID = re.compile(r"[a-z0-9]+(-[a-z0-9]+)*")
 
 async def perform(attempt: Attempt) -> Output:
     style = PauseStyle("wait", "wait_started", lambda attempt, pause, message: ("wait_answered", message))
-    answer = await wait_for(attempt, style, lambda: _describe(attempt))
+    answer = await wait_for_verdict(attempt, style, lambda: _describe(attempt))
     return json_output({key: answer[key] for key in ("decision", "decisions", "text") if key in answer})
 
 

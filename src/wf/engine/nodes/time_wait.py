@@ -10,14 +10,14 @@ from wf.engine.attempt import Attempt
 from wf.engine.failures import NodeError
 from wf.engine.nodes.kind import Kind, plain
 from wf.engine.outputs import Output, json_output
-from wf.engine.pauses import Data, PauseStyle, wait_for
+from wf.engine.pauses import Data, PauseStyle, wait_for_verdict
 from wf.language.plan import TimeWait
 from wf.records.clock import epoch_seconds, iso, now
 from wf.records.wording import excerpt
 
 
 async def perform(attempt: Attempt) -> Output:
-    answer = await wait_for(attempt, PauseStyle("wait", "wait_started", _closing), lambda: _describe(attempt))
+    answer = await wait_for_verdict(attempt, PauseStyle("wait", "wait_started", _closing), lambda: _describe(attempt))
     attempt.diagnostics["status"] = answer["status"]
     return json_output({key: answer[key] for key in ("status", "waited_ms", "event", "payload") if key in answer})
 

@@ -25,12 +25,16 @@ def advise(scope: Scope) -> None:
 
 def _warn_if_unread(scope: Scope, node: DraftNode, is_result: bool) -> None:
     wait = node.keys["wait"] if node.kind == "wait" else {}
-    has_decisions = node.kind == "approval" and "decisions" in node.keys["approval"]
+    decisions = node.keys["approval"].get("decisions", ()) if node.kind == "approval" else ()
+    # In the wf dialect a rejection, an expiry or a failed item fails the node. Any other decision is still lost.
+    if scope.file.dialect == "wf" and {each.get("id") for each in decisions} <= {"approve", "reject"}:
+        return
     if "event" in wait:
         key, fact = "wait", "completes even if its event never comes"
         fix = f"add `when: ${node.id}.output.status == 'satisfied'` to what follows"
-    elif wait.get("form") == "approval" or has_decisions:
+    elif wait.get("form") == "approval" or decisions:
         key, fact = node.kind or "", "completes whatever the answer is"
+        fact += ", short of `reject`" if scope.file.dialect == "wf" else ""
         fix = f"test `${node.id}.output.decision` in a `when` or in `until_bash`"
     elif "fan_out" in node.keys and "join" not in node.keys["fan_out"] and not is_result:
         key, fact = "fan_out", "completes even if every item fails"

@@ -85,7 +85,8 @@ def lower_fan_out(site: Site) -> FanOut:
             message = "`fan_out.items` must be a list, or text that gives a JSON array"
             site.report.strict(where, "invalid_value", message, "write a list, or a reference such as `$node.output`")
     width = keys.get("max_parallel", 5)
-    return FanOut(items, item_name(site.draft), None if width == "all" else width, keys.get("join", "all_done"))
+    join = keys.get("join", "all_done" if site.scope.file.dialect == "archon" else "all_success")
+    return FanOut(items, item_name(site.draft), None if width == "all" else width, join)
 
 
 def _warn_of_references(site: Site, items: list[Json], where: Where) -> None:

@@ -82,6 +82,28 @@ def is_scalar_field(schema: Json, field: str) -> bool:
     return isinstance(declared, dict) and declared.get("type") in ("string", "number", "integer", "boolean")
 
 
+def optional_part(schema: Json, path: tuple[str, ...]) -> str | None:
+    """The first field along a path that a valid output may lack. One that is not declared is another's to report."""
+    declared = declared_paths(schema)
+    if not isinstance(schema, dict) or "$ref" in schema or (declared and path not in declared):
+        return None
+    starts = (path[: depth + 1] for depth in range(len(path) if declared else 1))
+    return next((".".join(start) for start in starts if not _requires(schema, start)), None)
+
+
+def _requires(schema: Json, path: tuple[str, ...]) -> bool:
+    """Whether the last field of the path must be there if those before it are."""
+    if not isinstance(schema, dict):
+        return False
+    for combiner in _COMBINERS:
+        branches = schema[combiner] if isinstance(schema.get(combiner), list) else ()
+        if branches and (any if combiner == "allOf" else all)(_requires(branch, path) for branch in branches):
+            return True
+    if len(path) == 1:
+        return isinstance(schema.get("required"), list) and path[0] in schema["required"]
+    return isinstance(schema.get("properties"), dict) and _requires(schema["properties"].get(path[0]), path[1:])
+
+
 def check_flag_field(schema: Json, field: str, key: str, where: Where, report: Reporter) -> None:
     """`until_field` and `outcome_field` must each name a required boolean."""
     properties = dict(_properties(schema))

@@ -12,7 +12,7 @@ from wf.language.lowering.references import Use, check_input, resolve, warn_if_s
 from wf.language.lowering.schemas import is_scalar_field
 from wf.language.lowering.scopes import Site
 from wf.language.lowering.slips import check_variable, warn_of_near_references
-from wf.language.parsing.references import VARIABLES, Span, find_references, runs_into_word
+from wf.language.parsing.references import NAME, VARIABLES, Span, find_references, runs_into_word
 from wf.language.plan import (
     NOTHING,
     ExecutionRef,
@@ -30,6 +30,7 @@ from wf.language.reading.order import upstream_of
 from wf.language.values import canonical
 
 _BRACED = rf"\$\{{({'|'.join(VARIABLES)}|INPUTS\.[\w-]+|[\w-]+\.output[\w.]*)\}}"
+_FOREIGN_INPUT = rf"(?:\$?\{{\{{-?\s*|\$\{{?)inputs\.(?P<name>{NAME})(?:\s*\}}\}}?)?"
 VARIABLE_READ = r"""(?:\$\{?|process\.env\.|Bun\.env\.|(?:env(?:iron)?(?:\[|\.get\()|getenv\()["'])"""
 """What stands before the name of an environment variable that bash, Python or TypeScript reads."""
 _CODE_SPAN = r"(?s)```.*?```|`[^`\n]*`"
@@ -40,11 +41,25 @@ _find_cached = lru_cache(maxsize=256)(find_references)
 def references_in(site: Site, text: str, where: Where) -> list[Span]:
     """The references in a text, less those that are only the start of some other word."""
     refuse_pack_dir(site, text, where)
+    _refuse_foreign_inputs(site, text, where)
     if "$" not in text:
         return []
     spans = [s for s in _find_cached(text) if not runs_into_word(text, s[1]) or _stands(site, text, s, where)]
     warn_of_near_references(site, text, where)
     return [_without_suffix(site, span) for span in spans] if site.report.lenient else spans
+
+
+def _refuse_foreign_inputs(site: Site, text: str, where: Where, is_jinja: bool = False) -> None:
+    """An input as GitHub Actions or Jinja spells it would reach the model, or the shell, as typed."""
+    if "inputs." not in text or site.report.lenient:
+        return
+    known = {*site.scope.file.inputs, *site.bound, *(site.scope.supplied or ())}
+    for match in re.finditer(_FOREIGN_INPUT, text):
+        name, has_jinja_braces = match["name"], "{{" in match[0]
+        if name in known and not (is_jinja and has_jinja_braces):
+            fix = f'write {{{{ inputs["{name}"] }}}}' if is_jinja else f"write `$INPUTS.{name}`"
+            message = f"`{match[0]}` stays as written, and does not give the input `{name}`"
+            site.report.refuse_new(where.inside(text, *match.span()), "misspelt_input", message, fix)
 
 
 def refuse_pack_dir(site: Site, text: str, where: Where) -> None:
@@ -152,6 +167,7 @@ def _lower_jinja(site: Site, text: str, where: Where) -> JinjaTemplate:
     for name, line in reads.inputs.items():
         if name not in site.scope.file.inputs:  # a template may test whether an optional input was given
             check_input(site, name, on_line(line))
+    _refuse_foreign_inputs(site, text, where, is_jinja=True)
     for start, end, ref in find_references(text):
         if spelling := _in_jinja(site, ref):
             message = f"`{text[start:end]}` stays as written under `template: jinja`"

@@ -7,7 +7,7 @@ from collections import Counter
 from contextlib import suppress
 
 from wf.language import limits
-from wf.language.diagnostics import Findings, Reporter, listed
+from wf.language.diagnostics import Findings, Reporter, did_you_mean, listed, similar_names
 from wf.language.discovery import stem
 from wf.language.documents import Document, Where, decode, parse_document, report_misreads, report_unreadable
 from wf.language.library import Dialect, Library, Wanted
@@ -130,7 +130,9 @@ def lookup_problem(
             "workflow": "put it beside this file or in .wf/workflows/; `wf list` shows the names",
         }
         rationed = report.findings.comparisons_left < 0
-        fix = report.suggest(name, [] if rationed else library.names(wanted, origin), creations[noun])
+        known = [] if rationed else library.names(wanted, origin)
+        report.findings.comparisons_left -= len(known)
+        fix = did_you_mean(similar_names(name, known)) or creations[noun]
     return f"missing_{noun}", f"there is no {noun} `{name}`", fix
 
 

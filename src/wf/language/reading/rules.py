@@ -33,6 +33,11 @@ def check_rules(node: DraftNode, raw: Mapping[str, Json], report: Reporter) -> N
     if "on_timeout" in node.keys and "timeout" not in raw:
         message = "`on_timeout` has no effect without a `timeout`"
         report.warning(node.where.key("on_timeout"), "ignored_key", message, "add one, such as `timeout: 5m`")
+    for key in ("timeout", "idle_timeout"):
+        written = str(node.keys.get(key, "")).strip()
+        if written[-1:].isdigit() and float(written) < 1000 and not report.lenient:
+            message = f"`{key}: {written}` is in milliseconds, so it is under a second"
+            report.warning(node.where.at(key), "bare_timeout", message, f"give its unit: {written}s or {written}ms")
 
 
 def _exclusive(keys: Mapping[str, Json], choices: tuple[str, ...], where: Where, report: Reporter) -> None:

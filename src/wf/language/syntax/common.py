@@ -37,7 +37,7 @@ class FanOut(Keys, total=False):
     ]
     join: Annotated[
         Literal["all_done", "all_success"],
-        doc("`all_success` fails the node if any item does not complete.", default="all_done"),
+        doc("`all_done`, the archon dialect's default, completes the node even if items fail.", default="all_success"),
     ]
 
 
@@ -65,7 +65,7 @@ class RerunKeys(OutputKeys, total=False):
 class WorkKeys(RerunKeys, total=False):
     retry: Annotated[Retry, doc("Retries. By default an agent or a loop's turn gets two, and an exec node none.")]
     output_format: Annotated[dict[str, Any], doc("A JSON Schema that the output must match.")]
-    produces: Annotated[list[Words], doc("Globs that must each match a non-empty file afterwards.")]
+    produces: Annotated[list[Words], doc("Globs that must each match a non-empty file written during the run.")]
     env: Annotated[Environment, doc("Extra environment variables. The values are templates.")]
 
 

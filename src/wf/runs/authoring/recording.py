@@ -146,7 +146,9 @@ class _Recorder:
         if isinstance(action, Loop | LoopGroup):
             yield from ((part, (), stub) for part, stub in self._of_loop(execution, action))
         elif isinstance(action, Gate | Question | TimeWait):
-            yield from (("", (), stub) for stub in _answers(execution))
+            # Without rework, an earlier answer is one that failed an earlier pass.
+            stubs, has_rework = list(_answers(execution)), isinstance(action, Gate) and action.rework
+            yield from (("", (), stub) for stub in (stubs if has_rework else stubs[-1:]))
         elif isinstance(action, Child) and action.fan_out and entry.progress.instances:
             yield from (("", (index,), stub) for index, stub in enumerate(self._of_children(execution)))
         elif isinstance(action, Agent) and execution.node.id.endswith(":on_reject"):

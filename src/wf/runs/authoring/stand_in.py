@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from wf.engine.attempt import Attempt
 from wf.engine.failures import NodeError, Skip
 from wf.engine.fan_out import FailedItem, items_of, joined
+from wf.engine.heeding import unheeded_outcome
 from wf.engine.outputs import Output, json_output
 from wf.engine.references import Reader, as_json
 from wf.host.folders import sources_folder
@@ -127,6 +128,10 @@ class StubbedWorld:
             schema = plan.graph.nodes[ends[0]].schema if len(ends) == 1 else None
         stub = self.stubs.take(attempt, item=item)
         output = self._output(attempt, stub, schema)
+        field = plan.outcome_field if plan else None
+        is_negative = isinstance(output.structured, dict) and output.structured.get(field) is False
+        if is_negative and (problem := unheeded_outcome(attempt, field)):
+            raise NodeError("child_failed", problem)
         return json_output(stub) if schema is None and isinstance(stub, dict | list) else output
 
     def _note(self, attempt: Attempt, call: Call) -> None:

@@ -104,7 +104,7 @@ class Suite:
             return self._compile(asked_for)
         candidates = neighbours(folder, rank=0)
         if fixture.workflow:
-            return self._compile(next(iter(match_name(fixture.workflow, candidates, exact=True)), fixture.workflow))
+            return self._compile(next(iter(match_name(fixture.workflow, candidates)), fixture.workflow))
         if len(candidates) != 1:
             held = ", ".join(each.name for each in candidates) or "none"
             advice = "Say which this fixture tests: `fixture: {workflow: NAME}`"
