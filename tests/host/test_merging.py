@@ -24,7 +24,8 @@ commit_work(Workspace(*json.loads(sys.argv[1])), "work")
 """
 # An orphan's parent is init, so the wrapper checks that its parent is the Python process that the test started.
 CUTTING_GIT = """
-[ -n "$CUT" ] && [ "$1" = "$CUT" ] || exec "$git" "$@"
+[ "$1" = -c ] && name=$3 || name=$1
+[ -n "$CUT" ] && [ "$name" = "$CUT" ] || exec "$git" "$@"
 eval "$INSTEAD"
 [ "$PPID" = "$CALLER" ] && kill -9 "$CALLER"
 """
