@@ -142,7 +142,10 @@ def test_containers_open_up_and_the_timeline_marks_the_critical_path(server, pag
               until_bash: test $(wc -l < turns) = 2
               nodes: [{id: count, bash: echo x >> turns; echo turn $(wc -l < turns)}]
           - {id: aside, bash: echo}
-          - {id: many, depends_on: [again, aside], fan_out: {items: 'ITEMS'}, bash: test $INPUTS.item != 7}
+          - id: many
+            depends_on: [again, aside]
+            fan_out: {items: 'ITEMS', join: all_done}
+            bash: test $INPUTS.item != 7
           - {id: blocks, depends_on: [many], include: block, fan_out: {items: [p, q], as: x}}
           - {id: runs, depends_on: [blocks], workflow: leaf, fan_out: {items: [m, n]}}
           - {id: stray, bash: echo}
