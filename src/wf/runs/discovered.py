@@ -11,9 +11,10 @@ from wf.runs.start import Request, compile_request
 
 
 def compile_discovered(context: Context, name: str, request: Request) -> Compiled:
-    """The workflow that `wf list` shows under exactly this name."""
+    """The workflow that `wf list` shows under this name, in whatever case."""
     known = list_workflows(context.places)
     found = [each for each in known if each.name == name]
+    found = found or [each for each in known if each.name.lower() == name.lower()]
     if not found:
         meant = closest(name, [each.name for each in known])
         hint = f"Did you mean {meant!r}?" if meant else "`wf list` shows those that can be started."

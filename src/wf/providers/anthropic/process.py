@@ -44,7 +44,9 @@ async def _watch(exited: "asyncio.Future[int]", log: int, timeout: float) -> str
         if exited.done():
             return None
         if time.monotonic() >= deadline:
-            return f"timed out after {timeout:g} s"
+            # When wf wakes from a suspension, its timers fire before it hears of what ended meanwhile.
+            await asyncio.wait([exited], timeout=_CHECK_EVERY_SECONDS)
+            return None if exited.done() else f"timed out after {timeout:g} s"
         if os.fstat(log).st_size > _MAX_OUTPUT_BYTES:
             return f"printed more than {_MAX_OUTPUT_BYTES >> 20} MiB"
 
