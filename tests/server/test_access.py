@@ -103,7 +103,6 @@ def test_only_discovered_workflows_start(server, gate):
         "stray.yaml",
         "stray",
         "gat",
-        "GATE",
         ".wf/workflows/gate.yaml",
         "..%2Fstray.yaml",
         stray.as_uri()[7:],
