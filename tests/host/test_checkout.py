@@ -2,20 +2,31 @@ import hashlib
 import json
 import os
 import sys
+import time
 
 import pytest
 
 from tests.support.repository import Repository
-from wf.errors import WfError
-from wf.host import status_index
-from wf.host.checkout import Checkout, changed_paths
+from wf.host.checkout import Checkout
 
-linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc, or names that are not UTF-8")
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs names that are not UTF-8")
+
+
+class Observed(Checkout):
+    def __init__(self, path, artifacts, cut_from=None, exempt=()):
+        super().__init__(str(path), f"{artifacts}.store", exempt)
+        self._record = (str(artifacts), "run-1", cut_from)
+
+    def observe(self):
+        return self.sample().observation(*self._record)
+
+    def changed_since(self, state):
+        return self.changed([(state, self.sample().state)])[0]
 
 
 @pytest.fixture
 def checkout(repo, folder):
-    return Checkout(str(repo.path), str(folder), "run-1")
+    return Observed(repo.path, folder)
 
 
 @pytest.fixture
@@ -26,6 +37,11 @@ def entries(checkout, folder):
         return {entry.pop("path"): entry for entry in listed}
 
     return entries
+
+
+def settle():
+    """Lets the clock of file times tick, after which stamps are trusted."""
+    time.sleep(0.03)
 
 
 def blob(content):
@@ -41,7 +57,7 @@ def test_a_clean_checkout_from_a_subfolder_and_despite_inherited_selectors(repo,
     head, tree = repo.commit({"sub/c.txt": "c"}), repo.git("rev-parse", "HEAD^{tree}")
     monkeypatch.setenv("GIT_DIR", str(folder))
     monkeypatch.setenv("GIT_INDEX_FILE", str(folder / "index"))
-    seen = Checkout(str(repo.path / "sub"), str(folder), "run-1", cut_from=head).observe()
+    seen = Observed(repo.path / "sub", folder, cut_from=head).observe()
     assert seen.pop("sampledAt")
     assert seen == {"kind": "git", "commit": head, "tree": tree, "worktree": {"status": "clean"}, "cutFromCommit": head}
 
@@ -55,10 +71,11 @@ def test_the_users_status_settings_change_nothing(repo, checkout):
 
 
 def test_outside_git_then_before_the_first_commit(tmp_path, folder):
-    checkout = Checkout(str(folder), str(tmp_path / "artifacts"), "run-1")
+    checkout = Observed(folder, tmp_path / "artifacts")
     assert checkout.observe()["kind"] == "not_git"
-    assert checkout.snapshot() is None
+    assert checkout.unseen()[:2] == checkout.sample()[:2] == (None, None)
     Repository(folder).git("init", "--quiet")
+    assert checkout.unseen() is None and checkout.sample().state["head"] is None
     seen = checkout.observe()
     assert (seen["commit"], seen["tree"], seen["worktree"]) == (None, None, {"status": "clean"})
 
@@ -66,9 +83,8 @@ def test_outside_git_then_before_the_first_commit(tmp_path, folder):
 def test_what_cannot_be_read_is_unavailable_and_passes_no_check(repo, checkout, folder):
     repo.write({".git/index": "damaged"})
     assert {checkout.observe()["reason"] for _ in range(5)} == {"git_failed"}
-    with pytest.raises(WfError, match="index"):
-        checkout.snapshot()
-    assert Checkout(str(folder / "gone"), str(folder), "run-1").observe()["reason"] == "probe_failed"
+    assert checkout.sample().state is None and "index" in checkout.sample().problem
+    assert Observed(folder / "gone", folder).observe()["reason"] == "probe_failed"
 
 
 def test_the_manifest_of_a_dirty_checkout(repo, checkout, folder):
@@ -112,7 +128,7 @@ def test_a_name_that_is_not_utf8(repo, checkout, folder):
 def test_a_sha256_repository(tmp_path, folder):
     repo = Repository.create(tmp_path / "modern", "--object-format=sha256")
     (repo.path / "link").symlink_to("x")
-    pointer = Checkout(str(repo.path), str(folder), "run-1").observe()["worktree"]["manifest"]["pointer"]
+    pointer = Observed(repo.path, folder).observe()["worktree"]["manifest"]["pointer"]
     manifest = json.loads((folder / pointer["path"]).read_bytes())
     repo.git("add", "link")
     assert (manifest["objectFormat"], manifest["entries"][0]["blob"]) == ("sha256", repo.git("rev-parse", ":link"))
@@ -127,7 +143,7 @@ def test_a_pipe_in_the_place_of_a_file_is_not_opened(repo, checkout, entries):
 
 def test_a_file_that_changes_while_it_is_read(repo, entries, wrap_git):
     repo.write({"a.txt": "edited"})
-    wrap_git('"$git" "$@" && if [ "$1" = hash-object ]; then echo more >> a.txt; fi')
+    wrap_git('"$git" "$@" && case "$*" in *check-attr*) echo more >> a.txt; esac')
     assert entries() == {"a.txt": {"kind": "incomplete", "reason": "changed_while_observing"}}
 
 
@@ -135,41 +151,42 @@ def test_submodules_dirty_and_moved(repo, with_submodule, checkout, entries):
     inner = Repository(repo.path / "vendor/lib")
     inner.write({"lib.txt": "edited"})
     assert entries() == {"vendor/lib": {"kind": "incomplete", "reason": "dirty_submodule"}}
-    before = checkout.snapshot()
+    before = checkout.sample().state
     inner.write({"lib.txt": "edited again"})
-    assert changed_paths(before, checkout.snapshot()) == ["vendor/lib"]
+    assert checkout.changed_since(before) == ["vendor/lib"]
     commit = inner.commit()
     assert entries() == {"vendor/lib": {"kind": "gitlink", "mode": "160000", "commit": commit}}
 
 
-def test_a_home_inside_the_checkout_is_not_a_change(repo, monkeypatch):
-    monkeypatch.setenv("WF_HOME", str(repo.path / "home [1]"))
+def test_a_home_inside_the_checkout_is_not_a_change(repo):
     repo.write({"home [1]/wf.db": "x"})
-    checkout = Checkout(str(repo.path), str(repo.path / "home [1]/artifacts"), "run-1")
+    checkout = Observed(repo.path, repo.path / "home [1]/artifacts", exempt=[str(repo.path / "home [1]")])
     assert checkout.observe()["worktree"] == {"status": "clean"}
 
 
 def test_changed_paths_are_those_since_the_first_snapshot(repo, checkout):
     repo.write({"a.txt": "dirty before", "kept.txt": "dirty before"})
-    before = checkout.snapshot()
-    assert changed_paths(before, checkout.snapshot()) == []
+    before = checkout.sample().state
+    assert checkout.changed_since(before) == []
     repo.write({"a.txt": "dirty after!", "b.txt": None})
-    assert changed_paths(before, checkout.snapshot()) == ["a.txt", "b.txt"]
+    assert checkout.changed_since(before) == ["a.txt", "b.txt"]
 
 
-@pytest.mark.parametrize(("files", "changed"), [({"c.txt": "c"}, ["c.txt"]), ({}, ["HEAD"])])
+@pytest.mark.parametrize(("files", "changed"), [({"c.txt": "c"}, ["c.txt"]), ({}, [])])
 def test_committing_does_not_hide_a_change(repo, checkout, files, changed):
-    before = checkout.snapshot()
+    before = checkout.sample().state
     repo.commit(files)
-    assert changed_paths(before, checkout.snapshot()) == changed
+    assert checkout.sample().state != before and checkout.changed_since(before) == changed
 
 
-def test_a_clean_observation_takes_one_git_process(checkout, wrap_git, folder):
+def test_a_sample_that_finds_no_change_runs_no_git(repo, checkout, wrap_git, folder):
+    repo.write({"new.txt": "new"})
     wrap_git(f'echo >> "{folder}/calls"; exec "$git" "$@"')
-    checkout.observe()  # The first at a commit also asks for its tree.
+    settle()
+    state = checkout.sample().state
     (folder / "calls").unlink()
-    assert all(checkout.observe()["worktree"] == {"status": "clean"} for _ in range(8))
-    assert (folder / "calls").read_text() == "\n" * 8
+    assert all(checkout.sample().state == state for _ in range(8))
+    assert not (folder / "calls").exists()
 
 
 @pytest.mark.parametrize("layout", ["plain", "submodule", "split index"])
@@ -187,18 +204,18 @@ def test_observing_never_writes_to_the_repository(repo, checkout, request, layou
     assert git_folder_state(repo) == before
 
 
-@linux_only
 def test_files_whose_times_alone_changed_are_not_read_again_and_again(repo, checkout, folder):
     repo.commit({".gitattributes": "a.txt filter=count\n"})
     repo.git("config", "filter.count.clean", f'echo >> "{folder}/reads"; cat')
     os.utime(repo.path / "a.txt", (1e9, 1e9))
-    assert all(checkout.observe()["worktree"] == {"status": "clean"} for _ in range(10))
-    assert len((folder / "reads").read_text()) == 3
+    time.sleep(1.05)  # Git tells times apart by the second.
+    for number in range(10):
+        repo.write({"new.txt": str(number)})
+        assert checkout.observe()["worktree"]["unstaged"] == 0
+    assert len((folder / "reads").read_text()) <= 3
 
 
-@pytest.mark.parametrize("renewal_seconds", [0, 60])
-def test_a_long_run_sees_every_change_at_once(repo, checkout, entries, monkeypatch, renewal_seconds):
-    monkeypatch.setattr(status_index, "_RENEWAL_SECONDS", renewal_seconds)
+def test_a_long_run_sees_every_change_at_once(repo, checkout, entries):
     for number in range(3):
         assert all(checkout.observe()["worktree"] == {"status": "clean"} for _ in range(4))
         for text in (b"%d-a\n" % number, b"%d-b\n" % number):  # The same size, within the same second.

@@ -40,18 +40,18 @@ def test_completed_nodes_are_replayed_on_every_resume_and_a_failed_one_keeps_its
 
 def test_of_two_racing_requests_the_first_runs_and_the_second_is_refused(flows):
     row = failed(flows).row
-    compiled = resume.request_resume(flows.context, row, "c")
+    compiled = resume.request_resume(flows.context, row, resume.Resumption("c"))
     with pytest.raises(RefusedError, match="already resumed"):
-        resume.request_resume(flows.context, row, "a")
+        resume.request_resume(flows.context, row, resume.Resumption("a"))
     drive(flows.context, row, Observer(), 0, compiled)
     with pytest.raises(RefusedError, match="already resumed"):
-        resume.request_resume(flows.context, row, "a")
+        resume.request_resume(flows.context, row, resume.Resumption("a"))
     assert flows.words("log") == ["c"]
 
 
 def test_a_request_that_another_owner_carried_out_is_not_refused(flows):
     row = failed(flows).row
-    compiled = resume.request_resume(flows.context, row, "c")
+    compiled = resume.request_resume(flows.context, row, resume.Resumption("c"))
     drive(flows.context, row, Observer(), 0)
     assert drive(flows.context, row, Observer(), 0, compiled).row.epoch == row.epoch + 1
     assert flows.words("log") == ["c"]
@@ -62,7 +62,7 @@ def test_the_request_of_a_command_that_died_gives_way(flows, monkeypatch):
     with monkeypatch.context() as patch:
         dead = resume.this_process()._replace(birth=resume.this_process().birth + "0")
         patch.setattr(resume, "this_process", lambda: dead)
-        resume.request_resume(flows.context, run.row, "a")
+        resume.request_resume(flows.context, run.row, resume.Resumption("a"))
     run.resume("c")
     assert flows.words("log") == ["c"]
 

@@ -16,6 +16,7 @@ from tests.support.project import Project, RunView
 from tests.support.random_flows import PRICE, TOKENS
 from tests.support.record_fields import violations
 from wf.cli import run_command
+from wf.engine.forecast import by_path
 from wf.engine.observer import Observer
 from wf.language.capabilities import Capabilities
 from wf.language.places import find_places
@@ -28,7 +29,7 @@ from wf.runs.context import Context
 from wf.runs.documents import run_document
 from wf.runs.drive import drive, follow
 from wf.runs.outputs import read_output
-from wf.runs.resume import request_resume
+from wf.runs.resume import Resumption, foresee_resume, request_resume
 from wf.runs.start import Request, compile_request, start_run
 
 ENDED = ("completed", "failed", "cancelled")
@@ -132,10 +133,15 @@ class Outcome(RunView):
     def child(self, index=0):
         return self.flows.get(self.children[index])
 
-    def resume(self, from_node=None, reload=False, stay=0):
+    def resume(self, from_node=None, reload=False, stay=0, **more):
         context, row = self.flows.context, self.row
-        drive(context, row, Observer(), stay, request_resume(context, row, from_node, reload))
+        drive(context, row, Observer(), stay, request_resume(context, row, Resumption(from_node, reload, **more)))
         return self.flows.get(self.id)
+
+    def foresee(self, from_node=None, **more):
+        """By path: the verdict of a dry resume, and its reasons."""
+        outlooks = foresee_resume(self.flows.context, self.row, Resumption(from_node, **more))
+        return {node["path"]: (node["verdict"], *node["reasons"]) for node in by_path(outlooks)}
 
     def reload(self, workflow, **options):
         self.flows.save("flow.yaml", workflow)

@@ -83,3 +83,6 @@ detach_option = click.option("--detach", is_flag=True, help="Go on in the backgr
 stay_option = click.option(
     "--stay", type=Duration(), help="Wait here for a timer that is due within this time. [10m; no limit with --detach]"
 )
+
+
+keep_option = click.option("--keep", is_flag=True, help="Keep all results, although the work was edited by hand.")

@@ -7,7 +7,15 @@ from typing import Any
 
 import click
 
-from wf.cli.options import complete_target, detach_option, find_or_refuse, json_option, run_argument, stay_option
+from wf.cli.options import (
+    complete_target,
+    detach_option,
+    find_or_refuse,
+    json_option,
+    keep_option,
+    run_argument,
+    stay_option,
+)
 from wf.errors import RefusedError
 
 
@@ -98,17 +106,25 @@ def _read_input(name: str, path: str) -> str:
 @run_argument
 @click.option("--from", "from_node", metavar="NODE", help="Run this node and its descendants again.")
 @click.option("--reload", is_flag=True, help="Take the edited workflow, and run again what the edit changed.")
+@click.option("--rewind", is_flag=True, help="First put the files back as they were before the nodes that run again.")
+@keep_option
+@click.option("--provider", help="Replace the default provider, for the nodes that run from now on.")
+@click.option("--model", help="Replace the default model, for the nodes that run from now on.")
+@click.option("--dry-run", is_flag=True, help="Only say what would run, and why.")
 @stay_option
 @detach_option
 @json_option
-def resume(reference: str, from_node: str | None, reload: bool, stay: float | None, detach: bool, as_json: bool) -> int:
-    """Continue a failed, paused or abandoned run. What has completed is kept."""
-    from wf.cli.printing import say
+def resume(reference: str, dry_run: bool, stay: float | None, detach: bool, as_json: bool, **asked: Any) -> int:
+    """Continue a failed, paused or abandoned run. A result is kept while all that it came from is unchanged."""
     from wf.cli.seeing_through import see_through
     from wf.runs.context import Context
-    from wf.runs.resume import request_resume
+    from wf.runs.resume import Resumption, foresee_resume, request_resume
 
     context = Context()
     row = find_or_refuse(context, reference)
-    compiled = request_resume(context, row, from_node, reload, warn=say)
+    if dry_run:
+        from wf.cli.outlook import show_outlook
+
+        return show_outlook(context, row, foresee_resume(context, row, Resumption(**asked)), as_json)
+    compiled = request_resume(context, row, Resumption(**asked))
     return see_through(context, row, as_json, detach, stay, compiled)

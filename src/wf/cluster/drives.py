@@ -17,9 +17,8 @@ from wf.engine.observer import Observer
 from wf.engine.ownership import claim, is_responsive
 from wf.errors import WfError
 from wf.host.blobs import Blobs
-from wf.language.compiler import Overrides
+from wf.language.compiler import Compiled, Overrides
 from wf.language.places import Places
-from wf.language.plan import Plan
 from wf.store.inbox import PARENTS_RESUME, resume_subject
 from wf.store.log import SupersededError
 from wf.store.rows import ENDED, UNFINISHED, Message, RunRow
@@ -41,7 +40,7 @@ class Drives:
         self.in_use = InUse()
         self._blobs, self._waker = blobs, waker
         self._places = Places(home, home, home)
-        self._plans: dict[tuple[str, Overrides], Plan] = {}
+        self._plans: dict[tuple[str, Overrides], Compiled] = {}
         self._thread = threading.local()
 
     @property

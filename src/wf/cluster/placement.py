@@ -16,8 +16,7 @@ from wf.cluster.visits import Visit
 from wf.cluster.waker import Waker
 from wf.engine.attempt import Attempt
 from wf.engine.crew import uninterrupted
-from wf.engine.launch import frozen_plan, worktree_base
-from wf.engine.opening import amend_launch
+from wf.engine.launch import child_base, frozen_plan
 from wf.engine.placement import SetUp
 from wf.engine.results import folders_of
 from wf.engine.run import Run
@@ -130,7 +129,7 @@ class WorkerPlacement:
 
     async def _terms_for_placed_child(self, run: Run, own_worktree: bool) -> dict[str, Any]:
         if self._checkout and own_worktree:
-            base = run.launch.worktree_base or worktree_base(run.plan, run.launch.base_branch)
+            base = child_base(run.plan, run.launch)
             return (await _patiently(self._checkout.terms_for_branch, base)).stored()
         if self._checkout:
             return self._checkout.terms_for_copy().stored()
@@ -172,7 +171,7 @@ class WorkerPlacement:
         if update is None:
             return False
         visit.note(in_order=False)
-        amend_launch(run, {"remote": update.remote})
+        run.amend_launch({"remote": update.remote})
         run.journal.add(SNAPSHOT, None, update.snapshot)
         return True
 

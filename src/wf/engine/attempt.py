@@ -19,20 +19,26 @@ from wf.engine.spending import unreported_spend
 from wf.language.plan import Node
 from wf.records.clock import epoch_seconds, now
 from wf.records.events import GROUPS
+from wf.records.file_changes import State
 from wf.records.history import Entry
 from wf.records.measurements import NO_SPEND
 from wf.records.serializer import execution_row
+from wf.records.traces import TRACED, Trace
 from wf.store.ids import new_id
 
 if TYPE_CHECKING:
     from wf.engine.nodes.kind import Kind
-    from wf.host.checkout import Snapshot
     from wf.host.processes import Ward
 
 
 class Attempt:
-    def __init__(self, scope: Scope, node: Node, kind: Kind, earlier: Entry | None = None) -> None:
-        """It goes on with the invocation of `earlier`, or else begins a new one."""
+    def __init__(
+        self, scope: Scope, node: Node, kind: Kind, earlier: Entry | None = None, trace: Trace | None = None
+    ) -> None:
+        """It goes on with the invocation of `earlier`, or else begins a new one. Only one that may run has a trace."""
+        self.trace = trace
+        self.had_result = bool(earlier and earlier.result)
+        """Whether it enters a container again that had completed."""
         self.scope, self.node, self.kind, self.run = scope, node, kind, scope.run
         self.path, self.site = scope.path(node.id), scope.site(node.id)
         self.reader = Reader(scope, node.frames)
@@ -45,8 +51,10 @@ class Attempt:
         self.diagnostics: dict[str, Any] = {}
         self.session_id: str | None = None
         self.pause_point = "wait"
-        self.checkout_before: Snapshot | None = None
+        self.checkout_before: State | None = None
         """Of a node that promises not to change it."""
+        self.old_products: set[object] | None = None
+        """What its `produces` matched before it began."""
         self.shown: dict[str, Any] = {}
         """What `wf status` adds to this attempt's entry."""
         self.streams: tuple[str, ...] = ()
@@ -63,7 +71,7 @@ class Attempt:
         self.record: dict[str, Any] = {}
         self.state = "new"
         if earlier is not None:
-            self.record = {group: earlier.data[group] for group in GROUPS}
+            self.record = {group: (earlier.result or earlier.data)[group] for group in GROUPS}
             self.state = "suspended" if earlier.state == "suspended" else "new"
 
     @property
@@ -85,12 +93,22 @@ class Attempt:
         """Write the start row of a new attempt, unless one is under way."""
         if self.state == "started":
             return
-        sample = await self.run.sampler.sample() if self.kind.uses_checkout else None
+        sample = await self.run.files.observation() if self.kind.uses_checkout else None
         if self.run.stop:
             raise asyncio.CancelledError
         if self.kind.is_work:
             admit_work(self.run)
         self._write_start(sample)
+
+    async def checkpoint(self) -> None:
+        """Record the files as its work left them. A result is logged only after the files that go with it."""
+        await self.run.files.leave(self)
+        if self.run.driver.placement:
+            await self.run.driver.placement.checkpoint(self.run)
+
+    def record_trace(self) -> None:
+        if self.trace is not None and self.trace != self.entry.trace:
+            self.log(TRACED, {"trace": self.trace})
 
     def wake(self) -> None:
         """A suspended node goes on as a new attempt, and so do the containers around it."""
@@ -117,6 +135,7 @@ class Attempt:
         if error.provider_failure:
             error.provider_failure["evidence"] = self.run.mask(error.provider_failure["evidence"])
         self._finish(error.lifecycle())
+        self.record_trace()
 
     def skip(self, skip: Skip) -> None:
         if "expr" in skip.cause:

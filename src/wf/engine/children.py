@@ -4,71 +4,92 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Mapping
-from functools import cached_property
-from typing import Any
 
 from wf.engine.attempt import Attempt
 from wf.engine.budget import REFUSED, note_refusal
+from wf.engine.child_terms import ChildTerms
 from wf.engine.fan_out import FailedItem
-from wf.engine.launch import Launch, create_run, frozen_plan, worktree_base
+from wf.engine.launch import child_base, create_run
 from wf.engine.outputs import Output
 from wf.engine.ownership import claim, is_owned
-from wf.engine.reload import reload_request
 from wf.engine.results import result_of
 from wf.engine.upkeep import TICK_SECONDS
+from wf.engine.watching import Writer, log_change
 from wf.errors import WorkflowError
-from wf.host.folders import sources_folder
 from wf.host.identity import this_process
-from wf.language.compiler import Compiled, compile_child
-from wf.language.plan import Child, Json
-from wf.providers.catalog import capabilities
-from wf.store.ids import derived_id
+from wf.language.plan import Child
+from wf.records.traces import digest
+from wf.store.ids import child_id_of
 from wf.store.inbox import PARENTS_RESUME
 from wf.store.rows import ENDED, Message, RunRow
 
 DEEPEST_NESTING = 5
+ONLY_CHILD = [{"item": None}]
 
 
 class Children:
     def __init__(self, attempt: Attempt, action: Child) -> None:
         self._attempt, self._action, self._run = attempt, action, attempt.run
-        self._compiled: Compiled | None = None
+        self.terms = ChildTerms(attempt, action)
         self._statuses: dict[str, str] = {}
         self._unsettled: Mapping[str, str] = {}
 
     async def look_back(self) -> None:
-        """Find the children that exist. Once in each pass, ask the failed and the edited ones to go on."""
-        attempt, store = self._attempt, self._run.store
-        passes = self._run.history.passes
+        """Find the children that exist. Once in each pass, match them with the items, and ask some to go on."""
+        attempt, store, progress = self._attempt, self._run.store, self._attempt.entry.progress
         self._statuses = {
             child_id: status for child_id, status, _ in store.runs.started_by(attempt.entry.invocation_id)
         }
-        if passes and attempt.entry.progress.revisited_in_pass != passes:
-            self._run.journal.flush_if_pending()  # A child on another machine finds this run's files in its log.
-            standings = store.runs.unsettled_children(self._run.id)
-            for child_id, status in self._statuses.items():
-                if (request := await self._resume_request(child_id, status)) is not None:
-                    store.inbox.post(self._run.row.root_id, Message(child_id, PARENTS_RESUME, request), replace=True)
-                elif standings.get(child_id) == "resuming":
-                    # An earlier pass asked for an edit that has been undone since.
-                    store.inbox.dismiss(Message(child_id, PARENTS_RESUME, {}))
-            attempt.log("children_revisited", {})
-            self._run.journal.flush()
+        if progress.revisited_in_pass != self._run.history.passes:
+            await self._revisit()
+        elif self._action.fan_out and progress.instances is None:
+            attempt.log("fan_out_children", {"instances": [{"item": item} for item in self.terms.items]})
         if self._statuses:
             self._unsettled = store.runs.unsettled_children(self._run.id)
 
+    async def _revisit(self) -> None:
+        attempt, run, inbox = self._attempt, self._run, self._run.store.inbox
+        run.journal.flush_if_pending()  # A child on another machine finds this run's files in its log.
+        matches = await self.terms.match(self._statuses)
+        standings = run.store.runs.unsettled_children(run.id)
+        former = (self._statuses.keys() & standings.keys()) - {match.child_id for match in matches}
+        await run.driver.cancel_children(run, sorted(former), "what it was started with has changed")
+        for _, child_id, request in matches:
+            if child_id and request:
+                if run.driver.placement:
+                    await run.driver.placement.send_source(request["launch"]["source"])
+                inbox.post(run.row.root_id, Message(child_id, PARENTS_RESUME, request), replace=True)
+            elif child_id and standings.get(child_id) == "resuming":
+                # An earlier pass asked for an edit that has been undone since.
+                inbox.dismiss(Message(child_id, PARENTS_RESUME, {}))
+        instances = [match.instance for match in matches]
+        if instances != (attempt.entry.progress.instances or (None if self._action.fan_out else ONLY_CHILD)):
+            attempt.log("fan_out_children", {"instances": instances})
+        attempt.log("children_revisited", {})
+        run.journal.flush()
+
     def id_of(self, index: int) -> str:
-        return derived_id(self._attempt.entry.invocation_id, index)
+        entry = self._attempt.entry
+        return child_id_of(entry.invocation_id, (entry.progress.instances or ONLY_CHILD)[index], index)
+
+    def record_their_files(self) -> None:
+        """What the children changed in their own worktrees and artifacts counts as this node's change."""
+        attempt, run = self._attempt, self._run
+        rows = map(run.store.runs.find, map(self.id_of, range(len(self.terms.items))))
+        marks = sorted(row.document["files_mark"] for row in rows if row and "files_mark" in row.document)
+        place, state = f"children of {attempt.entry.invocation_id}", {"files": digest(marks)}
+        if marks and state != (before := run.history.files.latest.get(place)):
+            log_change(run, place, before, state, [Writer(run, attempt.scope.lineage(attempt.node.id))])
 
     def has_completed(self, index: int) -> bool:
         child_id = self.id_of(index)
         return self._statuses.get(child_id) == "completed" and child_id not in self._unsettled
 
-    async def see_to_its_end(self, index: int, message: str, inputs: Mapping[str, Json]) -> None:
+    async def see_to_its_end(self, index: int) -> None:
         """Raises `RefusedError` if the child cannot be created. While it is paused, so is this node."""
         run, child_id = self._run, self.id_of(index)
         is_new = child_id not in self._statuses
-        row = await self._create(child_id, message, inputs) if is_new else run.store.runs.get(child_id)
+        row = await self._create(child_id, index) if is_new else run.store.runs.get(child_id)
         standing = "pending" if is_new else self._unsettled.get(child_id)
         if standing is not None and row.is_placed:
             # The log and the placement are two writes, so an owner that was cut short may have made only the first.
@@ -121,57 +142,24 @@ class Children:
         run.awaited_children.discard(child_id)
         attempt.diagnostics.pop("blockedOnChildRunId", None)
 
-    def _target(self) -> Compiled:
-        run, action = self._run, self._action
-        if self._compiled is None:
-            parent_folder = f"{sources_folder(run.driver.home)}/{run.launch.source}"
-            where = (run.places, capabilities, parent_folder, run.cwd)
-            self._compiled = compile_child(action.target, action.origin, *where, run.launch.overrides)
-        return self._compiled
-
-    @cached_property
-    def _source(self) -> str:
-        """The digest of the target, frozen and known to the driver."""
-        driver, compiled = self._run.driver, self._target()
-        plan = compiled.require()
-        compiled.source.freeze(sources_folder(driver.home))
-        driver.plans[compiled.source.digest, self._run.launch.overrides] = plan
-        return compiled.source.digest
-
-    async def _create(self, child_id: str, message: str, inputs: Mapping[str, Json]) -> RunRow:
-        run, action, plan = self._run, self._action, self._target().require()
+    async def _create(self, child_id: str, index: int) -> RunRow:
+        run, action, plan = self._run, self._action, self.terms.target.require()
         callers = [run.launch.file, *run.launch.callers]
         if plan.file in callers:
             raise WorkflowError(f"The workflow '{action.target}' would end up calling itself.")
         if len(callers) > DEEPEST_NESTING:
             raise WorkflowError(f"Calling '{action.target}' is over the limit of {DEEPEST_NESTING} nested workflows.")
-        launch = run.launch._replace(
-            source=self._source,
-            file=plan.file,
+        launch = self.terms.given(run.launch, self.terms.target, index)._replace(
             cwd=run.cwd,
-            message=message,
             max_parallel=None,
             worktree=action.own_worktree,
-            worktree_base=run.launch.worktree_base or worktree_base(run.plan, run.launch.base_branch),
+            worktree_base=child_base(run.plan, run.launch),
             ancestors=[run.id, *run.launch.ancestors],
             callers=callers,
-            parent_source=run.launch.source,
-        ).with_inputs(plan, inputs)
+        )
         if placement := run.driver.placement:
             launch = launch._replace(remote=await placement.terms_for_child(run, plan, launch.source, launch.worktree))
         self._attempt.wake()
         run.journal.flush_if_pending()
         creator, invocation = None if placement else this_process()._asdict(), self._attempt.entry.invocation_id
         return create_run(run.store, run.driver.home, child_id, plan, launch, creator, invocation)
-
-    async def _resume_request(self, child_id: str, status: str) -> dict[str, Any] | None:
-        run = self._run
-        launch = Launch.load(run.store, child_id)
-        if status == "cancelled" or launch.parent_source == run.launch.source or launch.source == self._source:
-            return {} if status == "failed" else None
-        if placement := run.driver.placement:
-            await placement.fetch_source(launch.source)
-            await placement.send_source(self._source)
-        request = reload_request(launch, frozen_plan(launch, run.driver.home), self._target())
-        request["launch"]["parent_source"] = run.launch.source
-        return request

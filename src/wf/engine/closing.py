@@ -9,8 +9,8 @@ from contextlib import suppress
 from typing import Any
 
 from wf.engine.budget import REFUSED
-from wf.engine.failures import Stop
-from wf.engine.lifecycle import as_node_error
+from wf.engine.contracts import record_products
+from wf.engine.failures import Stop, as_node_error
 from wf.engine.recovery import close_for_good, close_started
 from wf.engine.run import Run
 from wf.engine.scope import Scope
@@ -52,6 +52,9 @@ async def close(run: Run, body: asyncio.Task[Scope | None]) -> None:
         raise error
     if run.stop and run.stop.error:
         raise run.stop.error
+    if "files" in vars(run):
+        await run.files.leave_all()
+    record_products(run)
     if body.cancelled() or (error and run.stop):
         await _stop(run, run.stop or Stop("abandon"))
     elif isinstance(error, Exception):

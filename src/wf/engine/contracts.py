@@ -2,27 +2,27 @@
 
 from __future__ import annotations
 
-import asyncio
 import os
 from collections.abc import Iterator
 from contextlib import suppress
 from stat import S_ISREG
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 from wf.engine.attempt import Attempt
 from wf.engine.failures import NodeError
 from wf.engine.outputs import ABSENT, Output, json_output
+from wf.engine.references import Reader
+from wf.engine.run import Run
+from wf.engine.scope import Scope
 from wf.errors import WfError
 from wf.host.artifacts import resolve_artifact
-from wf.host.checkout import Snapshot, changed_paths
 from wf.host.git import git_paths
 from wf.language.places import is_within
-from wf.language.plan import Json, Schema, Template
+from wf.language.plan import Json, Node, Schema, Template
 from wf.language.values import schema_errors
 from wf.records.clock import epoch_seconds
-
-NAMED_PATHS = 10
+from wf.records.file_changes import PRODUCTS_SEEN, State
+from wf.records.wording import some_of
 
 
 class _Stamp(NamedTuple):
@@ -31,10 +31,6 @@ class _Stamp(NamedTuple):
     size: int
     changed_at: float
     """The time of the inode's last change, which `cp -p` and `mv` cannot carry over as they do that of the content."""
-
-
-_old_files: WeakKeyDictionary[Attempt, set[_Stamp]] = WeakKeyDictionary()
-"""What a node's `produces` matched before it began."""
 
 
 def conforming(value: Json, schema: Schema) -> Output:
@@ -67,23 +63,57 @@ def note_old_files(attempt: Attempt) -> None:
     """Call before the node works. A promise that cannot be read yet fails afterwards."""
     if attempt.node.produces:
         with suppress(NodeError):
-            _old_files[attempt] = {stamp for glob in attempt.node.produces for stamp in _matches(attempt, glob)}
+            patterns = [_pattern(attempt.reader, each) for each in attempt.node.produces]
+            attempt.old_products = {stamp for pattern in patterns for stamp in _matches(pattern)}
 
 
 def _check_produces(attempt: Attempt) -> None:
     for template in attempt.node.produces:
-        files = list(_matches(attempt, template))
+        pattern = _pattern(attempt.reader, template)
+        files = list(_matches(pattern))
         if not any(attempt.node.dialect == "archon" or _is_of_this_run(attempt, file) for file in files):
             problem = "what matches it was not written during this run" if files else "no non-empty file matches it"
             raise NodeError("output_contract", f"`produces` promises {attempt.reader.text(template)}, but {problem}.")
+        attempt.run.root.products.add(pattern)
 
 
-def _matches(attempt: Attempt, template: Template) -> Iterator[_Stamp]:
+def products_of(scope: Scope, node: Node) -> dict[str, bool]:
+    """By pattern: whether a file matches it now."""
+    with suppress(NodeError, WfError):
+        patterns = [_pattern(Reader(scope, node.frames), each) for each in node.produces]
+        return {pattern: any(_matches(pattern)) for pattern in patterns}
+    return {}
+
+
+def lacks_products(scope: Scope, node: Node) -> bool:
+    """Whether a file that the node promised is gone, other than by the run's own doing."""
+    if not node.produces:
+        return False
+    seen = {**scope.run.history.files.products, **scope.run.root.history.files.products}
+    return any(not exists and seen.get(pattern, True) for pattern, exists in products_of(scope, node).items())
+
+
+def watch_products(run: Run) -> None:
+    """Call as a drive begins. Those that are gone at its end, the run has removed."""
+    run.products.update(pattern for pattern in run.history.files.products if any(_matches(pattern)))
+
+
+def record_products(run: Run) -> None:
+    seen = {pattern: any(_matches(pattern)) for pattern in run.products}
+    if news := dict(seen.items() - run.history.files.products.items()):
+        run.journal.add(PRODUCTS_SEEN, None, {"patterns": news})
+
+
+def _pattern(reader: Reader, template: Template) -> str:
     import glob
 
-    cwd, pattern = attempt.run.cwd, attempt.reader.text(template, escape=glob.escape)
-    for match in glob.iglob(pattern, root_dir=cwd, recursive=True, include_hidden=True):
-        path = os.path.join(cwd, match)
+    return os.path.join(glob.escape(reader.scope.run.cwd), reader.text(template, escape=glob.escape))
+
+
+def _matches(pattern: str) -> Iterator[_Stamp]:
+    import glob
+
+    for path in glob.iglob(pattern, recursive=True, include_hidden=True):
         with suppress(OSError):
             if S_ISREG((status := os.stat(path)).st_mode) and status.st_size:
                 yield _Stamp(path, status.st_ino, status.st_size, status.st_ctime)
@@ -92,7 +122,7 @@ def _matches(attempt: Attempt, template: Template) -> Iterator[_Stamp]:
 def _is_of_this_run(attempt: Attempt, file: _Stamp) -> bool:
     """The node's own work shows by comparison, however coarse the clock. Earlier work in the run shows by its time."""
     run = attempt.run
-    if attempt in _old_files and file not in _old_files[attempt]:
+    if attempt.old_products is not None and file not in attempt.old_products:
         return True
     # The baseline is sampled once the worktree is made and set up, and its time is cut to the millisecond.
     baseline = run.journal.document["checkout_baseline"]
@@ -128,18 +158,24 @@ def _check_pointer(attempt: Attempt, pointer: dict[str, Json]) -> None:
         raise NodeError("output_contract", f"An artifact pointer leads nowhere: {error.message}") from error
 
 
-async def snapshot_checkout(attempt: Attempt) -> Snapshot | None:
-    return await asyncio.to_thread(attempt.run.sampler.checkout.snapshot)
+async def checkout_state(attempt: Attempt) -> State | None:
+    """None outside git. A repository that cannot be read is an error, so that no check passes unmade."""
+    sample = await attempt.run.files.checkout.recent()
+    if sample.problem:
+        raise WfError("git_failed", sample.problem)
+    return sample.state
 
 
 async def find_trespass(attempt: Attempt) -> NodeError | None:
-    """The failure of a `mutates_checkout: false` node that changed the checkout."""
+    """The failure of a `mutates_checkout: false` node that changed the checkout. Call once its work has ended."""
     if (before := attempt.checkout_before) is None:
         return None
-    after = await snapshot_checkout(attempt)
-    changed = changed_paths(before, after) if after else [".git"]
+    if (after := await checkout_state(attempt)) is None:
+        changed = [".git"]
+    elif before["files"] != after["files"]:
+        [changed] = await attempt.run.files.checkout.use(lambda checkout: checkout.changed([(before, after)]))
+    else:
+        changed = [name for key, name in (("head", "HEAD"), ("index", "the index")) if before[key] != after[key]]
     if not changed:
         return None
-    more = f" and {len(changed) - NAMED_PATHS} more" if len(changed) > NAMED_PATHS else ""
-    names = ", ".join(changed[:NAMED_PATHS]) + more
-    return NodeError("output_contract", f"The node has `mutates_checkout: false`, but changed {names}.")
+    return NodeError("output_contract", f"The node has `mutates_checkout: false`, but changed {some_of(changed)}.")

@@ -21,8 +21,9 @@ from wf.engine.upkeep import TICK_SECONDS, keep_up
 from wf.errors import WfError
 from wf.host.processes import Guardian
 from wf.host.secrets import Masker
-from wf.language.compiler import Overrides
+from wf.language.compiler import Compiled, Overrides, Source
 from wf.language.config import load_dotenv_files
+from wf.language.definitions import Definitions
 from wf.language.places import Places
 from wf.language.plan import Plan
 from wf.store.inbox import CANCEL, PARENTS_RESUME
@@ -64,8 +65,9 @@ class Driver:
         self.runs: dict[str, Run] = {}
         """Those being driven, outermost first."""
         self.checkout_locks: dict[str, CheckoutLock] = {}
-        self.plans: dict[tuple[str, Overrides], Plan] = {}
+        self.plans: dict[tuple[str, Overrides], Compiled] = {}
         """By source. Whoever has just compiled one may add it."""
+        self._definitions: dict[Source, Definitions] = {}
         self._surroundings = surroundings
 
     def surroundings(self, places: Places) -> Surroundings:
@@ -73,11 +75,19 @@ class Driver:
         self._surroundings = self._surroundings or surroundings_of(places)
         return self._surroundings
 
-    def plan(self, launch: Launch) -> Plan:
+    def compiled(self, launch: Launch) -> Compiled:
         key = (launch.source, launch.overrides)
         if key not in self.plans:
-            self.plans[key] = frozen_plan(launch, self.home).require()
+            compiled = frozen_plan(launch, self.home)
+            compiled.require()
+            self.plans[key] = compiled
         return self.plans[key]
+
+    def plan(self, launch: Launch) -> Plan:
+        return self.compiled(launch).require()
+
+    def definitions(self, source: Source) -> Definitions:
+        return self._definitions.setdefault(source, Definitions(source))
 
     def halt(self, stop: Stop) -> None:
         for run in self.runs.values():

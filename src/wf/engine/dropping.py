@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 
 from wf.engine.failures import NodeError
-from wf.engine.recovery import close_for_good, discard
+from wf.engine.recovery import close_for_good, set_aside
 from wf.engine.run import Run
 from wf.language.plan import Composed, Graph, LoopGroup
 from wf.language.walk import inner_graph
-from wf.records.history import OPEN, Entry
+from wf.records.history import Entry, loop_key
 from wf.records.labels import ANY_ITEM, in_any_item
 from wf.records.terminal import DROPPED
 
@@ -21,15 +21,30 @@ async def drop_removed_nodes(run: Run) -> None:
     await _drop(run, removed, "its node is no longer in the workflow")
 
 
-async def give_up_paused_nodes(run: Run, restarted: Iterable[str]) -> None:
-    """Before the pass that restarts them: until their turn came, they would take answers that nothing reads."""
-    for site in restarted:
-        if (entry := run.history.find(site, ())) and entry.state in OPEN:
-            await discard(run, entry)
+def set_aside_inside(run: Run, group: Entry) -> None:
+    """Until the group is back in the iteration that they are in, its pauses would take answers that nothing reads."""
+    for entry in reversed(_inside(run, group)):
+        set_aside(run, entry)
+
+
+async def drop_later_iterations(run: Run, group: Entry) -> None:
+    """What only the iterations past the one in which a group has now ended had."""
+    depth = len(group.data["invocation"]["loopPath"])
+    last = (entry for entry in _inside(run, group) if run.history.is_latest(entry))
+    later = [
+        each for each in last if each.data["invocation"]["loopPath"][depth]["iteration"] > group.progress.iteration
+    ]
+    await _drop(run, later, "its group now ends in an earlier iteration")
+
+
+def _inside(run: Run, group: Entry) -> list[Entry]:
+    prefix, outer = f"{group.path}.", loop_key(group.data["invocation"]["loopPath"])
+    entries = run.history.entries.items()
+    return [entry for (path, key), entry in entries if path.startswith(prefix) and key[: len(outer)] == outer]
 
 
 async def drop_former_items(run: Run, prefix: str, identities: Collection[str]) -> None:
-    """The nodes of the items that a fan-out had before it started over with these."""
+    """The nodes of the items that a fan-out had before its list became these."""
     inside = (entry for entry in _current(run) if entry.path.startswith(prefix))
     former = [entry for entry in inside if entry.path.removeprefix(prefix).partition("__")[0] not in identities]
     await _drop(run, former, "its item is no longer in the list")

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any, Literal, NamedTuple, TypeAlias
 
+from wf.errors import WfError
+
 FailureKind: TypeAlias = Literal[
     "fatal", "transient", "unknown", "rate_limited", "overloaded", "timeout", "exec_failed", "output_contract",
     "max_iterations", "child_failed", "cancelled", "config",
@@ -50,3 +52,20 @@ class Stop(NamedTuple):
         if self.kind == "signal":
             return NodeError("cancelled", f"Stopped by {self.reason}.")
         return NodeError("cancelled", f"The run was cancelled: {self.reason}")
+
+
+def as_node_error(error: Exception) -> NodeError:
+    if isinstance(error, NodeError):
+        return error
+    if isinstance(error, WfError):
+        return NodeError("config", error.message)
+    if isinstance(error, OSError):
+        return NodeError("fatal", f"The system refused: {error}")
+    return NodeError("unknown", f"Internal error, please report it: {error!r} at {_origin(error)}")
+
+
+def _origin(error: Exception) -> str:
+    import traceback
+
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{frame.filename}:{frame.lineno}"

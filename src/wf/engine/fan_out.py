@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import NamedTuple
 
 from wf.engine.attempt import Attempt
@@ -12,6 +11,8 @@ from wf.engine.failures import NodeError
 from wf.engine.outputs import Output, capped, json_output
 from wf.language.plan import FanOut, Json
 from wf.language.values import parse_json
+from wf.language.walk import outputs_read_in
+from wf.records.traces import RESULT_OF, Trace
 from wf.records.wording import excerpt
 
 MOST_ITEMS = 100_000
@@ -37,12 +38,10 @@ def items_of(attempt: Attempt, fan_out: FanOut) -> list[Json]:
     return items
 
 
-def warn_if_items_changed(attempt: Attempt, fan_out: FanOut, first_seen: Sequence[Json]) -> None:
-    with suppress(NodeError):
-        if items_of(attempt, fan_out) == first_seen:
-            return
-    advice = f"`wf resume RUN --from {attempt.site}` starts over with the new ones"
-    attempt.run.notice(attempt.path, f"The items have changed; this fan-out goes on with the old ones. {advice}.")
+def handed_down(dependencies: Trace, fan_out: FanOut | None) -> Trace:
+    """What each item depends on. Of the node that made the list it reads only its own item, and the files."""
+    listers = {RESULT_OF + ref.node for ref in outputs_read_in(fan_out)}
+    return {name: value for name, value in dependencies.items() if name not in listers}
 
 
 def joined(attempt: Attempt, fan_out: FanOut, results: Sequence[Output | FailedItem | None]) -> Output:

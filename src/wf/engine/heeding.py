@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from wf.engine.attempt import Attempt
-from wf.language.plan import LoopGroup, Question
+from wf.language.plan import Instance, LoopGroup, Question
 from wf.language.walk import outputs_read_by, outputs_read_in
 
 
@@ -19,6 +19,8 @@ def unheeded_outcome(attempt: Attempt, field: str | None) -> str | None:
 
 def _is_read(attempt: Attempt, field: str) -> bool:
     node, graph, container = attempt.node, attempt.scope.graph, attempt.scope.container
+    if container and isinstance(node.action, Instance):
+        return _is_read(container, field)
     refs = [ref for each in graph.nodes.values() for ref in outputs_read_by(each)]
     if container and isinstance(container.node.action, LoopGroup):
         refs += outputs_read_in(container.node.action.control)
@@ -34,5 +36,4 @@ def _is_passed_on(attempt: Attempt) -> bool:
     node, graph = attempt.node, attempt.scope.graph
     if attempt.scope.iteration is not None and isinstance(node.action, Question) and node.depends_on:
         return False  # A group's output is what its closing question was about.
-    is_item = node.id not in graph.nodes
-    return is_item or node.id == (graph.returns or graph.sinks[0])
+    return node.id == (graph.returns or graph.sinks[0])

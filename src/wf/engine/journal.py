@@ -47,7 +47,7 @@ class Journal:
         on_broken: Callable[[WfError], None],
     ) -> None:
         """`row` is the run as claimed, with the new epoch."""
-        self.history = fold_history(store, row.id) if row.epoch > 1 else History()
+        self.history = fold_history(store, row.id) if row.epoch > 1 or isinstance(self, Rehearsal) else History()
         self.status = row.status
         self.document = row.document
         self.change = Change()
@@ -144,3 +144,13 @@ class Journal:
             self.flush()
         except WfError:
             return  # `on_broken` has stopped the run.
+
+
+class Rehearsal(Journal):
+    """Events go into the fold alone."""
+
+    def flush_soon(self, within: float = BATCH_SECONDS) -> None:
+        pass
+
+    def flush(self) -> None:
+        pass

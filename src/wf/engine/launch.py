@@ -53,6 +53,10 @@ class Launch(NamedTuple):
     """The parent's source when this run's was looked up. A difference means that the parent has been reloaded."""
     filed_under: str | None = None
     """The path whose runs, state and saved sessions it shares. None stands for `project`."""
+    upstream: Mapping[str, str] | None = None
+    """What the caller of a child run depends on, as far as that has changed since it began. Its nodes inherit it."""
+    rebound: Mapping[str, Any] | None = None
+    """The `provider` and `model` that a resume gave, for the nodes that run from then on."""
 
     @classmethod
     def load(cls, store: Store, run_id: str) -> Launch:
@@ -62,6 +66,13 @@ class Launch(NamedTuple):
     @property
     def overrides(self) -> Overrides:
         return Overrides(self.provider, self.model)
+
+    @property
+    def given_inputs(self) -> dict[str, Json]:
+        return {name: value for name, value in self.inputs.items() if name not in self.defaulted}
+
+    def as_rebound(self) -> Launch:
+        return self._replace(**(self.rebound or {}))
 
     def with_inputs(self, plan: Plan, given: Mapping[str, Json]) -> Launch:
         """Raises WorkflowError if they do not fit the plan."""
@@ -89,6 +100,11 @@ def default_binding(plan: Plan, launch: Launch) -> ModelBinding | None:
 def worktree_base(plan: Plan, base_branch: str | None) -> str | None:
     """What a worktree is cut from unless `--base` says; None stands for the current HEAD."""
     return base_branch if plan.dialect == "archon" else None
+
+
+def child_base(plan: Plan, launch: Launch) -> str | None:
+    """What a child's worktree is cut from. None stands for its parent's checkout as it is, uncommitted work and all."""
+    return launch.worktree_base or launch.base_branch if plan.dialect == "archon" else None
 
 
 def terminal_graph(plan: Plan) -> dict[str, Any]:

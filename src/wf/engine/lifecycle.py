@@ -7,7 +7,7 @@ from contextlib import nullcontext, suppress
 
 from wf.engine import contracts
 from wf.engine.attempt import Attempt
-from wf.engine.failures import NodeError, Skip
+from wf.engine.failures import NodeError, Skip, as_node_error
 from wf.engine.outputs import Output
 from wf.engine.recovery import schedule_takeover_retry
 from wf.engine.retries import next_retry
@@ -45,8 +45,8 @@ async def _try_once(attempt: Attempt) -> NodeError | None:
             error = as_node_error(caught)
             trespass = None
             with suppress(WfError):
+                await attempt.checkpoint()
                 trespass = await contracts.find_trespass(attempt)
-                await run.checkpoint()
             if trespass:
                 error.message += f"\n{trespass.message}"
             attempt.fail(error)
@@ -62,16 +62,21 @@ async def _work(attempt: Attempt) -> None:
     node, attempt.checkout_before = attempt.node, None
     if attempt.kind.prepare:
         await attempt.kind.prepare(attempt)
-    # A node that is still paused is re-entered without a trace, so continuing a run costs it no rows.
+    # A node that is still paused is entered again without a start row, so continuing a run costs it none.
     if attempt.state != "suspended":
         await attempt.start()
+    attempt.record_trace()
+    if attempt.kind.is_work:
+        await attempt.run.files.enter(attempt)
     if node.read_only:
-        attempt.checkout_before = await contracts.snapshot_checkout(attempt)
+        attempt.checkout_before = await contracts.checkout_state(attempt)
     result = await _perform(attempt)
     if isinstance(result, Skip):
+        await attempt.checkpoint()
         attempt.skip(result)
         return
     contracts.check_output(attempt, result)
+    await attempt.run.files.leave(attempt)
     trespass = await contracts.find_trespass(attempt)
     if trespass:
         await attempt.end_processes()
@@ -79,7 +84,7 @@ async def _work(attempt: Attempt) -> None:
         attempt.diagnostics["outputType"] = node.output_type
         item = attempt.scope.prefix if FAN_OUT_MARKER in attempt.scope.prefix else None
         attempt.run.typed_artifacts.write(node.id, node.output_type, result.chunks(), attempt.scope.loop_path, item)
-    await attempt.run.checkpoint()
+    await attempt.checkpoint()
     attempt.complete(result)
     if trespass:
         attempt.amend(trespass)
@@ -110,20 +115,3 @@ def _record_interruption(attempt: Attempt) -> None:
         attempt.fail(stop.node_error())
         if stop.kind == "abandon":
             schedule_takeover_retry(attempt.run, attempt.entry)
-
-
-def as_node_error(error: Exception) -> NodeError:
-    if isinstance(error, NodeError):
-        return error
-    if isinstance(error, WfError):
-        return NodeError("config", error.message)
-    if isinstance(error, OSError):
-        return NodeError("fatal", f"The system refused: {error}")
-    return NodeError("unknown", f"Internal error, please report it: {error!r} at {_origin(error)}")
-
-
-def _origin(error: Exception) -> str:
-    import traceback
-
-    frame = traceback.extract_tb(error.__traceback__)[-1]
-    return f"{frame.filename}:{frame.lineno}"

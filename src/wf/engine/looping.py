@@ -27,13 +27,11 @@ class Iteration(NamedTuple):
     """As produced, signals included."""
     reader: Reader
     """What `until_bash` and the gate's message see."""
-    settled_at: int = 0
+    worked_at: int = 0
     """The position of its last result. A completion test from before then is out of date."""
     earns_another: bool = False
     """A person answered in it, which allows one more iteration past the bound."""
     session: str | None = None
-    is_outdated: bool = False
-    """It was the work of a prompt that has been edited since, so the loop cannot end on it."""
 
 
 async def repeat(attempt: Attempt, control: LoopControl, work: Callable[[int, str], Awaitable[Iteration]]) -> Output:
@@ -48,17 +46,12 @@ async def repeat(attempt: Attempt, control: LoopControl, work: Callable[[int, st
             fail_if_refused(attempt.run)
             attempt.log("loop_iteration_started", {**about, "maxIterations": control.max_iterations})
         began = time.monotonic()
-        feedback = text_of(progress.answers[number - 1][0]) if number - 1 in progress.answers else ""
-        done = await work(number, feedback)
-        changed_at = max(done.settled_at, attempt.run.history.outdated_at.get(attempt.site, 0))
-        if progress.verdict is None or progress.verdict[0] != number or progress.verdict[2] < changed_at:
-            if progress.pause is not None:
-                attempt.run.journal.change.pauses[progress.pause["occurrence"]] = None
+        done = await work(number, feedback_for(attempt, number))
+        if number not in progress.verdicts or progress.verdicts[number][1] < done.worked_at:
             finding = await _test_completion(attempt, control, done, number)
             session = {"session_id": done.session} if done.session else {}
             attempt.log("loop_iteration_completed", {**about, **finding, **session, "duration": elapsed_ms(began)})
-        assert progress.verdict is not None
-        met, may_go_on = progress.verdict[1], done.earns_another or done.is_outdated or number < control.max_iterations
+        met, may_go_on = progress.verdicts[number][0], done.earns_another or number < control.max_iterations
         is_gated = control.gate_message is not None and not (met and control.signal_completes)
         if is_gated and await _ask(attempt, control, done, number, met):
             met, may_go_on = False, True
@@ -69,13 +62,17 @@ async def repeat(attempt: Attempt, control: LoopControl, work: Callable[[int, st
         number += 1
 
 
+def feedback_for(attempt: Attempt, number: int) -> str:
+    """What a person said about the iteration before."""
+    answers = attempt.entry.progress.answers
+    return text_of(answers[number - 1][0]) if number - 1 in answers else ""
+
+
 def _was_overturned(attempt: Attempt) -> bool:
     """Whether the loop met its condition and then broke a promise, such as `produces`, that is still broken."""
     progress = attempt.entry.progress
-    verdict = progress.verdict
-    if verdict is None or verdict[:2] != (progress.iteration, True) or progress.broke_contract_at <= verdict[2]:
-        return False
-    return not produces_is_all_and_holds(attempt)
+    met, found_at = progress.verdicts.get(progress.iteration, (False, 0))
+    return met and progress.broke_contract_at > found_at and not produces_is_all_and_holds(attempt)
 
 
 def elapsed_ms(since: float) -> int:
@@ -84,9 +81,6 @@ def elapsed_ms(since: float) -> int:
 
 async def _test_completion(attempt: Attempt, control: LoopControl, done: Iteration, number: int) -> dict[str, Any]:
     structured = done.output.structured
-    if done.is_outdated:
-        attempt.run.notice(attempt.path, f"Iteration {number} answered the prompt before its edit, so another follows.")
-        return {"completionDetected": False}
     if control.until_field and isinstance(structured, dict) and structured.get(control.until_field) is True:
         return {"completionDetected": True}
     if control.until and gives_signal(done.output.whole_text(), control.until):
@@ -98,8 +92,9 @@ async def _test_completion(attempt: Attempt, control: LoopControl, done: Iterati
         return {"completionDetected": assumed}
     async with await run.seat(attempt.node.read_only):
         await attempt.start()
+        await run.files.enter(attempt)
         check = await run_command(attempt, control.until_bash, done.reader, control.check_timeout_ms)
-    await run.checkpoint()
+        await attempt.checkpoint()
     if check.exit_code is None:
         seconds = (control.check_timeout_ms or 0) / 1000
         raise NodeError("timeout", f"until_bash timed out after {seconds:g} s.{check.last_words}")

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from wf.engine.contracts import conforming
 from wf.engine.failures import NodeError, Stop
+from wf.engine.hand_edits import find_hand_edits
 from wf.engine.outputs import ABSENT, EMPTY, Output, json_output
 from wf.store.inbox import ACCEPTED, CANCEL, CHILDREN_MOVED, IGNORED, REPORT
 from wf.store.rows import Message
@@ -21,7 +22,7 @@ def deliver(driver: Driver, root_id: str) -> list[tuple[Run, Message]]:
     inbox = driver.store.inbox
     for run_id, occurrence in inbox.due(root_id):
         # A deadline competes with a signal for the same subject, so whichever came first stands.
-        if _nearest_driven(driver, run_id)[0] is not None:
+        if (run := _nearest_driven(driver, run_id)[0]) is not None and not _stops_for_hand_edits(run.root):
             inbox.post(root_id, Message(run_id, occurrence, {"expired": True}))
     undelivered = []
     for message in inbox.waiting(root_id):
@@ -33,6 +34,14 @@ def deliver(driver: Driver, root_id: str) -> list[tuple[Run, Message]]:
         elif child_id is not None or not _act_on(run, message):
             undelivered.append((run, message))
     return undelivered
+
+
+def _stops_for_hand_edits(run: Run) -> bool:
+    """An owner that has sat out a timer must no more guess than `wf wake` does."""
+    if run.journal.status == "paused" and not run.stop and (edits := find_hand_edits(run)):
+        run.notice(None, edits.refusal(run.id).message)
+        run.halt(Stop("pause"))
+    return run.stop is not None and run.stop.kind == "pause"
 
 
 def wakes(run: Run) -> bool:

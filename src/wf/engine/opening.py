@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Mapping
-from typing import Any
+from contextlib import suppress
 
 from wf.engine.budget import publish_budget
+from wf.engine.contracts import watch_products
 from wf.engine.crew import uninterrupted
-from wf.engine.dropping import drop_removed_nodes, give_up_paused_nodes
+from wf.engine.dropping import drop_removed_nodes
 from wf.engine.failures import Stop
 from wf.engine.graph import run_graph
-from wf.engine.launch import default_binding, terminal_graph
+from wf.engine.launch import default_binding
+from wf.engine.migration import migrate
+from wf.engine.passes import begin_pass
 from wf.engine.placement import MOST_TAKEOVERS
 from wf.engine.recovery import take_over
 from wf.engine.run import Run
-from wf.engine.scope import Scope
+from wf.engine.scope import Scope, top_scope
 from wf.errors import WfError
-from wf.store.inbox import ACCEPTED, CANCEL
+from wf.store.inbox import CANCEL
 from wf.store.rows import ENDED
 
 
@@ -34,15 +36,20 @@ async def open_and_work(run: Run) -> Scope | None:
     if run.was_interrupted:
         await uninterrupted(take_over(run))
     if CANCEL in messages:
+        if run.history.files.rewind and not run.row.is_remote:
+            with suppress(WfError):
+                await _rewind(run)
         run.halt(Stop("cancel", messages[CANCEL]["reason"]))
         raise asyncio.CancelledError
     if run.row.is_remote and not placement:
         raise asyncio.CancelledError  # Any machine may cancel it, but only a worker has its files.
     if placement:
         await placement.fetch_source((request or {}).get("launch", {}).get("source", run.launch.source))
+        if not run.history.has_traces:
+            await placement.fetch_source(run.launch.source)
+    migrate(run)
     if request is not None:
-        await give_up_paused_nodes(run, request.get("restarted", ()))
-        _begin_pass(run, request)
+        begin_pass(run, request)
     elif run.was_interrupted:
         run.journal.add("workflow_resumed", None, {"workflowName": run.plan.name, "takeover": True})
     if placement and run.history.takeovers > MOST_TAKEOVERS:
@@ -52,9 +59,13 @@ async def open_and_work(run: Run) -> Scope | None:
         _begin(run)
     publish_budget(run)
     await _ready_checkout(run)
+    if run.history.files.rewind or run.history.files.is_rewind_due:
+        await _rewind(run)
     if run.history.passes:
         await drop_removed_nodes(run)
-    scope = Scope(run, run.plan.graph, run.launch.inputs)
+    run.rehearsals.clear()
+    watch_products(run)
+    scope = top_scope(run)
     await run_graph(scope)
     run.journal.postpone()  # The run's end follows at once, and can share the transaction.
     return scope
@@ -82,25 +93,11 @@ def _begin(run: Run) -> None:
         run.journal.add("workflow_deprecation_notice", None, {"workflowName": plan.name, "message": plan.deprecation})
 
 
-def _begin_pass(run: Run, request: Mapping[str, Any]) -> None:
-    amend_launch(run, request.get("launch", {}))
-    resumed = {key: request[key] for key in ("outdated", "restarted", "reopened", "reprompted") if request.get(key)}
-    if error := run.journal.document["metadata"].get("error"):
-        resumed["error"] = error
-    graph = terminal_graph(run.plan)
-    run.update_metadata(error=None, stop_reason=None, result_node=None, terminal_graph=graph)
-    run.journal.update_document(completed_at=None, outcome=None)
-    run.journal.set_status("running")
-    run.journal.change.outcomes.update(dict.fromkeys(run.resume_subjects, ACCEPTED))
-    # An answer that found the run failed was set aside, and its pause cannot be given another.
-    pauses = (entry.progress.pause for entry in run.history.entries.values())
-    run.journal.change.outcomes.update({pause["occurrence"]: None for pause in pauses if pause})
-    run.journal.add("workflow_resumed", None, {"workflowName": run.plan.name, **resumed})
+async def _rewind(run: Run) -> None:
+    from wf.engine.rewind import rewind
 
-
-def amend_launch(run: Run, changes: Mapping[str, Any]) -> None:
-    run.launch = run.launch._replace(**changes)
-    run.journal.change.launch = {**run.store.runs.launch(run.id), **run.launch._asdict()}
+    await run.checkout_claim.hold()
+    await uninterrupted(rewind(run))
 
 
 async def _ready_checkout(run: Run) -> None:
@@ -108,8 +105,8 @@ async def _ready_checkout(run: Run) -> None:
         from wf.engine.workspace import ready_workspace
 
         await ready_workspace(run)
-    binding = default_binding(run.plan, run.launch)
+    binding = default_binding(run.driver.plan(run.launch.as_rebound()), run.launch)
     run.driver.observer.driving(run.row, run.plan, run.cwd, binding and binding.provider, run.surroundings.masker)
     if run.journal.document["checkout_baseline"] is None:
         await run.checkout_claim.hold()
-        run.journal.update_document(checkout_baseline=await run.sampler.sample())
+        run.journal.update_document(checkout_baseline=await run.files.observation())

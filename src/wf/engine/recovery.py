@@ -12,7 +12,8 @@ from wf.engine.run import Run
 from wf.engine.spending import unreported_spend
 from wf.host.processes import end_marked
 from wf.records.events import GROUPS
-from wf.records.history import OPEN, TAKEOVER, Entry, inner_prefix
+from wf.records.file_changes import Address, Lineage
+from wf.records.history import OPEN, TAKEOVER, Entry, inner_prefix, loop_key
 from wf.records.measurements import unavailable
 from wf.records.serializer import execution_row
 
@@ -24,10 +25,25 @@ async def take_over(run: Run) -> None:
     run.journal.add("run_taken_over", None, {"previous_owner": previous, "epoch": run.row.epoch})
     if orphans:
         await end_marked([each.data["attempt"]["id"] for each in orphans])
+        if not run.row.is_remote:  # There, the files go back to the last checkpoint.
+            await run.files.charge_orphans(_lineages(run, orphans))
     for entry in orphans:
         error = NodeError("transient", "The process that ran this attempt died.")
         _close(run, entry, error, tokens_lost=_was_calling_a_provider(entry))
         schedule_takeover_retry(run, entry)
+
+
+def _lineages(run: Run, orphans: list[Entry]) -> list[Lineage]:
+    """Of those that have no other inside them."""
+    containers = {inner_prefix(each.path, each.data): each for each in orphans if each.data["accounting"] != "node"}
+    containers |= {f"{each.path}:": each for each in orphans if each.data["node"]["kind"] == "gate"}
+    lineages = []
+    for entry in orphans:
+        prefixes = (entry.path[:end] for end in range(len(entry.path)))
+        members = [*(containers[each] for each in prefixes if each in containers), entry]
+        lineages.append(tuple(Address(run.id, m.path, loop_key(m.data["invocation"]["loopPath"])) for m in members))
+    outer = {address for lineage in lineages for address in lineage[:-1]}
+    return [lineage for lineage in lineages if lineage[-1] not in outer]
 
 
 def schedule_takeover_retry(run: Run, entry: Entry) -> None:

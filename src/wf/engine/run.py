@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import math
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -11,16 +12,18 @@ from wf.engine.budget import publish_budget
 from wf.engine.checkout_claim import CheckoutClaim
 from wf.engine.crew import Activity
 from wf.engine.failures import Stop
-from wf.engine.journal import Journal
+from wf.engine.journal import Journal, Rehearsal
 from wf.engine.launch import Launch
-from wf.engine.sampler import Sampler
 from wf.engine.slots import Seat, Slots
 from wf.engine.transcript import Transcript
-from wf.host.checkout import Checkout
+from wf.engine.watching import RunFiles
 from wf.host.folders import run_folders
 from wf.host.typed_artifacts import TypedArtifacts
+from wf.language.compiler import Compiled
+from wf.language.definitions import Definitions
 from wf.language.places import Places
-from wf.language.plan import Plan
+from wf.language.plan import Agent, Loop, ModelChoice, Plan
+from wf.language.walk import all_nodes
 from wf.store.inbox import CHILDREN_MOVED, PARENTS_RESUME, resume_subject
 from wf.store.rows import Message, RunRow
 
@@ -32,12 +35,22 @@ DEFAULT_MAX_PARALLEL = 16
 
 
 class Run:
-    def __init__(self, driver: Driver, row: RunRow, caller: Attempt | None) -> None:
-        """`caller` is the `workflow` node that this run works for, if that is in this process."""
+    def __init__(self, driver: Driver, row: RunRow, caller: Attempt | None, is_rehearsal: bool = False) -> None:
+        """`caller` is the `workflow` node that this run works for, if that is in this process.
+
+        A rehearsal needs no ownership, and what it logs never reaches the store.
+        """
+        self.is_rehearsal = is_rehearsal
         self.driver, self.row, self.id = driver, row, row.id
         self.store = driver.store
         self.caller = caller
         self.parent = caller.run if caller else None
+        self.root: Run = caller.run.root if caller else self
+        """The outermost run above it in this process."""
+        self.rehearsals: dict[str, Run] = {}
+        """Of the runs under a root, while a new pass is being prepared."""
+        self.products: set[str] = set()
+        """Of a root: the `produces` patterns that have had a match during this drive."""
         self.launch = Launch.load(self.store, row.id)
         self.places = Places(self.launch.cwd, self.launch.project, driver.home)
         self.folders = run_folders(driver.home, row.project, row.id, row.root_id)
@@ -58,7 +71,8 @@ class Run:
         self.published: list[dict[str, Any]] = []
         """The attempts as `wf status` last had them."""
         transcript = Transcript(self.folders.transcript, self.surroundings.masker)
-        self.journal = Journal(self.store, row, self.launch.ancestors, transcript, driver.observer, self._on_broken)
+        pen = Rehearsal if is_rehearsal else Journal
+        self.journal = pen(self.store, row, self.launch.ancestors, transcript, driver.observer, self._on_broken)
         self.history = self.journal.history
 
     def halt(self, stop: Stop) -> None:
@@ -70,10 +84,41 @@ class Run:
     def notice(self, path: str | None, message: str) -> None:
         self.journal.add("run_notice", path, {"message": self.mask(message)})
 
+    def and_callers(self) -> Iterator[Run]:
+        yield self
+        if self.parent:
+            yield from self.parent.and_callers()
+
+    @property
+    def is_resumed(self) -> bool:
+        return any(run.history.passes for run in self.and_callers())
+
+    def amend_launch(self, changes: Mapping[str, Any]) -> None:
+        self.launch = self.launch._replace(**changes)
+        self.journal.change.launch = {**self.store.runs.launch(self.id), **self.launch._asdict()}
+        for derived in ("compiled", "plan", "definitions", "rebound_models", "variables", "env"):
+            self.__dict__.pop(derived, None)
+
+    @cached_property
+    def compiled(self) -> Compiled:
+        """On first use, so that a run whose source is damaged can still be cancelled."""
+        return self.driver.compiled(self.launch)
+
     @cached_property
     def plan(self) -> Plan:
-        """Compiled on first use, so that a run whose source is damaged can still be cancelled."""
-        return self.driver.plan(self.launch)
+        return self.compiled.require()
+
+    @cached_property
+    def definitions(self) -> Definitions:
+        return self.driver.definitions(self.compiled.source)
+
+    @cached_property
+    def rebound_models(self) -> dict[str, ModelChoice]:
+        """By site: what the agents run on since a resume gave a provider or a model. No trace sees it."""
+        if not self.launch.rebound:
+            return {}
+        nodes = all_nodes(self.driver.plan(self.launch.as_rebound()).graph)
+        return {site: node.action.settings.model for site, node in nodes if isinstance(node.action, Agent | Loop)}
 
     @property
     def cwd(self) -> str:
@@ -91,9 +136,9 @@ class Run:
         return f"{self.folders.sessions}/{self.id}" if self.row.is_remote else self.folders.sessions
 
     @cached_property
-    def sampler(self) -> Sampler:
-        workspace = self.journal.document["workspace"]
-        return Sampler(Checkout(self.cwd, self.folders.artifacts, self.id, workspace and workspace["base_sha"]))
+    def files(self) -> RunFiles:
+        """Not before the run has its working directory."""
+        return RunFiles(self)
 
     @cached_property
     def typed_artifacts(self) -> TypedArtifacts:
@@ -167,10 +212,6 @@ class Run:
             if self.journal.change.usage:
                 self.journal.flush()
             self.journal.change.for_parent = Message(self.row.parent_id, CHILDREN_MOVED, {})
-
-    async def checkpoint(self) -> None:
-        if self.driver.placement:
-            await self.driver.placement.checkpoint(self)
 
     def _on_broken(self, error: Exception) -> None:
         self.halt(Stop("broken", error=error))

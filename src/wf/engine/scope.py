@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from wf.engine.outputs import EMPTY, Output, output_of_row
 from wf.language.plan import NOTHING, Graph, Node
-from wf.language.walk import sources_of
+from wf.records.file_changes import Address, Lineage
 from wf.records.history import Entry, loop_key
+from wf.records.traces import FILES_OF, RESULT_OF, Trace, digest
 
 if TYPE_CHECKING:
     from wf.engine.attempt import Attempt
@@ -29,7 +30,10 @@ class Scope:
         floor: int = 0,
         variables: Mapping[str, Any] = NOTHING,
         iteration: int | None = None,
+        inherited: Trace = NOTHING,
     ) -> None:
+        """`inherited` is what the nodes without dependencies of their own depend on."""
+        self.inherited = inherited
         self.run, self.graph, self.inputs, self.container = run, graph, inputs, container
         self.prefix, self.floor, self.iteration = prefix, floor, iteration
         self.parent: Scope | None = container.scope if container else None
@@ -41,6 +45,9 @@ class Scope:
         self.settled: dict[str, Entry] = {}
         self.failed: list[str] = []
         """The nodes whose failure fails the scope."""
+        self.is_past: bool = bool(self.parent and self.parent.is_past)
+        """Whether it lies in an iteration that its group has already left behind."""
+        self._versions: dict[str, str] = {}
 
     @cached_property
     def layer_numbers(self) -> dict[str, int]:
@@ -48,10 +55,10 @@ class Scope:
 
     @cached_property
     def followers(self) -> dict[str, list[str]]:
-        """By node: those that depend on it or read it."""
+        """By node: those that depend on it."""
         followers: dict[str, list[str]] = {}
         for node in self.graph.nodes.values():
-            for source in sources_of(node):
+            for source in node.depends_on:
                 followers.setdefault(source, []).append(node.id)
         return followers
 
@@ -67,12 +74,41 @@ class Scope:
     def earlier_entry(self, node_id: str, iteration: int) -> Entry | None:
         return self.run.history.find(self.path(node_id), (*self.loop_key[:-1], iteration), self.floor)
 
-    def settle(self, node: Node) -> None:
-        entry = self.entry(node.id)
+    def lineage(self, node_id: str) -> Lineage:
+        outer = self.container or self.run.caller
+        own = Address(self.run.id, self.path(node_id), self.loop_key)
+        return (*outer.scope.lineage(outer.node.id), own) if outer else (own,)
+
+    def settle(self, node: Node, entry: Entry | None = None) -> None:
+        """Let the nodes that follow see its result: the one in the log, or `entry` in its place."""
+        entry = entry or self.entry(node.id)
         assert entry is not None
         self.settled[node.id] = entry
         if entry.state == "failed" and not node.allow_failure:
             self.failed.append(node.id)
+        # The version of its files moves when it changes any, and when a version upstream moves.
+        parts = sorted({entry.mark, *self._files_before(node).values()} - {""})
+        self._versions[node.id] = digest(parts) if len(parts) > 1 else "".join(parts)
+
+    def dependencies(self, node: Node) -> Trace:
+        """The part of its trace that says how the nodes before it came out."""
+        if not node.depends_on:
+            return self.inherited
+        return {**{RESULT_OF + each: self._result(each) for each in node.depends_on}, **self._files_before(node)}
+
+    def _files_before(self, node: Node) -> Trace:
+        if not node.depends_on:
+            return {name: version for name, version in self.inherited.items() if name.startswith(FILES_OF)}
+        return {FILES_OF + each: self._versions[each] for each in node.depends_on if self._versions[each]}
+
+    def _result(self, node_id: str) -> str:
+        """Each failure is news to its handlers, but an allowed one that happens again in the same words is not."""
+        state, row = self.settled[node_id].state, self.settled[node_id].data
+        if state == "failed":
+            return digest(
+                [state, row.get("error") if self.graph.nodes[node_id].allow_failure else row["attempt"]["id"]]
+            )
+        return digest([state, row.get("node_output"), row.get("structured_output")])
 
     def lacks_refused_work(self) -> bool:
         return any(entry.state == "failed" and entry.over_budget for entry in self.settled.values())
@@ -103,3 +139,7 @@ class Scope:
         first = min(self.failed, key=lambda node_id: self.settled[node_id].settled_at)
         others = f" ({len(self.failed) - 1} more failed too)" if len(self.failed) > 1 else ""
         return f"Node '{first}' failed{others}: {self.settled[first].data.get('error', 'Unknown error')}"
+
+
+def top_scope(run: Run) -> Scope:
+    return Scope(run, run.plan.graph, run.launch.inputs, inherited=run.launch.upstream or NOTHING)

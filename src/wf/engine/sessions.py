@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from wf.engine.attempt import Attempt
 from wf.engine.failures import NodeError
 from wf.engine.scope import Scope
-from wf.engine.turns import Caller
-from wf.language.plan import Agent, LoopGroup
+from wf.language.plan import Agent, LoopGroup, Node
 from wf.records.history import Entry
+
+if TYPE_CHECKING:
+    from wf.engine.turns import Caller
 
 
 class Continued(NamedTuple):
@@ -24,16 +26,30 @@ def session_to_continue(attempt: Attempt, action: Agent, caller: Caller) -> Cont
     if attempt.run.driver.stand_in or action.context == "fresh":
         return None
     if action.resume_from is not None:
-        return Continued(_named(attempt, action.resume_from, caller), "named")
+        return Continued(_named(attempt, action, caller), "named")
     if _persists(attempt, action) and (saved := (attempt.run.launch.saved_sessions or {}).get(attempt.node.id)):
         if saved[0] == provider and caller.can.forks:
             return Continued(saved[1], "saved")
         attempt.run.notice(attempt.path, f"The saved session cannot be forked on {provider}, so this one starts fresh.")
         return None
-    if not caller.can.resumes or (attempt.node.opens_block and action.context != "shared"):
-        return None
-    cursor = next((each for each in _thread_before(attempt.scope, attempt.node.id) if _session_of(each)), None)
+    cursor = conversation_before(attempt.scope, attempt.node, action) if caller.can.resumes else None
     return Continued(_session_of(cursor), "threaded") if cursor and cursor.data["provider"] == provider else None
+
+
+def conversation_before(scope: Scope, node: Node, action: Agent) -> Entry | None:
+    """The node whose conversation this one continues, if its provider can."""
+    if action.context == "fresh":
+        return None
+    if action.resume_from is None:
+        if node.opens_block and action.context != "shared":
+            return None
+        return next(filter(_session_of, _thread_before(scope, node.id)), None)
+    # A body node forks an outer session once, and from then on continues its own branch.
+    earlier = (
+        range(scope.iteration - 1, 0, -1) if scope.iteration and action.resume_from not in scope.graph.nodes else ()
+    )
+    own = (scope.earlier_entry(node.id, number) for number in earlier)
+    return next(filter(_session_of, own), None) or scope.lookup(action.resume_from)
 
 
 def save_session(attempt: Attempt, action: Agent, provider: str, session: str | None) -> None:
@@ -51,18 +67,12 @@ def _session_of(entry: Entry | None) -> str:
     return str(entry.data.get("session_id", "")) if entry and entry.state == "completed" else ""
 
 
-def _named(attempt: Attempt, source_id: str, caller: Caller) -> str:
-    scope = attempt.scope
-    if scope.iteration and source_id not in scope.graph.nodes:
-        # A body node forks an outer session once, and from then on continues its own branch.
-        own = (scope.earlier_entry(attempt.node.id, number) for number in range(scope.iteration - 1, 0, -1))
-        if session := next(filter(None, map(_session_of, own)), None):
-            return session
-    source = scope.lookup(source_id)
+def _named(attempt: Attempt, action: Agent, caller: Caller) -> str:
+    source, name = conversation_before(attempt.scope, attempt.node, action), action.resume_from
     if source is None or not _session_of(source):
-        raise NodeError("config", f"`context.resume` names '{source_id}', which did not complete with a session.")
+        raise NodeError("config", f"`context.resume` names '{name}', which did not complete with a session.")
     if source.data["provider"] != caller.model.provider or not caller.can.forks:
-        raise NodeError("config", f"The provider {caller.model.provider} cannot fork the session of '{source_id}'.")
+        raise NodeError("config", f"The provider {caller.model.provider} cannot fork the session of '{name}'.")
     return _session_of(source)
 
 

@@ -46,8 +46,9 @@ class Caller:
     def __init__(self, attempt: Attempt, settings: AgentSettings) -> None:
         plan = attempt.run.plan
         self._attempt, self._settings = attempt, settings
+        choice = attempt.run.rebound_models.get(attempt.site, settings.model)
         self.model = model = resolve_model(
-            settings.model, plan, catalog.capabilities, lambda name: as_json(attempt.reader.input(name))
+            choice, plan, catalog.capabilities, lambda name: as_json(attempt.reader.input(name))
         )
         self._assistant = plan.config.assistants.get(model.provider, {})
         can = catalog.capabilities(model.provider, self._assistant)

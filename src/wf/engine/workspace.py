@@ -10,10 +10,12 @@ from wf.engine.crew import uninterrupted
 from wf.engine.errexit import ERREXIT, failing_line, noting_the_line
 from wf.engine.run import Run
 from wf.errors import WfError
+from wf.host.checkout import Checkout
 from wf.host.folders import worktree_name
 from wf.host.processes import end_marked
 from wf.host.worktrees import Workspace, create_worktree, require_present
 from wf.language.plan import Plan
+from wf.records.file_changes import CHECKOUT
 from wf.store.ids import derived_id
 
 
@@ -26,6 +28,8 @@ async def ready_workspace(run: Run) -> None:
         await uninterrupted(_create(run))
     require_present(Workspace(**run.journal.document["workspace"]))
     if not run.history.workspace_ready:
+        if run.parent and run.launch.worktree_base is None:
+            await _take_uncommitted_work(run, run.parent)
         if script := setup_script(run.plan):
             await _set_up(run, script)
         run.journal.add("workspace_ready", None, {})
@@ -58,6 +62,22 @@ async def _create(run: Run) -> None:
     run.journal.add("workspace_created", None, workspace._asdict())
     for warning in warnings:
         run.notice(None, warning)
+
+
+async def _take_uncommitted_work(run: Run, parent: Run) -> None:
+    """Everything, from a parent's own worktree. From the user's checkout, only the files that the run changed."""
+    source = parent.files.checkout
+    theirs, ours = (await source.recent()).state, await run.files.checkout.use(lambda checkout: checkout.scan().state)
+    if theirs is None or ours is None:
+        return
+    changes = source.host.history.files.by_nodes(CHECKOUT)
+    spans = [(ours, theirs)] if source.host.launch.worktree else [change.span for change in changes]
+
+    def take(checkout: Checkout) -> None:
+        if wanted := {path: theirs for paths in checkout.changed(spans) for path in paths}:
+            checkout.restore(wanted)
+
+    await run.files.checkout.use(take)
 
 
 async def _set_up(run: Run, script: str) -> None:

@@ -38,6 +38,8 @@ class RunFolders(NamedTuple):
     transcript: str
     node_logs: str
     """Shared with the run's children: a folder each would double what a small child run takes on disk."""
+    checkpoints: str
+    """Shared with the run's children too, and made when first needed."""
 
     @property
     def logs(self) -> str:
@@ -72,4 +74,10 @@ class RunFolders(NamedTuple):
 
 def run_folders(home: str, project: str, run_id: str, root_id: str) -> RunFolders:
     root = project_folder(home, project)
-    return RunFolders(root, f"{root}/artifacts/{run_id}", f"{root}/logs/{run_id}.jsonl", f"{root}/logs/{root_id}")
+    return RunFolders(
+        root,
+        artifacts=f"{root}/artifacts/{run_id}",
+        transcript=f"{root}/logs/{run_id}.jsonl",
+        node_logs=f"{root}/logs/{root_id}",
+        checkpoints=f"{root}/checkpoints/{root_id}",
+    )

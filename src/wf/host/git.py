@@ -111,7 +111,10 @@ def read_git(cwd: str, args: Sequence[str], env: Mapping[str, str]) -> bytes:
             process.kill()
             raise WfError("git_failed", f"git gave no answer for {_SILENCE_LIMIT_MS // 1000} s in {cwd}")
     if process.returncode != 0:
-        return os.fsencode(git(cwd, *args))  # Again, this time keeping git's message.
+        done = try_git(cwd, *args, env=env)  # Again, this time keeping git's message.
+        if done.returncode != 0:
+            raise failure(cwd, done)
+        return done.stdout
     return b"".join(chunks)
 
 

@@ -19,7 +19,7 @@ class Masker:
 
     def learn(self, env: Mapping[str, str]) -> None:
         """Hide the secrets among these variables too."""
-        values = [value for name, value in env.items() if _is_secret(name)]
+        values = [value for name, value in env.items() if is_secret(name)]
         # A value read from a file often ends in a newline, which shells and node output drop. Errors quote values.
         forms = {form for value in values for form in (value, value.strip(), repr(value.strip())[1:-1])}
         new = [form for form in forms if len(form) >= _SHORTEST_SECRET and form not in self._secrets]
@@ -72,5 +72,5 @@ def _pieces_beside(text: str, cut: tuple[int, int], secret: str) -> Iterator[tup
         yield from ((cut[1], cut[1] + size) for size in sizes if after.startswith(secret[-size:]))
 
 
-def _is_secret(name: str) -> bool:
+def is_secret(name: str) -> bool:
     return name.upper().endswith(SECRET_ENDINGS)

@@ -7,8 +7,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from wf.errors import WorkflowError
@@ -16,14 +15,14 @@ from wf.language.capabilities import CapabilityLookup
 from wf.language.config import config_from, read_settings
 from wf.language.diagnostics import Diagnostic, Findings, InvalidWorkflowError, Reporter, did_you_mean, similar_names
 from wf.language.discovery import YAML_SUFFIXES, match_name, stem
-from wf.language.documents import Document, Where, read_bytes, report_unreadable, within_size_limit
+from wf.language.documents import Document, Where, report_unreadable, within_size_limit
 from wf.language.library import Disk, Library
 from wf.language.lowering.bindings import fit_inputs
 from wf.language.lowering.plans import lower_plan
 from wf.language.lowering.scopes import Call, Overrides, Unit
 from wf.language.models import ModelResolver
 from wf.language.parsing.tree import UnreadableError
-from wf.language.places import Places, display_path, find_places, is_within
+from wf.language.places import Places, display_path, find_places, in_checkout
 from wf.language.plan import Json, Plan
 from wf.language.reading.files import FileReader, lookup_problem
 from wf.language.reading.nodes import read_node
@@ -105,16 +104,21 @@ def compile_child(
     parent_folder: str,
     checkout: str,
     overrides: Overrides = _AS_WRITTEN,
+    written: Collection[str] = (),
 ) -> Compiled:
-    """The target of a `workflow` node: as it was frozen with the parent, else as the run has written it since."""
+    """The target of a `workflow` node: as it was frozen with the parent, unless the run has written it since.
+
+    `written` has the files in the checkout that the run wrote over.
+    """
     frozen = Frozen(parent_folder)
-    here = find_places(checkout)._replace(home=places.home)
     found = frozen.find("workflow", target, origin)
     if len(found) == 1 and found[0] in frozen.files:
         findings = Findings(places.cwd, is_frozen=True)
-        _warn_if_rewritten(_moved(found[0], places, here), frozen.files[found[0]], findings)
-        return _Job(frozen, frozen.settings, places, capabilities, findings).compile(found[0], overrides)
-    for where, caller in ((here, _moved(origin, places, here)), (places, origin)):
+        compiled = _Job(frozen, frozen.settings, places, capabilities, findings).compile(found[0], overrides)
+        if not written or set(in_checkout(compiled.source.files, places, checkout)).isdisjoint(written):
+            return compiled
+    here = find_places(checkout)._replace(home=places.home)
+    for where, caller in ((here, in_checkout([origin], places, checkout)[0]), (places, origin)):
         disk = Disk(where, config_from(frozen.settings))
         if found := disk.find("workflow", target, caller):
             break
@@ -122,20 +126,6 @@ def compile_child(
     if len(found) == 1:
         return job.compile(found[0], overrides)
     return job.refuse_name(target, found, origin, similar_names(target, disk.names("workflow", origin)))
-
-
-def _moved(path: str, places: Places, checkout: Places) -> str:
-    """Where a file of the project is in another checkout of it."""
-    inside = is_within(path, places.project)
-    return os.path.join(checkout.project, os.path.relpath(path, places.project)) if inside else path
-
-
-def _warn_if_rewritten(path: str, frozen: bytes, findings: Findings) -> None:
-    with suppress(UnreadableError):
-        if read_bytes(path) != frozen:
-            message = "this file now differs from the copy frozen when the parent run began, and that copy is what runs"
-            fix = "if the run writes this file, delete it before the run starts"
-            Reporter(findings).warning(Where(Document(path, "")), "frozen_child", message, fix)
 
 
 def check_node_keys(node: Mapping[str, Json]) -> None:

@@ -1,6 +1,6 @@
 """Decides which provider, model and effort an agent runs on."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from wf.errors import WorkflowError
@@ -17,6 +17,18 @@ def resolve_model(
 ) -> ModelBinding:
     """Raises WorkflowError for an unknown provider or alias."""
     return ModelResolver(plan.config, plan.dialect, capabilities).resolve(choice, read_input)
+
+
+def chosen_model(
+    choice: ModelChoice, plan: Plan, capabilities: CapabilityLookup, read_input: Callable[[str], Json]
+) -> ModelBinding:
+    """As far as the user's files decide it: a tier's name stands for whichever model this release of wf gives it."""
+
+    def without_built_ins(provider: str, settings: Mapping[str, object]) -> Capabilities | None:
+        names = {tier: tier for tier in TIER_FALLBACKS}
+        return capabilities(provider, settings) and Capabilities(efforts=EFFORTS, models=names)
+
+    return resolve_model(choice, plan, without_built_ins, read_input)
 
 
 class _Pick(NamedTuple):

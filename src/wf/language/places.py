@@ -1,6 +1,7 @@
 """Where wf looks for files."""
 
 import os
+from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 PROJECT_FOLDERS = (".wf", ".archon")
@@ -73,3 +74,15 @@ def bundled_folder() -> str:
 
 def display_path(path: str, cwd: str) -> str:
     return os.path.relpath(path, cwd) if is_within(path, cwd) else path
+
+
+def in_checkout(paths: Iterable[str], places: Places, checkout: str) -> list[str]:
+    """Where files of the project are in another checkout of it."""
+    project = find_places(checkout).project
+    is_inner = project != places.project and is_within(project, places.project)
+    return [
+        os.path.join(project, os.path.relpath(path, places.project))
+        if is_within(path, places.project) and not (is_inner and is_within(path, project))
+        else path
+        for path in paths
+    ]

@@ -280,7 +280,14 @@ class Composed(NamedTuple):
     fan_out: FanOut
 
 
-Action: TypeAlias = Agent | Exec | Loop | LoopGroup | Gate | Halt | TimeWait | Question | Child | Composed
+class Instance(NamedTuple):
+    """One item of a `Composed` node. The engine makes these at run time, so no plan holds one."""
+
+    block: Graph
+    ordinal: int
+
+
+Action: TypeAlias = Agent | Exec | Loop | LoopGroup | Gate | Halt | TimeWait | Question | Child | Composed | Instance
 
 
 class Retry(NamedTuple):

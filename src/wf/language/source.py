@@ -84,6 +84,14 @@ class Source:
         return tuple(recording.plan for recording in self._reachable[1:] if recording.plan)
 
     @cached_property
+    def files(self) -> dict[str, bytes]:
+        return {path: data for recording in self._reachable for path, data in recording.files.items()}
+
+    @cached_property
+    def child_files(self) -> set[str]:
+        return {path for recording in self._reachable[1:] for path in recording.files}
+
+    @cached_property
     def child_digests(self) -> dict[str, str]:
         """By the target as a node writes it. Two included files may mean different workflows by one target."""
         digests: dict[str, str] = {}
@@ -111,7 +119,7 @@ class Source:
         partial = f"{folder}.{os.urandom(6).hex()}"
         os.makedirs(partial, mode=0o700)
         try:
-            copies = [(frozen_path(path), data) for path, data in self._files.items()]
+            copies = [(frozen_path(path), data) for path, data in self.files.items()]
             _write_all(partial, [*copies, (MANIFEST, self._manifest)])
             if os.path.exists(folder) and not is_intact(folder):
                 shutil.rmtree(folder, ignore_errors=True)
@@ -134,10 +142,6 @@ class Source:
         return [self._recordings[path] for path in paths]
 
     @cached_property
-    def _files(self) -> dict[str, bytes]:
-        return {path: data for recording in self._reachable for path, data in recording.files.items()}
-
-    @cached_property
     def _manifest(self) -> bytes:
         lookups = {key: found for recording in self._reachable for key, found in recording.lookups.items()}
         dialects = {path: name for recording in self._reachable for path, name in recording.dialects.items()}
@@ -145,7 +149,7 @@ class Source:
             "version": _VERSION,
             "entry": self.entry,
             "settings": self._settings,
-            "files": {path: sha256(self._files[path]).hexdigest() for path in sorted(self._files)},
+            "files": {path: sha256(self.files[path]).hexdigest() for path in sorted(self.files)},
             "dialects": dict(sorted(dialects.items())),
             "lookups": dict(sorted(lookups.items())),
         }

@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from typing import TypeAlias
 
 from wf.language.plan import (
     Code,
     Composed,
     Constant,
-    ExecutionRef,
     Gate,
     Graph,
+    Instance,
     JinjaTemplate,
     LoopGroup,
     Node,
     OutputRef,
+    Ref,
     Schema,
 )
+
+Part: TypeAlias = Ref | JinjaTemplate | Graph
 
 
 def inner_graph(node: Node) -> Graph | None:
@@ -25,7 +29,7 @@ def inner_graph(node: Node) -> Graph | None:
         return action.body
     if isinstance(action, Gate) and action.rework is not None:
         return Graph({action.rework.id: action.rework}, ((action.rework.id,),), (action.rework.id,))
-    return action.block if isinstance(action, Composed) else None
+    return action.block if isinstance(action, Composed | Instance) else None
 
 
 def all_nodes(graph: Graph, prefix: str = "") -> Iterator[tuple[str, Node]]:
@@ -36,16 +40,16 @@ def all_nodes(graph: Graph, prefix: str = "") -> Iterator[tuple[str, Node]]:
             yield from all_nodes(inner, f"{prefix}{node.id}.")
 
 
-def parts_of(node: Node) -> Iterator[object]:
+def parts_of(node: Node) -> Iterator[Part]:
     """The references, templates and graphs that a node is made of. It does not look inside the graphs."""
-    return _parts_in(node.action, node.when, node.frames, node.env, node.produces)
+    return parts_in(node.action, node.when, node.frames, node.env, node.produces)
 
 
-def _parts_in(*pieces: object) -> Iterator[object]:
+def parts_in(*pieces: object) -> Iterator[Part]:
     unvisited = list(pieces)
     while unvisited:
         part = unvisited.pop()
-        if isinstance(part, OutputRef | ExecutionRef | JinjaTemplate | Graph):
+        if isinstance(part, Part):
             yield part
         elif isinstance(part, Code):
             unvisited += part.slots
@@ -67,7 +71,7 @@ def outputs_read_by(node: Node) -> Iterator[OutputRef]:
 
 
 def outputs_read_in(*pieces: object) -> Iterator[OutputRef]:
-    for part in _parts_in(*pieces):
+    for part in parts_in(*pieces):
         if isinstance(part, OutputRef):
             yield part
         elif isinstance(part, JinjaTemplate):
@@ -78,20 +82,17 @@ def outputs_read_in(*pieces: object) -> Iterator[OutputRef]:
                 yield from (OutputRef(ref.node, path[2:]) for ref in refs if path[1:2] in ((), ("output",)))
 
 
-def sources_of(node: Node) -> list[str]:
-    """The ids that the node depends on or reads."""
-    return list(dict.fromkeys((*node.depends_on, *nodes_read_by(node))))
+def downstream(graph: Graph, node_ids: set[str]) -> list[str]:
+    """These nodes and all that depend on them, directly or not."""
+    found = set(node_ids)
+    for layer in graph.layers:
+        found.update(node_id for node_id in layer if not found.isdisjoint(graph.nodes[node_id].depends_on))
+    return [node_id for node_id in graph.nodes if node_id in found]
 
 
-def nodes_read_by(node: Node) -> Iterator[str]:
-    """The ids that the node refers to, but not through `$LOOP_PREV` and not to nodes inside itself."""
-    inner = inner_graph(node)
-    for part in parts_of(node):
-        read: tuple[str, ...] = ()
-        if isinstance(part, OutputRef | ExecutionRef) and not part.previous:
-            read = (part.node, *part.block) if isinstance(part, ExecutionRef) else (part.node,)
-        elif isinstance(part, JinjaTemplate):
-            read = tuple(node_id for ref in part.nodes.values() for node_id in (ref.node, *ref.block))
-        elif isinstance(part, Graph):
-            read = tuple(node_id for each in part.nodes.values() for node_id in nodes_read_by(each))
-        yield from (node_id for node_id in read if inner is None or node_id not in inner.nodes)
+def upstream(graph: Graph, node_id: str) -> list[str]:
+    """All that the node depends on, directly or not."""
+    found = set(graph.nodes[node_id].depends_on)
+    for layer in reversed(graph.layers):
+        found.update(*(graph.nodes[each].depends_on for each in layer if each in found))
+    return [each for each in graph.nodes if each in found]

@@ -19,9 +19,11 @@ from typing import Any, TypeAlias
 
 from wf.records.clock import epoch_seconds
 from wf.records.events import Event
+from wf.records.file_changes import FileChange, FileHistory
 from wf.records.snapshots import SNAPSHOT, Snapshots
 from wf.records.terminal import NodeStates
 from wf.records.totals import RunTotals, Tally
+from wf.records.traces import AMENDED, TRACED, VERIFIED, Trace
 
 Data: TypeAlias = Mapping[str, Any]
 LoopKey: TypeAlias = tuple[int, ...]
@@ -44,13 +46,6 @@ def loop_key(loop_path: Sequence[Data]) -> LoopKey:
     return tuple(step["iteration"] for step in loop_path)
 
 
-def fingerprint(state: str, data: Data) -> object:
-    """What a dependant saw of a node. A spilled output's stored text names its digest, so it compares too."""
-    if state == "completed":
-        return data.get("node_output"), data.get("structured_output")
-    return {"error": data.get("error")} if state == "failed" else state
-
-
 class Progress:
     """How far one invocation of a loop, gate, wait or fan-out has come."""
 
@@ -58,12 +53,12 @@ class Progress:
         self.floor = floor
         """Rows of inner nodes from before this position belong to an earlier invocation."""
         self.iteration = 0
+        self.furthest = 0
+        """The iteration that a group had come to, while it goes through the earlier ones again."""
         self.turns: dict[int, Data] = {}
         """The last two answers of a `loop` node's agent."""
-        self.answered_at = 0
-        """The position of the later one."""
-        self.verdict: tuple[int, bool, int] | None = None
-        """Iteration, whether it met completion, and the position of that finding."""
+        self.verdicts: dict[int, tuple[bool, int]] = {}
+        """By iteration: whether it met completion, and the position of that finding."""
         self.broke_contract_at = 0
         """The position of its last `output_contract` failure."""
         self.check_exits: dict[int, int] = {}
@@ -82,8 +77,9 @@ class Entry:
     """One node in one iteration of its enclosing loops."""
 
     __slots__ = (
-        "_progress", "at", "began_at", "data", "exit_code", "invocation_id", "over_budget", "path", "reported",
-        "retries", "retry_due", "seen", "settled_at", "starts", "state", "worked_at",
+        "_progress", "at", "began_at", "data", "exit_code", "first_trace", "invocation_id", "mark", "marked_at",
+        "over_budget", "path", "reported", "result", "retries", "retry_due", "settled_at", "starts", "state", "trace",
+        "worked_at",
     )  # fmt: skip
 
     def __init__(self, path: str) -> None:
@@ -92,16 +88,20 @@ class Entry:
         self.data: Data = {}
         self.at = self.settled_at = 0
         self.worked_at = 0
-        """The position of its last start or pause."""
+        """The position of its last row, not counting a skip that only repeats the one before."""
         self.over_budget = False
         """Whether it settled after a budget had refused further work."""
-        self.seen: list[tuple[int, object]] = []
-        """Each result that a dependant may have read, with its position."""
+        self.mark, self.marked_at = "", 0
+        """Names the last change that it, or a node inside it, made to files in any invocation."""
         self.begin_invocation("", 0)
 
     def begin_invocation(self, invocation_id: str, position: int) -> None:
         self.invocation_id = invocation_id
         self.began_at = position
+        self.trace: Trace | None = None
+        self.first_trace: Trace | None = None
+        self.result: Data | None = None
+        """The row with which it completed. That outlasts a pass which fails before it gets this far."""
         self.starts = self.retries = 0
         self.retry_due = False
         self.exit_code: int | None = None
@@ -130,12 +130,12 @@ class Entry:
     @property
     def is_held_back(self) -> bool:
         """Whether it had begun, and a later pass did not get as far as it."""
-        return self.state == "skipped" and self.starts > 0 and self.data["cause"]["kind"] == "upstream_failed"
+        has_begun = self.starts > 0 and self.result is None
+        return has_begun and self.state == "skipped" and self.data["cause"]["kind"] == "upstream_failed"
 
-    def differs_from(self, position: int) -> bool:
-        """Whether a dependant that read this node at `position` would find another state or output now."""
-        then = next((value for at, value in reversed(self.seen) if at < position), "skipped")
-        return then != fingerprint(self.state, self.data)
+    def restore_result(self) -> None:
+        assert self.result is not None
+        self.state, self.data = "completed", self.result
 
 
 class History:
@@ -144,8 +144,6 @@ class History:
         self.started = False
         self.passes = 0
         self.pass_start = 0
-        self.directed_at = 0
-        """The start of the last pass that was asked to redo something, with `--from` or `--reload`."""
         self.budget_refusal: Data | None = None
         self.workspace_ready = False
         self.snapshots = Snapshots()
@@ -155,14 +153,8 @@ class History:
         """How long earlier owners had the run, which leaves out the time that it stood failed or paused."""
         self._driven_since = self._last_moment = ""
         self.entries: dict[tuple[str, LoopKey], Entry] = {}
-        self.outdated_at: dict[str, int] = {}
-        """By site: results from before this position may not be replayed."""
-        self.restarted_at: dict[str, int] = {}
-        """By site: unfinished invocations from before this position may not be continued."""
-        self.reopened_at: dict[str, int] = {}
-        """By site: a `workflow` node or a fan-out that completed before this position goes on with what it has."""
-        self.reprompted_at: dict[str, int] = {}
-        """By site: a `loop` may not end on an answer from before this position."""
+        self.has_traces = self.has_asked = False
+        self.files = FileHistory()
         self.states = NodeStates()
         self.totals = RunTotals()
         self._latest: dict[str, Entry] = {}
@@ -171,6 +163,13 @@ class History:
     def find(self, path: str, key: LoopKey, floor: int = 0) -> Entry | None:
         entry = self.entries.get((path, key))
         return entry if entry is not None and entry.at > floor else None
+
+    def has_settled_in_this_pass(self, entry: Entry) -> bool:
+        return entry.is_settled and entry.at > self.pass_start
+
+    def is_latest(self, entry: Entry) -> bool:
+        """Whether the last row with its path is its own, rather than another iteration's."""
+        return self._latest[entry.path] is entry
 
     def take_spent_under(self, prefix: str) -> Tally:
         """What the nodes inside a container have spent since this was last asked."""
@@ -185,9 +184,12 @@ class History:
                 self._execution_row(STATE_OF_ROW[kind], path, data)
         elif path is None:
             self._run_event(kind, data)
+            if change := self.files.apply(kind, data, self.position):
+                self._charge(event["workflow_run_id"], change)
         elif kind == "node_skipped_prior_success":
-            # A cache row has no loop path. It is only ever written for the iteration under way.
+            # A cache row has no loop path. It is about the iteration that the last event with its path was about.
             self._latest[path].at = self.position
+            self._latest[path].restore_result()
         elif kind in ("node_always_run_reset", "node_prior_cache_invalidated"):
             self._latest[path].state, self._latest[path].at = "cleared", self.position
         elif "loopPath" in data and (entry := self.entries.get((data.get("path", path), loop_key(data["loopPath"])))):
@@ -218,21 +220,33 @@ class History:
             self.takeovers += data["previous_owner"] is not None
         elif kind == "run_budget_refused":
             self.budget_refusal = data
+        elif kind == AMENDED:
+            self._amend_traces(data)
         elif kind == "workflow_resumed" and not data.get("takeover"):
             self.passes += 1
             self.pass_start = self.position
-            if data.get("outdated") or data.get("reopened"):
-                self.directed_at = self.position
             self.budget_refusal = None
             self.takeovers = 0
-            self.outdated_at.update(dict.fromkeys(data.get("outdated", ()), self.position))
-            self.restarted_at.update(dict.fromkeys(data.get("restarted", ()), self.position))
-            self.reopened_at.update(dict.fromkeys(data.get("reopened", ()), self.position))
-            self.reprompted_at.update(dict.fromkeys(data.get("reprompted", ()), self.position))
+            self.files.is_rewind_due = bool(data.get("rewind"))
             for entry in self.entries.values():
                 # Only a node that had used up its retries gets new ones: a mere restart must not lift the bound.
                 if entry.state == "failed" and not entry.retry_due and entry.data.get("failure_kind") != "cancelled":
                     entry.retries = 0
+
+    def _amend_traces(self, data: Data) -> None:
+        self.has_traces |= "migrated" in data
+        for path, iterations, names in data["nodes"]:
+            if entry := self.entries.get((path, tuple(iterations))):
+                entry.trace = {**(entry.trace or {}), **names}
+                entry.first_trace = entry.first_trace or entry.trace
+                if "mark" in data:
+                    entry.mark, entry.marked_at = data["mark"], self.position
+
+    def _charge(self, run_id: str, change: FileChange) -> None:
+        own = (address for lineage in change.by for address in lineage if address.run_id == run_id)
+        for address in own:
+            if entry := self.entries.get((address.path, address.iterations)):
+                entry.mark, entry.marked_at = change.id, self.position
 
     def _execution_row(self, state: str, path: str, data: Data) -> None:
         invocation = data["invocation"]
@@ -240,23 +254,27 @@ class History:
         entry = self.entries.get(key)
         if entry is None:
             entry = self.entries[key] = Entry(path)
-        if invocation["id"] != entry.invocation_id:
-            entry.begin_invocation(invocation["id"], self.position)
+        is_unreached = state == "skipped" and data["cause"]["kind"] == "upstream_failed" and entry.result is not None
+        if not is_unreached:
+            if invocation["id"] != entry.invocation_id:
+                entry.begin_invocation(invocation["id"], self.position)
+            if state != "skipped" or entry.state != "skipped":
+                entry.worked_at = self.position
+            entry.result = data if state == "completed" else None
         self._latest[path] = entry
         entry.state, entry.data, entry.at, entry.retry_due = state, data, self.position, False
-        if state in OPEN:
-            entry.worked_at = self.position
         if state == "started":
             entry.starts += 1
             entry.exit_code = None
         elif state != "suspended":
             entry.settled_at, entry.over_budget = self.position, self.budget_refusal is not None
-            entry.seen.append((self.position, fingerprint(state, data)))
             self._account(entry, data)
             if data.get("failure_kind") == "max_iterations":
                 entry.restart_loop(self.position)
             elif data.get("failure_kind") == "output_contract":
                 entry.progress.broke_contract_at = self.position
+            elif state == "completed" and data["node"]["kind"] == "loop_group":
+                entry.progress.furthest = entry.progress.iteration
 
     def _account(self, entry: Entry, data: Data) -> None:
         accounting, spend = data["accounting"], data["spend"]
@@ -271,7 +289,11 @@ class History:
             self._spent_under.setdefault(entry.path[: separator.end()], Tally()).add_spend(spend)
 
     def _node_event(self, kind: str, entry: Entry, data: Data) -> None:
-        if kind == "node_exited":
+        if kind == TRACED:
+            self._trace(entry, data["trace"])
+        elif kind == VERIFIED:
+            self._latest[entry.path] = entry
+        elif kind == "node_exited":
             entry.exit_code = data["exit_code"]
         elif kind == "node_retry_scheduled":
             entry.retry_due = entry.state == "failed"
@@ -282,11 +304,22 @@ class History:
             entry.progress.revisited_in_pass = self.passes
         elif kind in ("approval_requested", "wait_started"):
             entry.progress.pause = data
+            self.has_asked |= "form" in data
         elif kind in ("approval_received", "wait_answered", "wait_completed", "wait_expired"):
             entry.progress.pause = None
             entry.progress.answers.setdefault(data["round"], (data, self.position))
         elif kind.startswith("loop_"):
             self._loop_event(kind, entry, data)
+
+    def _trace(self, entry: Entry, trace: Trace) -> None:
+        self.has_traces = True
+        if entry.trace is not None:
+            # The invocation goes on from other terms. A loop's last finding was made on the old ones.
+            progress = entry.progress
+            progress.verdicts.pop(progress.furthest, None)
+            if entry.data["node"]["kind"] == "loop_group":
+                progress.iteration = 0
+        entry.trace, entry.first_trace = trace, entry.first_trace or trace
 
     def _loop_event(self, kind: str, entry: Entry, data: Data) -> None:
         progress, iteration = entry.progress, data["iteration"]
@@ -295,13 +328,13 @@ class History:
             progress.unreported.add_spend(data["spend"])
             progress.unreported.cost_partial |= is_unpriced(data["spend"])
         if kind == "loop_iteration_started":
-            progress.iteration = iteration
+            progress.iteration, progress.furthest = iteration, max(iteration, progress.furthest)
         elif kind == "loop_turn_answered":
-            progress.turns[iteration], progress.answered_at = data, self.position
+            progress.turns[iteration] = data
             progress.turns.pop(iteration - 2, None)
             entry.retries = 0
         elif kind == "loop_iteration_completed":
-            progress.verdict = (iteration, data["completionDetected"], self.position)
+            progress.verdicts[iteration] = (data["completionDetected"], self.position)
             # A person who was asked about an earlier finding is asked again. Their feedback holds either way.
             progress.pause = None
             if iteration in progress.answers and "comment" not in progress.answers[iteration][0]:

@@ -24,6 +24,9 @@ class Labels:
     def learn(self, event: Event) -> None:
         if is_item_row(event) and "ordinal" in event["data"]:
             self._ordinals[event["step_name"]] = event["data"]["ordinal"]
+        elif event["event_type"] == "fan_out_instances":
+            for instance in event["data"].get("instances", ()):
+                self._ordinals[f"{event['step_name']}__{instance['identity']}"] = instance["ordinal"]
 
     def of(self, path: str) -> str:
         """An item whose start has not been seen is named by the beginning of its hash."""

@@ -24,7 +24,8 @@ def node_summaries(events: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
             continue
         earlier = summaries.get(path, {})
         # A replay says less than the completion that it repeats.
-        if event_type == "node_skipped_prior_success" and earlier.get("state", "pending") != "pending":
+        if event_type == "node_skipped_prior_success" and earlier.get("state") == "completed":
+            earlier.pop("dropped", None)
             continue
         data = event_data(event)
         retries.apply(event_type, path, data)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from wf.records.totals import Tally
@@ -78,3 +78,7 @@ def excerpt(text: str, most: int) -> str:
 def first_line(text: str, width: int = 80) -> str:
     line, _, rest = text.strip().partition("\n")
     return f"{line[: width - 3]}..." if len(line) > width else f"{line} ..." if rest else line
+
+
+def some_of(names: Sequence[str], most: int = 10) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")

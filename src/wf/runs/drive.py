@@ -73,7 +73,7 @@ def drive_here(
         raise still_live(row)
     driver = Driver(context.store, context.home, observer)
     if compiled:
-        driver.plans[compiled[0].source.digest, compiled[1]] = compiled[0].require()
+        driver.plans[compiled[0].source.digest, compiled[1]] = compiled[0]
     stop = asyncio.run(_drive_until_signalled(driver, claimed, stay, signals))
     number = signal.Signals[stop.reason] if stop and stop.kind == "signal" else None
     return Ending(context.store.runs.get(row.id), number)

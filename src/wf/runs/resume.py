@@ -2,67 +2,146 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Any, NamedTuple, TypeVar
 
-from wf.engine.driver import surroundings_of
+from wf.engine.driver import Driver, surroundings_of
+from wf.engine.forecast import Outlook, forecast
+from wf.engine.hand_edits import find_hand_edits
 from wf.engine.launch import Launch, frozen_plan
+from wf.engine.migration import migrate
+from wf.engine.observer import Observer
 from wf.engine.ownership import has_live_owner
-from wf.engine.reload import reload_request, sites_from
-from wf.errors import RefusedError, WfError, WorkflowError
+from wf.engine.passes import begin_pass
+from wf.engine.rewind import plan_rewind
+from wf.engine.run import Run
+from wf.errors import RefusedError, WfError
 from wf.host.blobs import Blobs
 from wf.host.identity import Owner, is_alive, this_process
 from wf.language.compiler import Compiled, Overrides, compile_target
-from wf.language.diagnostics import closest
 from wf.language.places import Places
-from wf.language.plan import Plan
-from wf.language.walk import all_nodes
 from wf.providers.catalog import capabilities
 from wf.records.clock import now
+from wf.records.file_changes import CHECKOUT, KEPT
 from wf.runs.context import Context
 from wf.runs.drive import still_live
 from wf.runs.preflight import require_ready
 from wf.runs.remote import files as remote_files
 from wf.runs.start import freeze
+from wf.store.ids import new_id
 from wf.store.rows import Message, RunRow
 
+T = TypeVar("T")
 
-def request_resume(
-    context: Context,
-    row: RunRow,
-    from_node: str | None = None,
-    reload: bool = False,
-    warn: Callable[[str], None] = lambda message: None,
-) -> tuple[Compiled, Overrides]:
+
+class Resumption(NamedTuple):
+    from_node: str | None = None
+    reload: bool = False
+    rewind: bool = False
+    keep: bool = False
+    """Go on although the run's work has been edited by hand."""
+    provider: str | None = None
+    model: str | None = None
+
+    @property
+    def is_directed(self) -> bool:
+        return self.reload or self.from_node is not None
+
+
+def request_resume(context: Context, row: RunRow, asked: Resumption) -> tuple[Compiled, Overrides]:
     """Raises RefusedError, having changed nothing, if the run cannot go on. Returns what it will run."""
-    _check_resumable(row, is_directed=reload or from_node is not None)
-    if row.document["workspace"] and not row.is_remote:
-        _check_worktree(row)
-    launch = Launch.load(context.store, row.id)
-    places = Places(launch.cwd, launch.project, context.home)
-    if row.is_remote:
-        remote_files.fetch_source(Blobs(), context.home, launch.source)
-    request: dict[str, Any] = {"outdated": [], "restarted": []}
-    if reload:
-        compiled = compile_target(launch.file, places, capabilities, launch.overrides)
-        request = reload_request(launch, _before_the_edit(context, launch, compiled, warn), compiled)
-        inputs = request["launch"]["inputs"]
-    else:
-        compiled, inputs = frozen_plan(launch, context.home), dict(launch.inputs)
-    if from_node is not None:
-        sites = _sites_from(compiled.require(), from_node)
-        request |= {key: list(dict.fromkeys(request[key] + sites)) for key in ("outdated", "restarted")}
+    launch, compiled, request = _request(context, row, asked)
     if not row.is_remote:
-        require_ready(compiled, inputs, surroundings_of(places).env)
-    if reload:
-        freeze(context, compiled)
-    if reload and row.is_remote:
+        bound = frozen_plan(launch.as_rebound(), context.home) if launch.rebound else compiled
+        require_ready(bound, launch.inputs, surroundings_of(Places(launch.cwd, launch.project, context.home)).env)
+    _rehearse(context, row, compiled, request, lambda run: _check(run, asked))
+    if asked.reload and row.is_remote:
         remote_files.send_source(Blobs(), context.home, compiled.source.digest)
-    if row.status == "failed" or reload or from_node is not None:
+    if request is not None:
         _post(context, row, request)
     elif row.status == "paused":
         _answer_a_lone_message(context, row)
     return compiled, launch.overrides
+
+
+def foresee_resume(context: Context, row: RunRow, asked: Resumption) -> list[Outlook]:
+    """What `request_resume` would lead to. The run and its files stay as they are."""
+    _, compiled, request = _request(context, row, asked)
+
+    async def look_ahead(run: Run) -> list[Outlook]:
+        if asked.rewind:
+            await plan_rewind(run)
+        return await forecast(run)
+
+    return _rehearse(context, row, compiled, request, look_ahead)
+
+
+def settle_hand_edits(context: Context, row: RunRow, keep: bool) -> None:
+    """For an answer or a wake. Raises RefusedError if the work was edited by hand, unless that is to be kept."""
+    root = context.store.runs.get(row.root_id)
+    if root.status == "paused" and not root.is_remote:
+        _rehearse(context, root, None, None, lambda run: _check(run, Resumption(keep=keep)))
+
+
+def _request(context: Context, row: RunRow, asked: Resumption) -> tuple[Launch, Compiled, dict[str, Any] | None]:
+    """The launch from then on, its workflow, and the request for a new pass unless the present one goes on."""
+    if asked.rewind and not asked.is_directed:
+        raise RefusedError("invalid_request", "--rewind needs --from NODE or --reload, to say what runs again.")
+    _check_resumable(row, asked.is_directed)
+    if row.document["workspace"] and not row.is_remote:
+        _check_worktree(row)
+    launch = earlier = Launch.load(context.store, row.id)
+    if row.is_remote:
+        remote_files.fetch_source(Blobs(), context.home, launch.source)
+    if asked.reload:
+        places = Places(launch.cwd, launch.project, context.home)
+        compiled = compile_target(launch.file, places, capabilities, launch.overrides)
+        launch = launch._replace(source=compiled.source.digest).with_inputs(compiled.require(), launch.given_inputs)
+        freeze(context, compiled)
+    else:
+        compiled = frozen_plan(launch, context.home)
+        compiled.require()
+    if rebound := {key: value for key, value in (("provider", asked.provider), ("model", asked.model)) if value}:
+        launch = launch._replace(rebound=rebound if asked.provider else {**(launch.rebound or {}), **rebound})
+        frozen_plan(launch.as_rebound(), context.home).require()
+    if not (row.status == "failed" or asked.is_directed or rebound):
+        return launch, compiled, None
+    changes = {key: value for key, value in launch._asdict().items() if repr(value) != repr(getattr(earlier, key))}
+    return launch, compiled, {"launch": changes, "from": asked.from_node, "rewind": asked.rewind}
+
+
+def _rehearse(
+    context: Context,
+    row: RunRow,
+    compiled: Compiled | None,
+    request: dict[str, Any] | None,
+    work: Callable[[Run], Awaitable[T]],
+) -> T:
+    """Do `work` on the run as it would stand once the request had been taken."""
+
+    async def rehearse() -> T:
+        run = Run(Driver(context.store, context.home, Observer()), row, None, is_rehearsal=True)
+        if compiled:
+            run.driver.plans[compiled.source.digest, run.launch.overrides] = compiled
+        migrate(run)
+        if request is not None:
+            begin_pass(run, request)
+        return await work(run)
+
+    return asyncio.run(rehearse())
+
+
+async def _check(run: Run, asked: Resumption) -> None:
+    # What changed under a run that died at work is taken for its own doing.
+    edits = None if run.row.status == "running" else find_hand_edits(run)
+    if edits and not (asked.keep or asked.from_node):
+        raise edits.refusal(run.id)
+    if asked.rewind and not run.row.is_remote:
+        await plan_rewind(run)
+    if edits:
+        change = {"id": new_id(), "place": CHECKOUT, "before": edits.before, "after": edits.after, "by": []}
+        run.store.log.note(run.id, KEPT, None, {**change, "files": edits.files, "from": asked.from_node})
 
 
 def _post(context: Context, row: RunRow, request: dict[str, Any]) -> None:
@@ -99,30 +178,6 @@ def _check_worktree(row: RunRow) -> None:
         require_present(Workspace(**row.document["workspace"]))
     except WfError as error:
         raise RefusedError(error.code, f"Run {row.id[:8]} cannot go on: {error.message}.") from error
-
-
-def _before_the_edit(context: Context, launch: Launch, new: Compiled, warn: Callable[[str], None]) -> Compiled | None:
-    if new.source.digest == launch.source:
-        return new
-    try:
-        old = frozen_plan(launch, context.home)
-        old.require()
-    except WorkflowError:
-        warn(
-            "The run's own copy of the workflow is damaged, so there is no telling what changed. All of it runs again."
-        )
-        return None
-    return old
-
-
-def _sites_from(plan: Plan, node: str) -> list[str]:
-    known = [site for site, _ in all_nodes(plan.graph)]
-    sites = sites_from(plan.graph, node) if "." not in node or node in known else []
-    if not sites:
-        meant = closest(node, known)
-        hint = f" Did you mean '{meant}'?" if meant else " `wf get RUN` lists its nodes."
-        raise RefusedError("unknown_node", f"{plan.name} has no node {node!r}.{hint}")
-    return sites
 
 
 def _answer_a_lone_message(context: Context, row: RunRow) -> None:

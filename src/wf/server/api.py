@@ -24,7 +24,7 @@ from wf.runs.detach import detach
 from wf.runs.discovered import compile_discovered
 from wf.runs.documents import Document, run_row, runs_document
 from wf.runs.remote.submit import submit_run
-from wf.runs.resume import request_resume
+from wf.runs.resume import Resumption, request_resume
 from wf.runs.run_files import artifacts_folder
 from wf.server import bodies, documents
 from wf.server.streams import Streams
@@ -158,7 +158,7 @@ def signal(context: Here, row: Run, body: bodies.Signal) -> Response:
 @router.post(f"{RUN}/resume", response_model=documents.Accepted)
 def resume(context: Here, row: Run, body: bodies.Resume = bodies.Resume()) -> Response:
     """Continue a failed, paused or abandoned run; with `from` or `reload`, a completed one too."""
-    request_resume(context, row, body.from_node, body.reload)
+    request_resume(context, row, Resumption(body.from_node, body.reload))
     return _accepted(detach(context, row))
 
 

@@ -70,7 +70,7 @@ class Log:
         self._database.transact(work, change.durable)
 
     def note(self, run_id: str, event_type: str, path: str | None, data: Mapping[str, Any]) -> None:
-        """Record a fact from outside the run, such as a merge. It needs no ownership, and must change no state."""
+        """Record a fact from outside the run, such as a merge. It needs no ownership: the next owner reads it."""
         event = new_event(run_id, event_type, path, data)
 
         def work(transaction: Transaction) -> None:

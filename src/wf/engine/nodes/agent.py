@@ -8,7 +8,6 @@ from wf.engine.attempt import Attempt
 from wf.engine.failures import NodeError
 from wf.engine.nodes.kind import Kind
 from wf.engine.outputs import Output
-from wf.engine.sampler import differ
 from wf.engine.sessions import Continued, save_session, session_to_continue
 from wf.engine.turns import DEFAULT_RETRY, Caller, Turn
 from wf.language.plan import Agent, Node
@@ -42,7 +41,7 @@ async def perform(attempt: Attempt) -> Output:
     assert isinstance(action, Agent)
     caller, continued = attempt.prepared
     prompt = attempt.reader.text(action.prompt)
-    if differ(attempt.record["invocation"].get("checkoutStart"), attempt.record["attempt"].get("checkoutStart")):
+    if _checkout_has_moved(attempt):
         prompt += EARLIER_WORK
     try:
         turn = await _call(attempt, caller, prompt, continued)
@@ -50,6 +49,12 @@ async def perform(attempt: Attempt) -> Output:
         attempt.spend = caller.spend
     save_session(attempt, action, caller.model.provider, turn.session)
     return turn.output
+
+
+def _checkout_has_moved(attempt: Attempt) -> bool:
+    """Since the invocation's first attempt began."""
+    first, now = (attempt.record[group].get("checkoutStart", {}) for group in ("invocation", "attempt"))
+    return first.get("kind") == now.get("kind") == "git" and any(first[k] != now[k] for k in ("commit", "worktree"))
 
 
 async def _call(attempt: Attempt, caller: Caller, prompt: str, continued: Continued | None) -> Turn:

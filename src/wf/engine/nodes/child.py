@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from wf.engine.attempt import Attempt
 from wf.engine.budget import fail_if_refused
 from wf.engine.children import Children
 from wf.engine.failures import NodeError
-from wf.engine.fan_out import FailedItem, items_of, joined, warn_if_items_changed
+from wf.engine.fan_out import FailedItem, joined
 from wf.engine.graph import run_items
 from wf.engine.heeding import unheeded_outcome
 from wf.engine.launch import Launch
 from wf.engine.nodes.kind import Kind
 from wf.engine.outputs import Output, capped, stored
-from wf.engine.references import as_json
 from wf.errors import RefusedError
-from wf.language.plan import Child, FanOut, Json, Node
-from wf.language.values import canonical
+from wf.language.plan import Child, FanOut, Node
+from wf.records.traces import FILES_OF
 
 
 def identify(node: Node) -> dict[str, Any]:
@@ -32,11 +32,11 @@ async def perform(attempt: Attempt) -> Output:
         return run.driver.stand_in.child(attempt)
     children = Children(attempt, action)
     await children.look_back()
-    inputs = {name: as_json(attempt.reader.bound(binding)) for name, binding in action.inputs.items()}
     if action.fan_out:
-        return await _fan_out(attempt, action.fan_out, children, inputs)
+        return await _fan_out(attempt, action.fan_out, children)
     attempt.diagnostics["childRunId"] = child_id = children.id_of(0)
-    await children.see_to_its_end(0, attempt.reader.text(action.message) if action.message else "", inputs)
+    await children.see_to_its_end(0)
+    children.record_their_files()
     result = await _result(attempt, children, 0)
     if isinstance(result, FailedItem):
         verb = "was cancelled" if result.status == "cancelled" else "failed"
@@ -55,21 +55,20 @@ async def _result(attempt: Attempt, children: Children, index: int) -> Output | 
     return await children.result(index)
 
 
-async def _fan_out(attempt: Attempt, fan_out: FanOut, children: Children, inputs: dict[str, Json]) -> Output:
+async def _fan_out(attempt: Attempt, fan_out: FanOut, children: Children) -> Output:
     attempt.diagnostics["fanOut"] = True
-    items = _items_as_first_seen(attempt, fan_out)
+    items = children.terms.items
     to_do = [index for index in range(len(items)) if not children.has_completed(index)]
     refused: dict[int, RefusedError] = {}
 
     async def run_item(position: int) -> None:
-        index = to_do[position]
-        given = {**inputs, fan_out.item_name: items[index]} if fan_out.item_name else inputs
         try:
-            await children.see_to_its_end(index, canonical(items[index]), given)
+            await children.see_to_its_end(to_do[position])
         except RefusedError as error:
-            refused[index] = error
+            refused[to_do[position]] = error
 
     await run_items(attempt.run, len(to_do), fan_out.max_parallel, run_item)
+    children.record_their_files()
     fail_if_refused(attempt.run)
     if items and len(refused) == len(items):
         raise refused[0]
@@ -81,16 +80,10 @@ async def _fan_out(attempt: Attempt, fan_out: FanOut, children: Children, inputs
     return joined(attempt, fan_out, results)
 
 
-def _items_as_first_seen(attempt: Attempt, fan_out: FanOut) -> list[Json]:
-    """Children are keyed by index, so a list that changed midway would pair results with the wrong items."""
-    progress = attempt.entry.progress
-    if progress.instances is None:
-        items = items_of(attempt, fan_out)
-        attempt.log("fan_out_children", {"instances": [{"item": item} for item in items]})
-        return items
-    first_seen = [instance["item"] for instance in progress.instances]
-    warn_if_items_changed(attempt, fan_out, first_seen)
-    return first_seen
+def outlasts(node: Node, changed: Sequence[str]) -> bool:
+    """A worktree is cut once, so a child that has its own cannot follow its parent's files."""
+    assert isinstance(node.action, Child)
+    return not (node.action.own_worktree and any(name.startswith(FILES_OF) for name in changed))
 
 
-KIND = Kind(identify, perform)
+KIND = Kind(identify, perform, outlasts=outlasts)

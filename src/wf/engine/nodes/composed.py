@@ -10,15 +10,15 @@ from wf.engine.admission import admit
 from wf.engine.attempt import Attempt
 from wf.engine.dropping import drop_former_items
 from wf.engine.failures import NodeError
-from wf.engine.fan_out import FailedItem, items_of, joined, warn_if_items_changed
+from wf.engine.fan_out import FailedItem, handed_down, items_of, joined
 from wf.engine.graph import run_items
 from wf.engine.lifecycle import run_node
-from wf.engine.nodes.instance import NO_RESULT, Instance
-from wf.engine.nodes.kind import Kind, plain
+from wf.engine.nodes.instance import NO_RESULT
+from wf.engine.nodes.kind import Kind, judged_inside, plain
 from wf.engine.outputs import Output
 from wf.engine.references import as_json
 from wf.engine.scope import Scope
-from wf.language.plan import Composed, Graph, Node
+from wf.language.plan import Composed, Constant, Graph, Instance, Node
 from wf.language.values import canonical
 from wf.records.history import fan_out_scope
 
@@ -32,26 +32,21 @@ class InstancesScope(Scope):
 
 
 async def perform(attempt: Attempt) -> Output:
-    run, action, progress = attempt.run, attempt.node.action, attempt.entry.progress
+    run, action = attempt.run, attempt.node.action
     assert isinstance(action, Composed)
-    scope_path = fan_out_scope(attempt.path, attempt.node.id, attempt.scope.loop_path)
-    if progress.instances is None:
-        listed = _instances(attempt, action)
-        if attempt.entry.seen:
-            await drop_former_items(run, f"{scope_path}__", {instance["identity"] for instance in listed})
-        snapshot = {"instances": listed, "path": attempt.path, "loopPath": attempt.scope.loop_path}
-        run.journal.add("fan_out_instances", scope_path, snapshot)
-    else:
-        warn_if_items_changed(attempt, action.fan_out, [instance["item"] for instance in progress.instances])
-    instances = progress.instances or ()
-    scope = InstancesScope(run, Graph({}, (), ()), attempt.reader.inputs(), attempt, f"{scope_path}__", progress.floor)
+    instances = _instances(attempt, action)
+    scope = _scope(attempt, action, instances)
+    if instances != attempt.entry.progress.instances:
+        if run.history.passes:
+            await drop_former_items(run, scope.prefix, scope.graph.nodes)
+        snapshot = {"instances": instances, "path": attempt.path, "loopPath": attempt.scope.loop_path}
+        run.journal.add("fan_out_instances", scope.prefix.removesuffix("__"), snapshot)
     results: list[Output | FailedItem | None] = [None] * len(instances)
     without_result: list[str] = []
 
     async def run_instance(index: int) -> None:
         identity = instances[index]["identity"]
-        node = Node(identity, Instance(action.block, instances[index]["inputs"], index))  # type: ignore[arg-type]
-        if instance := await admit(scope, node):
+        if instance := await admit(scope, scope.graph.nodes[identity]):
             await run_node(instance)
         entry = scope.entry(identity)
         assert entry is not None
@@ -63,6 +58,27 @@ async def perform(attempt: Attempt) -> Output:
     if without_result:
         raise NodeError("child_failed", without_result[0])
     return joined(attempt, action.fan_out, results)
+
+
+def inner_scopes(attempt: Attempt) -> list[Scope]:
+    assert isinstance(attempt.node.action, Composed)
+    return [_scope(attempt, attempt.node.action, _instances(attempt, attempt.node.action))]
+
+
+def _scope(attempt: Attempt, action: Composed, instances: list[dict[str, Any]]) -> Scope:
+    nodes = {
+        each["identity"]: Node(
+            each["identity"],
+            Instance(action.block, each["ordinal"]),
+            frames=({name: Constant(value) for name, value in each["inputs"].items()},),
+            allow_failure=attempt.had_result,  # If the node completed, its join has forgiven them.
+        )
+        for each in instances
+    }
+    graph, floor = Graph(nodes, (tuple(nodes),), ()), attempt.entry.progress.floor
+    prefix = fan_out_scope(attempt.path, attempt.node.id, attempt.scope.loop_path) + "__"
+    inherited = handed_down(attempt.scope.dependencies(attempt.node), action.fan_out)
+    return InstancesScope(attempt.run, graph, attempt.reader.inputs(), attempt, prefix, floor, inherited=inherited)
 
 
 def _instances(attempt: Attempt, action: Composed) -> list[dict[str, Any]]:
@@ -79,4 +95,11 @@ def _instances(attempt: Attempt, action: Composed) -> list[dict[str, Any]]:
     return instances
 
 
-KIND = Kind(plain("compose_fan_out"), perform, accounting="aggregate", pause_point="fan_out")
+KIND = Kind(
+    plain("compose_fan_out"),
+    perform,
+    accounting="aggregate",
+    pause_point="fan_out",
+    outlasts=judged_inside,
+    inner_scopes=inner_scopes,
+)

@@ -13,7 +13,9 @@ from wf.engine.outputs import Output, json_output
 from wf.engine.pauses import APPROVE, approval_style, cancel_run, offered, text_of, wait_for, wait_for_verdict
 from wf.engine.scope import Scope
 from wf.language.plan import Gate
-from wf.language.walk import inner_graph
+from wf.language.walk import inner_graph, upstream
+from wf.records.file_changes import CHECKOUT
+from wf.records.wording import some_of
 
 
 async def perform(attempt: Attempt) -> Output:
@@ -23,6 +25,8 @@ async def perform(attempt: Attempt) -> Output:
 
     def describe() -> Mapping[str, Any]:
         question = {"kind": "approval", "form": "approval", "message": attempt.reader.text(gate.message)}
+        if answers and (earlier := _results_before_rework(attempt)):
+            question["message"] += f"\n\nThe rework changed files. These ran before it, and not since: {earlier}."
         return {**question, "form": "select", "options": offered(gate.decisions)} if gate.decisions else question
 
     if gate.decisions:
@@ -38,18 +42,30 @@ async def perform(attempt: Attempt) -> Output:
             return Output(text if gate.capture_response else "")
         if gate.rework is None or round_number >= gate.max_rejections:
             await cancel_run(attempt, text or f"'{attempt.path}' was rejected.")
-        await _rework(attempt, text, since=answers[round_number][1])
+        [scope] = inner_scopes(attempt)
+        await run_graph(scope)
+        if scope.failed:
+            raise NodeError("child_failed", scope.failure_summary())
         round_number += 1
 
 
-async def _rework(attempt: Attempt, reason: str, since: int) -> None:
-    graph = inner_graph(attempt.node)
-    assert graph is not None
-    variables = {"REJECTION_REASON": reason}
-    scope = Scope(attempt.run, graph, attempt.reader.inputs(), attempt, attempt.scope.prefix, since, variables)
-    await run_graph(scope)
-    if scope.failed:
-        raise NodeError("child_failed", scope.failure_summary())
+def inner_scopes(attempt: Attempt) -> list[Scope]:
+    """That of the rework after the latest rejection."""
+    graph, answers = inner_graph(attempt.node), attempt.entry.progress.answers
+    if graph is None or not answers:
+        return []
+    answer, since = answers[max(answers)]
+    inputs, variables = attempt.reader.inputs(), {"REJECTION_REASON": text_of(answer)}
+    return [Scope(attempt.run, graph, inputs, attempt, attempt.scope.prefix, since, variables)]
 
 
-KIND = Kind(plain("gate"), perform)
+def _results_before_rework(attempt: Attempt) -> str:
+    """The nodes that led up to the gate, if its rework has changed files since. Outside git it may have."""
+    scope, entry = attempt.scope, attempt.entry
+    is_seen = CHECKOUT in attempt.run.files.checkout.host.history.files.latest
+    if not inner_graph(attempt.node) or (is_seen and entry.marked_at < entry.began_at):
+        return ""
+    return some_of([each for each in upstream(scope.graph, attempt.node.id) if scope.settled[each].result])
+
+
+KIND = Kind(plain("gate"), perform, inner_scopes=inner_scopes)

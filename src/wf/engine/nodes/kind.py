@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from wf.engine.attempt import Attempt
     from wf.engine.failures import Skip
     from wf.engine.outputs import Output
+    from wf.engine.scope import Scope
 
 MODULES = {
     "Agent": "agent",
@@ -47,6 +48,15 @@ class Kind(NamedTuple):
     accounting: str = "node"
     pause_point: str | None = None
     """What a suspended row says; by default, the point of the pause inside."""
+    outlasts: Callable[[Node, Sequence[str]], bool] = lambda node, changed: False
+    """Whether an invocation can go on although these names in its trace have changed."""
+    inner_scopes: Callable[[Attempt], Iterable[Scope]] = lambda attempt: ()
+    """Those that an invocation has worked in so far, in order. Asking writes nothing."""
+
+
+def judged_inside(node: Node, changed: Sequence[str]) -> bool:
+    """For `outlasts`: the nodes inside have traces of their own."""
+    return True
 
 
 def plain(kind: str) -> Callable[[Node], dict[str, Any]]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from wf.engine.attempt import Attempt
@@ -19,6 +19,7 @@ from wf.engine.signals import without_signals
 from wf.engine.turns import DEFAULT_RETRY, Caller, Turn
 from wf.language.plan import Loop, Node
 from wf.providers.protocol import SessionLostError
+from wf.records.traces import is_check
 
 
 def identify(node: Node) -> dict[str, Any]:
@@ -49,9 +50,8 @@ async def perform(attempt: Attempt) -> Output:
             await _answer(attempt, action, number, reader, before.session if continues else None)
         turn = _turn(attempt, turns[number])
         attempt.session_id = turn.session
-        is_outdated = attempt.entry.progress.answered_at < attempt.run.history.reprompted_at.get(attempt.site, 0)
         reader = Reader(attempt.scope, node.frames, variables, strict=True)
-        return Iteration(turn.output, reader, session=turn.session, is_outdated=is_outdated)
+        return Iteration(turn.output, reader, session=turn.session)
 
     return await repeat(attempt, action.control, one_iteration)
 
@@ -79,7 +79,6 @@ async def _answer(attempt: Attempt, action: Loop, number: int, reader: Reader, s
             wait = next_retry(attempt.node.retry or DEFAULT_RETRY, error, attempt.entry.retries, is_agent=False)
             if wait is None or (attempt.deadline and time.time() >= attempt.deadline):
                 raise
-            await attempt.end_processes()
             attempt.log("node_retry_scheduled", {**wait.to_event(attempt.node.id), "iteration": number})
             await asyncio.sleep(wait.delay_ms / 1000)
 
@@ -88,9 +87,15 @@ async def _call(attempt: Attempt, number: int, prompt: str, reader: Reader, sess
     caller: Caller = attempt.prepared
     about = {"nodeId": attempt.node.id, "iteration": number}
     began = time.monotonic()
+    await attempt.run.files.enter(attempt)
     try:
-        turn = await caller.call(prompt, reader, session)
-        await attempt.run.checkpoint()
+        try:
+            turn = await caller.call(prompt, reader, session)
+        except (NodeError, SessionLostError):
+            await attempt.end_processes()
+            await attempt.run.files.leave(attempt)
+            raise
+        await attempt.checkpoint()
     except BaseException as error:
         why = attempt.run.mask(str(error)) or "The call was stopped."
         attempt.log(
@@ -105,4 +110,9 @@ async def _call(attempt: Attempt, number: int, prompt: str, reader: Reader, sess
     attempt.log("loop_turn_answered", answered)
 
 
-KIND = Kind(identify, perform, prepare, uses_checkout=True, pause_point="interactive_loop")
+def outlasts(node: Node, changed: Sequence[str]) -> bool:
+    """Its turns hold while only the test of their outcome has changed."""
+    return all(map(is_check, changed))
+
+
+KIND = Kind(identify, perform, prepare, uses_checkout=True, pause_point="interactive_loop", outlasts=outlasts)

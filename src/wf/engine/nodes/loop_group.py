@@ -3,38 +3,54 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from wf.engine.attempt import Attempt
+from wf.engine.dropping import drop_later_iterations, set_aside_inside
 from wf.engine.failures import NodeError
 from wf.engine.graph import run_graph
-from wf.engine.looping import Iteration, elapsed_ms, repeat
-from wf.engine.nodes.kind import Kind, plain
+from wf.engine.looping import Iteration, elapsed_ms, feedback_for, repeat
+from wf.engine.nodes.kind import Kind, judged_inside, plain
 from wf.engine.outputs import EMPTY, Output, capped
 from wf.engine.references import Reader
 from wf.engine.scope import Scope
 from wf.engine.signals import without_signals
 from wf.language.plan import Graph, LoopGroup, Question
 from wf.records.history import Entry
+from wf.records.traces import FILES_OF, digest
 
 
-async def perform(attempt: Attempt) -> Output:
-    run, action = attempt.run, attempt.node.action
-    assert isinstance(action, LoopGroup)
-    body, inputs, floor = action.body, attempt.reader.inputs(), attempt.entry.progress.floor
-    questions = [node_id for node_id in body.sinks if isinstance(body.nodes[node_id].action, Question)]
-    speakers = _speakers(body, questions)
+class Iterations:
+    def __init__(self, attempt: Attempt) -> None:
+        assert isinstance(attempt.node.action, LoopGroup)
+        self._attempt, self._inputs = attempt, attempt.reader.inputs()
+        self._body, self.control = attempt.node.action
+        self._questions = [each for each in self._body.sinks if isinstance(self._body.nodes[each].action, Question)]
+        self._speakers = _speakers(self._body, self._questions)
+        self._files_after = [""]
+        """By iteration: the version of the files that it and those before it changed."""
 
-    def output_of(scope: Scope, find: Callable[[str], Entry | None]) -> Output:
-        outputs = (scope.output(find(node_id)) for node_id in speakers)
-        return next((each._replace(paths=None) for each in outputs if each.text.strip()), EMPTY)
-
-    async def one_iteration(number: int, feedback: str) -> Iteration:
-        began = time.monotonic()
-        scope = Scope(run, body, inputs, attempt, f"{attempt.path}.", floor, iteration=number)
-        previous = output_of(scope, lambda node_id: scope.earlier_entry(node_id, number - 1))
-        own = {"LOOP_USER_INPUT": feedback, "LOOP_PREV_OUTPUT": without_signals(previous, action.control.until)}
+    def scope(self, number: int) -> Scope:
+        attempt, progress = self._attempt, self._attempt.entry.progress
+        scope = Scope(
+            attempt.run, self._body, self._inputs, attempt, f"{attempt.path}.", progress.floor, iteration=number
+        )
+        previous = self._output(scope, lambda node_id: scope.earlier_entry(node_id, number - 1))
+        previous = without_signals(previous, self.control.until)
+        own = {"LOOP_USER_INPUT": feedback_for(attempt, number), "LOOP_PREV_OUTPUT": previous}
         scope.variables = {**scope.variables, **own}
+        scope.is_past |= number < progress.furthest
+        scope.inherited = attempt.scope.dependencies(attempt.node)
+        for earlier in range(len(self._files_after), number):
+            entries = (scope.earlier_entry(node_id, earlier) for node_id in self._body.nodes)
+            marks = sorted(entry.mark for entry in entries if entry and entry.mark)
+            self._files_after.append(digest([self._files_after[-1], marks]) if marks else self._files_after[-1])
+        if version := self._files_after[number - 1]:
+            scope.inherited = {**scope.inherited, f"{FILES_OF}earlier iterations": version}
+        return scope
+
+    async def work(self, number: int, feedback: str) -> Iteration:
+        attempt, began, scope = self._attempt, time.monotonic(), self.scope(number)
         await run_graph(scope)
         if scope.failed:
             error = f"Iteration {number}: {scope.failure_summary()}"
@@ -42,13 +58,30 @@ async def perform(attempt: Attempt) -> Output:
             attempt.log("loop_iteration_failed", {**about, "error": error})
             raise NodeError("child_failed", error)
         return Iteration(
-            output_of(scope, scope.settled.get),
+            self._output(scope, scope.settled.get),
             Reader(scope, strict=True),
-            settled_at=max(entry.settled_at for entry in scope.settled.values()),
-            earns_another=any(scope.settled[node_id].state == "completed" for node_id in questions),
+            worked_at=max(entry.worked_at for entry in scope.settled.values()),
+            earns_another=any(scope.settled[node_id].state == "completed" for node_id in self._questions),
         )
 
-    return capped(await repeat(attempt, action.control, one_iteration), run.folders, attempt.path)
+    def _output(self, scope: Scope, find: Callable[[str], Entry | None]) -> Output:
+        outputs = (scope.output(find(node_id)) for node_id in self._speakers)
+        return next((each._replace(paths=None) for each in outputs if each.text.strip()), EMPTY)
+
+
+async def perform(attempt: Attempt) -> Output:
+    """Once its trace has changed, a group goes through its iterations again, keeping in each what still holds."""
+    run, progress, iterations = attempt.run, attempt.entry.progress, Iterations(attempt)
+    if progress.furthest and not progress.iteration:
+        set_aside_inside(run, attempt.entry)
+    output = await repeat(attempt, iterations.control, iterations.work)
+    if progress.iteration < progress.furthest:
+        await drop_later_iterations(run, attempt.entry)
+    return capped(output, run.folders, attempt.path)
+
+
+def inner_scopes(attempt: Attempt) -> Iterator[Scope]:
+    return map(Iterations(attempt).scope, range(1, attempt.entry.progress.furthest + 1))
 
 
 def _speakers(body: Graph, questions: list[str]) -> list[str]:
@@ -58,4 +91,4 @@ def _speakers(body: Graph, questions: list[str]) -> list[str]:
     return [node_id for node_id in body.nodes if node_id in wanted] or questions
 
 
-KIND = Kind(plain("loop_group"), perform, accounting="aggregate")
+KIND = Kind(plain("loop_group"), perform, accounting="aggregate", outlasts=judged_inside, inner_scopes=inner_scopes)

@@ -55,7 +55,7 @@ def dry_run(
         compiled.source.freeze(sources_folder(home))
         surroundings = _surroundings(context, home)
         driver = Driver(store, home, Observer(), world, surroundings=surroundings)
-        driver.plans[launch.source, launch.overrides] = plan
+        driver.plans[launch.source, launch.overrides] = compiled
         row = claim(store, create_run(store, home, new_id(), plan, launch, None))
         assert row is not None
         asyncio.run(driver.drive_top(row, stay=-1))

@@ -29,7 +29,7 @@ from wf.runs.context import Context
 from wf.runs.masking import masker_for
 from wf.runs.review import plan_of
 from wf.runs.run_files import fetch_spills
-from wf.store.ids import derived_id
+from wf.store.ids import child_id_of
 from wf.store.rows import ENDED, RunRow
 
 Data = Mapping[str, Any]
@@ -186,8 +186,8 @@ class _Recorder:
 
     def _of_children(self, execution: Execution) -> Iterator[Json]:
         store, entry = self._context.store, execution.entry
-        for index in range(len(entry.progress.instances or ())):
-            child = store.runs.find(derived_id(entry.invocation_id, index))
+        for index, instance in enumerate(entry.progress.instances or ()):
+            child = store.runs.find(child_id_of(entry.invocation_id, instance, index))
             if child is None or child.status != "completed":
                 yield {FAILS: (child and child.document["metadata"].get("error")) or "The child run did not start."}
             else:

@@ -8,9 +8,8 @@ from typing import Any
 
 from wf.engine.attempt import Attempt
 from wf.engine.failures import NodeError
-from wf.engine.nodes.instance import Instance
 from wf.language.fixtures import CALLS, ITEMS, is_directive
-from wf.language.plan import Agent, Child, Exec, Gate, Graph, Json, Loop, LoopGroup, Node, Question, TimeWait
+from wf.language.plan import Agent, Child, Exec, Gate, Graph, Instance, Json, Loop, LoopGroup, Node, Question, TimeWait
 from wf.language.walk import all_nodes
 
 NO_STUB: Any = object()

@@ -16,7 +16,7 @@ from wf.records.clock import epoch_seconds
 from wf.records.history import LoopKey, inner_prefix
 from wf.server.view.ledger import Attempt, Entry
 from wf.server.view.library import Library, Reading, status_of
-from wf.store.ids import derived_id
+from wf.store.ids import child_id_of
 from wf.store.rows import RunRow
 
 UNSETTLED = ("running", "waiting")
@@ -107,10 +107,11 @@ class Builder:
         elif isinstance(action, plan.Composed) and entry.items:
             prefix = inner_prefix(path, entry.attempts[-1].data)
             box.fill = lambda: list(self._items(action.block, entry, inner._replace(prefix=prefix)))
-        elif isinstance(action, plan.Child) and entry.items:
+        elif isinstance(action, plan.Child) and action.fan_out and entry.items:
             box.fill = lambda: list(self._child_runs(entry, inner))
         elif isinstance(action, plan.Child):
-            self._attach(box, self._library.context.store.runs.find(derived_id(entry.invocation_id, 0)))
+            child_id = child_id_of(entry.invocation_id, entry.items[0] if entry.items else {}, 0)
+            self._attach(box, self._library.context.store.runs.find(child_id))
         elif isinstance(action, plan.Gate) and (rework := inner_graph(node)):
             reworked = self._graph(rework, inner)
             box.fill = reworked.copy if reworked[0].entry else None
@@ -147,7 +148,7 @@ class Builder:
     def _child_runs(self, entry: Entry, place: Place) -> Iterator[Box]:
         children = {row.id: row for row in self._library.context.store.runs.children(place.run.row.id)}
         for index, instance in enumerate(entry.items):
-            child = children.get(derived_id(entry.invocation_id, index))
+            child = children.get(child_id_of(entry.invocation_id, instance, index))
             attempts = [] if child is None else [_as_attempt(child)]
             box = Box(f"{place.key}{index}", canonical(instance["item"]), "run", place.run, attempts)
             self._attach(box, child)
