@@ -44,7 +44,8 @@ def judge(scope: Scope, node: Node) -> Judgement:
     reasons = differences(entry.trace, trace)
     has_rechecks = False
     if entry.result and not scope.is_past:
-        reasons += [ALWAYS_RUN] if node.always_run else []
+        # A fork starts from the run as it stood at that node, with every result that came before.
+        reasons += [ALWAYS_RUN] if node.always_run and not scope.run.root.history.is_forks_first_pass else []
         reasons += [PRODUCES] if lacks_products(scope, node) else []
         has_rechecks = scope.run.definitions.of(node).has_rechecks
     if not reasons:

@@ -20,9 +20,9 @@ from wf.store.inbox import ACCEPTED
 
 
 def begin_pass(run: Run, request: Mapping[str, Any]) -> None:
-    """`request` may have changes to the `launch`, the name of a node to start `from`, and `rewind`."""
+    """`request` may have changes to the `launch`, the name of a node to start `from`, `rewind` and `forked_from`."""
     run.amend_launch(request.get("launch", {}))
-    resumed = {key: request[key] for key in ("from", "rewind") if request.get(key)}
+    resumed = {key: request[key] for key in ("from", "rewind", "forked_from") if request.get(key)}
     if error := run.journal.document["metadata"].get("error"):
         resumed["error"] = error
     run.update_metadata(error=None, stop_reason=None, result_node=None, terminal_graph=terminal_graph(run.plan))

@@ -154,6 +154,7 @@ class History:
         self._driven_since = self._last_moment = ""
         self.entries: dict[tuple[str, LoopKey], Entry] = {}
         self.has_traces = self.has_asked = False
+        self.is_forks_first_pass = False
         self.files = FileHistory()
         self.states = NodeStates()
         self.totals = RunTotals()
@@ -227,6 +228,7 @@ class History:
             self.pass_start = self.position
             self.budget_refusal = None
             self.takeovers = 0
+            self.is_forks_first_pass = "forked_from" in data
             self.files.is_rewind_due = bool(data.get("rewind"))
             for entry in self.entries.values():
                 # Only a node that had used up its retries gets new ones: a mere restart must not lift the bound.
