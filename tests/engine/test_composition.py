@@ -34,23 +34,23 @@ def test_under_all_done_failures_are_data_in_item_order(flows, action):
 
 
 @each_kind
-def test_a_fan_out_runs_every_item_fails_and_resumes_only_the_failed_with_the_first_list(flows, action):
+def test_a_fan_out_runs_every_item_fails_and_resumes_only_the_failed_and_the_new(flows, action):
     flows.write("fail-a")
     run = fan_out(flows, action, keys="max_parallel: 1")
     assert (run.failure("f"), flows.words("log")) == ("child_failed", ["a", "b", "c"])
     (flows.dir / "fail-a").unlink()
-    flows.write("items", '["z"]')
-    assert json.loads(run.resume().result) == ["<a>", "<b>", "<c>"]
-    assert flows.words("log") == ["a", "b", "c", *["a"] * (action == ONE_NODE)]
+    flows.write("items", '["z", "c", "a"]')
+    assert json.loads(run.resume().result) == ["<z>", "<c>", "<a>"]
+    assert flows.words("log") == ["a", "b", "c", "z", *["a"] * (action == ONE_NODE)]
 
 
 @each_kind
-def test_the_first_list_stands_even_if_the_new_one_is_no_list(flows, action):
+def test_a_resumed_fan_out_fails_if_its_list_has_become_no_list(flows, action):
     flows.write("fail-a")
     run = fan_out(flows, action, '["a"]', "join: all_success")
     (flows.dir / "fail-a").unlink()
     flows.write("items", "nothing to do")
-    assert run.resume().result == '["<a>"]'
+    assert run.resume().failure("f") == "config"
 
 
 @each_kind

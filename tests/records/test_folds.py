@@ -47,12 +47,8 @@ def test_node_states_follow_the_last_row_of_each_path(log):
 
 
 @given(logs)
-def test_summaries_follow_the_last_row_unless_it_is_a_replay_over_a_known_state(log):
-    expected = {}
-    for state, each in log:
-        is_known = expected.get(each["step_name"], "pending") != "pending"
-        if state and not (is_known and each["event_type"] == "node_skipped_prior_success"):
-            expected[each["step_name"]] = state
+def test_summaries_follow_the_last_row(log):
+    expected = {each["step_name"]: state for state, each in log if state}
     summaries = node_summaries(each for _, each in log)
     assert [(summary["nodeId"], summary["state"]) for summary in summaries] == list(expected.items())
     assert all(("error" in summary) == (summary["state"] == "failed") for summary in summaries)

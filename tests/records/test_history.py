@@ -66,27 +66,15 @@ def test_only_a_node_that_ran_out_of_retries_gets_new_ones_on_resume(log, retry_
 def test_a_takeover_continues_the_pass_and_a_resume_begins_one(log):
     log.add("workflow_resumed", takeover=True)
     assert (log.history.passes, log.history.pass_start) == (0, 0)
-    position = log.add("workflow_resumed", outdated=["a"])
-    assert (log.history.passes, log.history.pass_start, log.history.outdated_at) == (1, position, {"a": position})
+    position = log.add("workflow_resumed")
+    assert (log.history.passes, log.history.pass_start) == (1, position)
 
 
-@pytest.mark.parametrize(
-    ("before", "after", "changed"),
-    [
-        (("completed", "x"), ("completed", "x"), False),
-        (("completed", "x"), ("completed", "y"), True),
-        (("completed", ""), ("skipped", None), True),
-        (("skipped", None), ("completed", ""), True),
-        (("skipped", None), ("skipped", None), False),
-        (("failed", None), ("failed", None), False),
-    ],
-)
-def test_what_counts_as_a_change_for_a_reader(log, before, after, changed):
-    log.row(before[0], node_output=before[1])
-    read_at = log.row("completed", "reader")
-    assert not log.entry.differs_from(read_at)
-    log.row(after[0], invocation="two", node_output=after[1])
-    assert log.entry.differs_from(read_at) == changed
+@pytest.mark.parametrize(("cause", "survives"), [("upstream_failed", True), ("condition", False)])
+def test_a_result_outlasts_only_a_pass_that_fails_before_it(log, cause, survives):
+    log.row("completed", node_output="x")
+    log.row("skipped", invocation="two", cause={"kind": cause})
+    assert (log.entry.result is not None) == survives
 
 
 @pytest.mark.parametrize(("failure_kind", "iteration"), [("fatal", 3), ("max_iterations", 0)])

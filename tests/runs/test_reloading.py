@@ -6,7 +6,7 @@ CHILD = """
 """
 
 
-def test_an_edited_default_reruns_its_readers_and_a_given_value_stays(flows):
+def test_an_edited_default_reaches_every_process_and_a_given_value_stays(flows):
     flow = """
         inputs: {who: {default: %s}, given: {default: %s}}
         nodes:
@@ -16,7 +16,8 @@ def test_an_edited_default_reruns_its_readers_and_a_given_value_stays(flows):
     """
     run = flows.run(flow % ("old", "one"), inputs={"given": "mine"}).reload(flow % ("new", "two"))
     assert [run.output(node) for node in ("reads", "variable", "other")] == ["new", "new", "mine"]
-    assert flows.words("ran") == ["x"]
+    run.reload(flow % ("new", "three"))
+    assert flows.words("ran") == ["x", "x"]
 
 
 def test_an_input_that_nobody_gave_can_be_renamed(flows):
@@ -40,17 +41,19 @@ def test_editing_a_childs_last_node_pays_for_no_earlier_one(flows):
     assert len(run.resume(from_node="one").document["children"]) == 4
 
 
-def test_a_jinja_prompt_runs_again_only_if_it_may_read_the_edited_default(flows):
+def test_a_jinja_question_is_asked_again_only_if_it_may_read_the_edited_default(flows):
     flow = """
         template: jinja
         inputs: {who: {default: %s}, other: {default: x}}
         nodes:
-          - {id: reads, prompt: "{{ inputs.who }}"}
-          - {id: any, prompt: "{{ inputs.get('who') }}"}
-          - {id: other, prompt: "{{ inputs.other }} {{ args }}"}
+          - {id: reads, approval: {message: "{{ inputs.who }}"}}
+          - {id: any, approval: {message: "{{ inputs.get('who') }}"}}
+          - {id: other, approval: {message: "{{ inputs.other }} {{ args }}"}}
     """
-    run = flows.run(flow % "old").reload(flow % "new")
-    assert (run.output("reads"), run.output("any"), run.story("other").count("started")) == ("new", "new", 1)
+    run = flows.run(flow % "old")
+    for node in ("reads", "any", "other"):
+        run = run.answer("approve", node=node)
+    assert [pause["message"] for pause in run.reload(flow % "new").pending] == ["new", "new"]
 
 
 LISTED = """
@@ -69,13 +72,13 @@ def test_a_reload_that_is_cut_short_still_makes_its_fan_out_start_over(flows):
     assert run.resume().result == '["3","4"]'
 
 
-def test_a_plain_resume_says_that_it_goes_on_with_the_old_items(flows):
+def test_a_plain_resume_takes_the_present_items(flows):
     flows.write("items", "[1,2]")
     run = flows.run((LISTED % "cat items").replace("id: list,", "id: list, always_run: true,"))
     flows.write("items", "[3]")
     flows.write("go")
     run = run.resume()
-    assert (run.result, ["items have changed" in notice for notice in run.notices]) == ('["1","2"]', [True])
+    assert run.result == '["3"]'
 
 
 GATED = "interactive: true, gate_message: Good?, max_iterations: 1"
@@ -98,7 +101,7 @@ def test_a_waiting_loop_asks_again_about_the_work_of_its_edited_body(flows):
 
 def test_a_loop_does_not_end_on_the_answer_to_a_prompt_that_has_been_edited(flows):
     flow = f"- {{id: l, loop: {{{GATED}, prompt: %s, until_bash: 'true'}}}}"
-    run = flows.run(flow % "Old").reload(flow % "New").approve().approve()
+    run = flows.run(flow % "Old").reload(flow % "New").approve()
     assert (run.result, flows.agent.prompts) == ("New", ["Old", "New"])
 
 

@@ -79,7 +79,7 @@ def test_a_changed_output_invalidates_its_dependants_and_its_readers(flows):
     run = run.resume()
     [stale] = run.events("node_prior_cache_invalidated", "c")
     assert (flows.words("log"), run.output("c")) == (["a", "b", "c"], "2")
-    assert (stale["invalidating_deps"], stale["prior_output"], stale["reason"]) == (["a"], "1", "stale_dependency")
+    assert (stale["invalidating_deps"], stale["prior_output"], stale["reason"]) == (["b", "a"], "1", "stale_dependency")
 
 
 def test_a_change_past_the_preview_of_a_large_output_is_a_change(flows):
@@ -119,6 +119,7 @@ BLOCK = "- {id: paid, prompt: Work}\n- {id: check, depends_on: [paid], bash: tes
 @pytest.mark.parametrize("action", CONTAINERS)
 def test_an_allowed_failure_that_happens_again_leaves_half_finished_work_alone(flows, action):
     flows.save("block.yaml", BLOCK)
+    flows.commit()
     run = flows.run(f"""
         - {{id: lint, allow_failure: true, bash: exit 1}}
         - {{id: box, depends_on: [lint], trigger_rule: all_done, when: $lint.execution.exitCode == 1, {action}}}
@@ -132,7 +133,7 @@ def test_an_allowed_failure_that_happens_again_leaves_half_finished_work_alone(f
 def test_half_finished_work_outlasts_a_pass_that_fails_before_it(flows, action):
     flows.save("block.yaml", BLOCK)
     run = flows.run(f"""
-        - {{id: net, always_run: true, bash: 'test ! -e down && echo $RANDOM$RANDOM'}}
+        - {{id: net, always_run: true, bash: 'test ! -e down'}}
         - {{id: box, depends_on: [net], {action}}}
     """)
     flows.write("down")
@@ -249,10 +250,10 @@ def test_resume_runs_the_frozen_source_and_refuses_a_damaged_one(flows):
     assert (run.reload(CHAIN).status, run.resume().status, flows.words("log")) == ("failed", "failed", [])
 
 
-def test_reload_recovers_from_a_lost_source_by_running_everything(flows):
+def test_reload_recovers_from_a_lost_source_without_repeating_work(flows):
     run = failed(flows)
     shutil.rmtree(flows.home / ".wf/sources")
-    assert (run.reload(CHAIN.replace("test -e go", "exit 0")).status, flows.words("log")) == ("completed", list("abc"))
+    assert (run.reload(CHAIN.replace("test -e go", "exit 0")).status, flows.words("log")) == ("completed", [])
 
 
 def test_from_runs_a_node_and_its_descendants_even_in_a_completed_run(flows):
@@ -286,7 +287,7 @@ def test_inside_any_container_reload_keeps_what_was_not_edited_and_from_does_not
     assert ("mended" in run.result, run.cost) == (True, 0.25)
     flows.save("block.yaml", block.replace("exit 1", "echo edited"))
     run = run.resume(reload=True)
-    assert ("edited" in run.result, run.cost) == (True, 0.5 if "loop_group" in action else 0.25)
+    assert ("edited" in run.result, run.cost) == (True, 0.25)
     paid = len(flows.agent.prompts)
     assert (run.resume(from_node="box").status, len(flows.agent.prompts)) == ("completed", paid + 1)
 
@@ -296,12 +297,12 @@ def test_inside_any_container_reload_keeps_what_was_not_edited_and_from_does_not
     [
         ("test -e go", "exit 1", []),
         ("- {id: b,", "# a comment\n\n- {id: b,", []),
-        ("echo b >> log", "echo B >> log", ["B"]),
+        ("echo b >> log", "echo B >> log", ["B", "c"]),
         ("cat value", "echo 2", ["a", "b", "c"]),
         (
             "- {id: b, depends_on: [a]",
             "- {id: new, bash: echo new >> log}\n- {id: b, depends_on: [a, new]",
-            ["new", "b"],
+            ["new", "b", "c"],
         ),
     ],
 )

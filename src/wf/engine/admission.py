@@ -5,7 +5,7 @@ from __future__ import annotations
 from wf.engine.attempt import Attempt
 from wf.engine.contracts import note_old_files
 from wf.engine.failures import NodeError, Skip
-from wf.engine.judging import Judgement, judge, obstacle_to
+from wf.engine.judging import Judgement, is_shut_out, judge, obstacle_to
 from wf.engine.nodes.kind import kind_of
 from wf.engine.outputs import capped, output_of_row
 from wf.engine.recovery import discard, set_aside
@@ -38,8 +38,9 @@ async def admit(scope: Scope, node: Node) -> Attempt | None:
 
 async def _turn_away(scope: Scope, node: Node, entry: Entry | None, obstacle: Skip | NodeError) -> None:
     held_back = None
-    if entry is not None and entry.state == "completed" and (judgement := judge(scope, node)).reasons:
-        _record(scope, node, entry, judgement)
+    if entry is not None and entry.state == "completed":
+        if not is_shut_out(scope, node) and (judgement := judge(scope, node)).reasons:
+            _record(scope, node, entry, judgement)
     elif entry is not None and entry.is_unfinished:
         if _only_holds_back(scope, node, obstacle):
             set_aside(scope.run, held_back := entry)

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 
 from wf.engine.failures import NodeError
-from wf.engine.recovery import close_for_good, set_aside
+from wf.engine.recovery import close_for_good, schedule_takeover_retry, set_aside
 from wf.engine.run import Run
 from wf.language.plan import Composed, Graph, LoopGroup
 from wf.language.walk import inner_graph
-from wf.records.history import Entry, loop_key
+from wf.records.history import OPEN, Entry, loop_key
 from wf.records.labels import ANY_ITEM, in_any_item
 from wf.records.terminal import DROPPED
 
@@ -24,7 +24,9 @@ async def drop_removed_nodes(run: Run) -> None:
 def set_aside_inside(run: Run, group: Entry) -> None:
     """Until the group is back in the iteration that they are in, its pauses would take answers that nothing reads."""
     for entry in reversed(_inside(run, group)):
-        set_aside(run, entry)
+        if entry.state in OPEN:
+            set_aside(run, entry)
+            schedule_takeover_retry(run, entry)  # That failure is not its result in this pass.
 
 
 async def drop_later_iterations(run: Run, group: Entry) -> None:

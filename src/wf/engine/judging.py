@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Literal, NamedTuple
 
 from wf.engine.conditions import condition_skip
@@ -35,6 +36,13 @@ def obstacle_to(scope: Scope, node: Node) -> Skip | NodeError | None:
         return _include_skip(scope, node) or _own_skip(scope, node)
     except (NodeError, WfError) as error:
         return as_node_error(error)
+
+
+def is_shut_out(scope: Scope, node: Node) -> bool:
+    """Whether an include around it is skipped, which comes before any question of its own."""
+    with suppress(NodeError, WfError):
+        return _include_skip(scope, node) is not None
+    return True
 
 
 def judge(scope: Scope, node: Node) -> Judgement:

@@ -15,10 +15,12 @@ from wf.engine.launch import default_binding
 from wf.engine.migration import migrate
 from wf.engine.passes import begin_pass
 from wf.engine.placement import MOST_TAKEOVERS
-from wf.engine.recovery import take_over
+from wf.engine.recovery import discard, schedule_takeover_retry, take_over
 from wf.engine.run import Run
 from wf.engine.scope import Scope, top_scope
 from wf.errors import WfError
+from wf.records.history import OPEN
+from wf.records.traces import DISCARDS
 from wf.store.inbox import CANCEL
 from wf.store.rows import ENDED
 
@@ -63,6 +65,7 @@ async def open_and_work(run: Run) -> Scope | None:
         await _rewind(run)
     if run.history.passes:
         await drop_removed_nodes(run)
+        await _give_up_discarded(run)
     run.rehearsals.clear()
     watch_products(run)
     scope = top_scope(run)
@@ -91,6 +94,14 @@ def _begin(run: Run) -> None:
         run.journal.add("workflow_parse_warnings", None, {"workflowName": plan.name, "warnings": plan.warnings})
     if plan.deprecation:
         run.journal.add("workflow_deprecation_notice", None, {"workflowName": plan.name, "message": plan.deprecation})
+
+
+async def _give_up_discarded(run: Run) -> None:
+    """Until their turn came, the questions in their child runs would take answers that nothing reads."""
+    for entry in list(run.history.entries.values()):
+        if entry.state in OPEN and not DISCARDS.isdisjoint(entry.trace or ()):
+            await discard(run, entry)
+            schedule_takeover_retry(run, entry)  # That failure is not its result in this pass.
 
 
 async def _rewind(run: Run) -> None:
