@@ -97,13 +97,12 @@ class TestDiff:
         ]
         assert "+code" in patch and inside(repo, path).git("status", "--porcelain") == status
 
-    def test_a_run_in_place_has_none(self, repo):
-        run = repo.run("nodes: [{id: a, bash: 'true'}]")
-        assert "--worktree" in repo.wf("diff", run.id, code=1).stderr
-        assert repo.json("merge", run.id, code=1)["error"] == "no_worktree"
-
 
 class TestMerge:
+    def test_a_run_in_place_has_nothing_to_merge(self, repo):
+        run = repo.run("nodes: [{id: a, bash: 'true'}]")
+        assert repo.json("merge", run.id, code=1)["error"] == "no_worktree"
+
     def test_it_commits_under_the_runs_message_and_can_be_repeated(self, repo):
         run, _ = work(repo, "echo new > feature.txt", "Add the café's menu\nIn detail.")
         merged = repo.json("merge", run)
@@ -344,7 +343,7 @@ class TestClean:
 
 def test_twenty_children_get_worktrees_at_once_and_each_can_be_landed(repo):
     run = fan_out(repo, list(range(20)), "echo x > f-$INPUTS.n")
-    assert run["children"][0][:8] in repo.wf("diff", run["id"], code=1).stderr
+    assert run["children"][0][:8] in repo.wf("diff", run["id"]).stderr
     for child in run["children"][:2]:
         repo.wf("merge", child)
     assert len(list(repo.dir.glob("f-*"))) == 2

@@ -1,4 +1,3 @@
-import io
 import json
 import os
 from concurrent.futures import ThreadPoolExecutor
@@ -8,7 +7,7 @@ import pytest
 from tests.support.repository import Repository
 from wf.errors import WfError
 from wf.host.merging import apply_merge, commit_work, plan_merge, recover_merge
-from wf.host.worktrees import has_landed, remove_worktree, write_diff
+from wf.host.worktrees import has_landed, patch_of_worktree, remove_worktree
 
 APPLY = """
 import json, os, sys
@@ -258,16 +257,16 @@ def test_files_in_a_submodule_that_is_not_checked_out_are_neither_dropped_nor_de
 def test_a_submodules_ignore_setting_hides_only_its_untracked_files(repo, cut, with_submodule):
     repo.git("config", "--file=.gitmodules", "submodule.vendor/lib.ignore", "all")
     repo.commit()
-    newer, workspace, patch = with_submodule.commit({"lib.txt": "newer\n"}), cut(), io.BytesIO()
+    newer, workspace = with_submodule.commit({"lib.txt": "newer\n"}), cut()
     inner = Repository(f"{workspace.path}/vendor/lib")
     inner.git("checkout", "-q", newer)
     inner.write({"built.o": "", "lib.txt": "edited"})
     with pytest.raises(WfError, match="inside the submodule vendor/lib of"):
         merge(workspace)
     inner.git("checkout", "--", "lib.txt")
-    write_diff(workspace, patch)
+    patch = patch_of_worktree(workspace)
     merge(workspace)
-    assert newer.encode() in patch.getvalue() and repo.git("rev-parse", "HEAD:vendor/lib") == newer
+    assert newer.encode() in patch and repo.git("rev-parse", "HEAD:vendor/lib") == newer
 
 
 def test_a_new_submodule_lands(repo, cut, with_submodule):

@@ -1,4 +1,3 @@
-import io
 import json
 import os
 import shutil
@@ -30,12 +29,6 @@ def unlink_and_die(*args, **options):
 os.unlink = unlink_and_die
 remove_worktree(Workspace(*json.loads(sys.argv[1])), force=False)
 """
-
-
-def diff_of(workspace):
-    out = io.BytesIO()
-    worktrees.write_diff(workspace, out)
-    return out.getvalue()
 
 
 @pytest.fixture
@@ -177,7 +170,7 @@ class TestCauses:
             cut(path=folder)
         assert (folder / "mine.txt").exists()
 
-    @pytest.mark.parametrize("action", [diff_of, lambda workspace: commit_work(workspace, "work")])
+    @pytest.mark.parametrize("action", [worktrees.patch_of_worktree, lambda workspace: commit_work(workspace, "work")])
     def test_a_deleted_worktree(self, cut, action):
         workspace = cut()
         Repository(workspace.path).commit({"c.txt": "c"})
@@ -242,7 +235,7 @@ class TestDiff:
     def test_it_rebuilds_the_worktree_and_changes_nothing(self, repo, cut):
         workspace = cut()
         work = Repository(workspace.path)
-        assert diff_of(workspace) == b""
+        assert worktrees.patch_of_worktree(workspace) == b""
         work.commit({"a.txt": "committed\n"})
         work.write({"b.txt": None, "nëw file.txt": "no newline", "d/x.bin": bytes(range(256)), "empty": ""})
         work.write({"dos.txt": b"\xef\xbb\xbfa\r\n", "latin.txt": b"caf\xe9\n"})
@@ -250,7 +243,13 @@ class TestDiff:
         work.write({".env": "KEY=1"})
         for setting in ("diff.noprefix=true", "color.ui=always", "diff.external=false"):
             repo.git("config", *setting.split("="))
-        subprocess.run(["git", "apply"], cwd=repo.path, input=diff_of(workspace), check=True, capture_output=True)
+        subprocess.run(
+            ["git", "apply"],
+            cwd=repo.path,
+            input=worktrees.patch_of_worktree(workspace),
+            check=True,
+            capture_output=True,
+        )
         assert repo.files() == expected
         assert work.status() == status
 
@@ -258,7 +257,7 @@ class TestDiff:
         workspace = cut()
         Repository(workspace.path).commit({"c.txt": "kept\n"})
         remove_worktree(workspace, force=True)
-        assert b"+kept\n" in diff_of(workspace)
+        assert b"+kept\n" in worktrees.patch_of_worktree(workspace)
 
 
 class TestRemoving:

@@ -29,16 +29,17 @@ class Age(Duration):
 
 @click.command()
 @run_argument
-def diff(reference: str) -> None:
-    """Print all that a run has changed in its worktree, untracked files included, as a patch for `git apply`."""
+@click.argument("node", required=False)
+def diff(reference: str, node: str | None) -> None:
+    """Print what a run, or one NODE of it, has changed, untracked files included, as a patch for `git apply`."""
     from wf.runs.context import Context
     from wf.runs.workspaces import diff_of
 
     context = Context()
     row = context.find(reference)
-    patch = diff_of(context, row)
+    patch = diff_of(context, row, node, tell=lambda note: say(harmless(note)))
     if not patch:
-        say(f"Run {row.id[:8]} has changed nothing.")
+        say(harmless(f"{f'Run {row.id[:8]}' if node is None else repr(node)} has changed nothing."))
     elif sys.stdout.isatty():
         for line in patch.decode(errors="replace").removesuffix("\n").split("\n"):
             show(click.style(harmless(line), fg=PATCH_COLOURS.get(line[:1]), bold=line.startswith("diff ")))
@@ -84,24 +85,27 @@ def clean(reference: str | None, force: bool, older_than: float | None, as_json:
     """Remove the worktrees of ended runs whose work has landed, or that changed nothing.
 
     It covers RUN and its child runs, or else every run of this project. A failed run's worktree stays, so that the
-    run can be resumed. A live run's is never removed.
+    run can be resumed. A live run's is never removed. Checkpoints go once their run cannot be resumed.
     """
     from wf.runs import cleaning
     from wf.runs.context import Context
 
     context = Context()
-    report = cleaning.clean(context, context.find(reference) if reference is not None else None, force, older_than)
+    named = context.find(reference) if reference is not None else None
+    report, checkpoint_bytes = cleaning.clean(context, named, force, older_than)
     if as_json:
         print_json(report)
     else:
-        _show_cleaning(report)
+        _show_cleaning(report, checkpoint_bytes)
     return 1 if reference and report["kept"] else 0
 
 
-def _show_cleaning(report: CleanDocument) -> None:
+def _show_cleaning(report: CleanDocument, checkpoint_bytes: int) -> None:
     lines = [f"removed  {each['run_id'][:8]}  {each['path']}" for each in report["removed"]]
     lines += [f"kept     {each['run_id'][:8]}  {each['reason']}" for each in report["kept"]]
     lines += [f"deleted  {run_id[:8]}  the run and its files" for run_id in report["deleted_runs"]]
+    if checkpoint_bytes:
+        lines.append(f"removed  {max(checkpoint_bytes / 1e6, 0.1):,.1f} MB of checkpoints")
     show(harmless("\n".join(lines)) or "There is nothing to clean.")
 
 

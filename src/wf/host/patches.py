@@ -1,12 +1,16 @@
-"""Patches that `git apply` takes. Making one changes nothing in the repository."""
+"""Patches from a commit, of the files as git would commit them. Making one writes nothing to the repository.
+
+Checkpoints cannot give these: they hold the bytes before git's conversions, and no large file or inner repository.
+"""
 
 import os
 import tempfile
 from collections.abc import Mapping
 
-from wf.host.git import add_all, failure, git, try_git
+from wf.host.git import add_all, failure, git, git_folders, try_git
 from wf.host.git_locks import copy_index
 from wf.host.inner_repositories import strays_in
+from wf.host.object_store import ObjectStore, format_of
 
 _OPTIONS = ("--patch", "--binary", "--find-renames", "--ignore-submodules=untracked")
 _PLACEHOLDER = ".wf-placeholder"
@@ -19,11 +23,22 @@ def patch_between(repository: str, old: str, new: str) -> bytes:
 def patch_of_checkout(checkout: str, base: str) -> bytes:
     """From `base` to the files as they stand. New files are shown by way of a copy of the index."""
     with tempfile.TemporaryDirectory(prefix="wf-diff-") as scratch:
-        env = {"GIT_INDEX_FILE": f"{scratch}/index"}
+        objects = ObjectStore(scratch, format_of(base), f"{git_folders(checkout)[1]}/objects")
+        env = {"GIT_INDEX_FILE": f"{scratch}/index", **objects.catching_writes(), **_settings(scratch)}
         copy_index(checkout, env["GIT_INDEX_FILE"])
         _open_up_strays(checkout, base, env)
         add_all(checkout, "--intent-to-add", env=env)
         return _output(checkout, "diff-index", *_OPTIONS, base, "--", env=env)
+
+
+def _settings(scratch: str) -> dict[str, str]:
+    """Against what else git would write: a shared index, Git LFS's copies of files, and whatever a hook does."""
+    settings = {"core.splitIndex": "false", "lfs.storage": f"{scratch}/lfs", "core.hooksPath": os.devnull}
+    first = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
+    env = {"GIT_CONFIG_COUNT": str(first + len(settings))}
+    for number, (key, value) in enumerate(settings.items(), first):
+        env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+    return env
 
 
 def _open_up_strays(checkout: str, base: str, env: Mapping[str, str]) -> None:

@@ -5,7 +5,7 @@ import json
 import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
 from wf.errors import RefusedError, WfError
 from wf.host import worktree_files
@@ -46,10 +46,10 @@ __all__ = [
     "is_dirty",
     "is_present",
     "is_untouched",
+    "patch_of_worktree",
     "remove_worktree",
     "require_present",
     "was_removed",
-    "write_diff",
 ]
 
 _MOST_OF_A_HOOKS_OUTPUT = 1000
@@ -161,13 +161,12 @@ def _strays(workspace: Workspace) -> list[str]:
     ]
 
 
-def write_diff(workspace: Workspace, out: BinaryIO) -> None:
-    """Write a patch from `base_sha` to the worktree as it stands, or to its branch once wf has removed it."""
+def patch_of_worktree(workspace: Workspace) -> bytes:
+    """From `base_sha` to the worktree as it stands, or to its branch once wf has removed it."""
     if was_removed(workspace) and (tip := commit_of(workspace.repository, HEADS + workspace.branch)):
-        out.write(patch_between(workspace.repository, workspace.base_sha, tip))
-    else:
-        require_present(workspace)
-        out.write(patch_of_checkout(workspace.path, workspace.base_sha))
+        return patch_between(workspace.repository, workspace.base_sha, tip)
+    require_present(workspace)
+    return patch_of_checkout(workspace.path, workspace.base_sha)
 
 
 def remove_worktree(workspace: Workspace, force: bool) -> None:

@@ -1,4 +1,4 @@
-"""Removing the worktrees that runs no longer need, and old runs themselves."""
+"""Removing the worktrees and checkpoints that runs no longer need, and old runs themselves."""
 
 from __future__ import annotations
 
@@ -10,11 +10,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from wf.engine.ownership import has_live_owner
 from wf.errors import WfError
+from wf.host.file_reader import SIZE, files_under
 from wf.host.worktree_files import delete_folder
 from wf.host.worktrees import Workspace, is_present, remove_worktree, was_removed
 from wf.language.places import is_within
 from wf.records.clock import epoch_seconds
 from wf.runs.context import Context
+from wf.runs.diffs import family_of
 from wf.store.rows import ENDED, UNFINISHED, RunRow
 
 if TYPE_CHECKING:
@@ -29,29 +31,30 @@ class _Terms(NamedTuple):
     is_old: bool
 
 
-def clean(context: Context, named: RunRow | None, force: bool, older_than: float | None) -> CleanDocument:
+class Cleaned(NamedTuple):
+    report: CleanDocument
+    checkpoint_bytes: int
+
+
+def clean(context: Context, named: RunRow | None, force: bool, older_than: float | None) -> Cleaned:
     """Of one run and those under it, or of the whole project. With `older_than`, `force` reaches only the old runs."""
     report: CleanDocument = {"removed": [], "kept": [], "deleted_runs": []}
+    checkpoint_bytes = 0
     for top in [named] if named else context.newest():
         is_old = older_than is not None and _ended_before(top, time.time() - older_than)
-        family, kept_before = _family(context, top), len(report["kept"])
+        family, kept_before = family_of(context, top), len(report["kept"])
         terms = _Terms(force and (is_old or older_than is None), named is not None, is_old)
         for row in reversed(family):
             _clean_worktree(context, row, terms, report)
         # A remote run's record is the only way to its snapshots, which may hold work that has not landed.
         holds_work = len(report["kept"]) > kept_before or (top.is_remote and not force)
         if is_old and not holds_work and _is_untouched_since(context, top):
+            checkpoint_bytes += _delete_checkpoints(context, top)
             _delete(context, family)
             report["deleted_runs"].append(top.id)
-    return report
-
-
-def _family(context: Context, top: RunRow) -> list[RunRow]:
-    """Each run comes after its parent."""
-    found = [top]
-    for row in found:
-        found += context.store.runs.children(row.id)
-    return found
+        elif os.path.lexists(context.folders(top).checkpoints) and _has_lost_its_worktrees(context, top.root_id):
+            checkpoint_bytes += _delete_checkpoints(context, top)
+    return Cleaned(report, checkpoint_bytes)
 
 
 def _ended_before(row: RunRow, moment: float) -> bool:
@@ -108,6 +111,25 @@ def _check_unoccupied(context: Context, row: RunRow, workspace: Workspace, force
         if not (force and run.root_id == row.root_id):
             advice = f"let it finish, or end it with `wf cancel {run.id[:8]}`"
             raise WfError("worktree_in_use", f"run {run.id[:8]} is unfinished, and works in {workspace.path}; {advice}")
+
+
+def _has_lost_its_worktrees(context: Context, root_id: str) -> bool:
+    """Then it cannot be resumed. A run in the user's checkout always can, even one that has completed."""
+    root = context.store.runs.find(root_id)
+    if root is None or root.is_remote or root.document["workspace"] is None or has_live_owner(root):
+        return False
+    workspaces = (row.document["workspace"] for row in family_of(context, root))
+    return all(was_removed(Workspace(**each)) for each in workspaces if each)
+
+
+def _delete_checkpoints(context: Context, row: RunRow) -> int:
+    """Of the whole family, with what its rewinds saved. Returns their size."""
+    folder = context.folders(row).checkpoints
+    if not os.path.lexists(folder):
+        return 0
+    size = sum(stamp[SIZE] for stamp in files_under(folder).values())
+    delete_folder(folder)
+    return size
 
 
 def _delete(context: Context, family: list[RunRow]) -> None:

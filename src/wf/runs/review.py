@@ -13,6 +13,7 @@ from wf.host.patches import patch_of_checkout
 from wf.host.projects import project_keys
 from wf.language.plan import Plan
 from wf.runs.context import Context
+from wf.runs.diffs import host_of, predates_checkpoints
 from wf.runs.documents import Document
 from wf.runs.remote.files import fetch_source, snapshots_of
 from wf.runs.run_files import fetch_logs
@@ -58,17 +59,20 @@ def plan_of(context: Context, row: RunRow, launch: Launch) -> Plan:
 def changes_of(context: Context, row: RunRow, with_shared: bool) -> Changes:
     """The changes in the checkout that the run works in. Raises WfError, saying where the work is, if it cannot tell.
 
-    The user's own checkout is read only `with_shared`, and only until the run ends: what is there later says nothing
-    about the run.
+    Those in the user's own checkout are given only `with_shared`. Without checkpoints, they can be read only until the
+    run ends: what is there later says nothing about the run.
     """
-    with_shared = with_shared and row.status not in ENDED
-    while row.parent_id is not None and not (row.document["workspace"] or row.is_placed):
-        row = context.store.runs.get(row.parent_id)
-    base_sha = (row.document["checkout_baseline"] or {}).get("commit")
-    if with_shared and base_sha and not (row.is_remote or row.document["workspace"]):
-        checkout = find_root(row.document["working_path"]) or row.document["working_path"]
-        return Changes(patch_of_checkout(checkout, base_sha), base_sha)
-    return Changes(diff_of(context, row))
+    host = host_of(context, row)
+    if not (host.is_remote or host.document["workspace"]):
+        if not with_shared:
+            raise WfError(
+                "no_worktree", f"Run {host.id[:8]} has no worktree. `wf diff {host.id[:8]}` shows its changes."
+            )
+        base_sha = (host.document["checkout_baseline"] or {}).get("commit")
+        if base_sha and row.status not in ENDED and predates_checkpoints(context, host):
+            checkout = find_root(host.document["working_path"]) or host.document["working_path"]
+            return Changes(patch_of_checkout(checkout, base_sha), base_sha)
+    return Changes(diff_of(context, host))
 
 
 def printed_by(context: Context, row: RunRow, attempt_id: str, most: int) -> tuple[Printed, Printed]:

@@ -1,16 +1,16 @@
-"""Reading the work in a run's worktree, and landing it."""
+"""Reading a run's work, and landing that of its worktree."""
 
 from __future__ import annotations
 
-import io
 from typing import NamedTuple
 
 from wf.engine.ownership import has_live_owner
 from wf.errors import WfError
 from wf.host.git import version_error
 from wf.host.merging import MergeIntent, apply_merge, commit_work, plan_merge, recover_merge
-from wf.host.worktrees import Workspace, has_landed, write_diff
+from wf.host.worktrees import Workspace, has_landed, patch_of_worktree
 from wf.runs.context import Context
+from wf.runs.diffs import Tell, host_of, patch_of, predates_checkpoints
 from wf.runs.remote.work import bring_branch, remote_diff
 from wf.store.rows import ENDED, RunRow
 
@@ -32,13 +32,16 @@ def workspace_of(context: Context, row: RunRow) -> Workspace:
     return Workspace(**row.document["workspace"])
 
 
-def diff_of(context: Context, row: RunRow) -> bytes:
-    """A patch of all that the run has changed, committed or not. It changes nothing, so a live run can be read."""
+def diff_of(context: Context, row: RunRow, node: str | None = None, tell: Tell = lambda note: None) -> bytes:
+    """A patch of what the run, or one node, has changed. `tell` hears what the reader should know beside it.
+
+    Of a run with a worktree, it is all that a merge would land. The repository is only read, so the run may be live.
+    """
     if row.is_remote:
-        return remote_diff(context, row)
-    patch = io.BytesIO()
-    write_diff(workspace_of(context, row), patch)
-    return patch.getvalue()
+        return remote_diff(context, row) if node is None else remote_diff(context, row, node)
+    if node is None and (row.document["workspace"] or predates_checkpoints(context, host_of(context, row))):
+        return patch_of_worktree(workspace_of(context, row))
+    return patch_of(context, row, node, tell)
 
 
 def merge_run(context: Context, row: RunRow, force: bool) -> Merged:
