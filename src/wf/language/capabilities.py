@@ -18,6 +18,12 @@ class Capabilities(NamedTuple):
     reports_model: bool | None = None
     resumes: bool = False
     forks: bool = False
+    continues: bool = False
+    """It reports its session at once, so that a call which was cut short can go on."""
+    steers: bool = False
+    """It gives the agent a person's message in mid-turn, where others get it in a further turn."""
+    stops_between_requests: bool = False
+    """A pause or a spent budget stops it in mid-turn."""
     structured_output: Literal["native", "strict", "prompt"] = "prompt"
     """`strict` is native, and needs every object to list and require all its properties."""
     options: frozenset[str] = frozenset()

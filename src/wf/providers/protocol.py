@@ -1,10 +1,12 @@
 """The contract between the engine and an agent back end.
 
-A provider makes one call and does not retry: retries, timeouts, budgets and records are the engine's. It keeps the
-`Meter` current as it goes, so that what was spent is known however the call ends, cancellation included.
+A provider makes one call. Whether to try again, timeouts, budgets and records are the engine's, which a provider
+consults through the request's `Supervisor`. It keeps the `Meter` current as it goes, so that what was spent is known
+however the call ends, cancellation included.
 """
 
-from collections.abc import Callable, Mapping
+import asyncio
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
@@ -13,6 +15,53 @@ from wf.language.plan import NOTHING, Json
 FailureClass: TypeAlias = Literal[
     "auth", "quota_exhausted", "budget_exceeded", "misconfigured", "rate_limited", "overloaded", "transient", "unknown"
 ]
+
+
+class ProviderError(Exception):
+    """A failed call, classed from typed signals and never from message text."""
+
+    def __init__(
+        self, failure_class: FailureClass, evidence: str, retry_after_ms: int | None = None, reset_at: str | None = None
+    ) -> None:
+        super().__init__(evidence)
+        self.failure_class = failure_class
+        self.evidence = evidence
+        self.retry_after_ms = retry_after_ms
+        self.reset_at = reset_at
+
+
+class Supervisor:
+    """The engine's side of a call in progress. A provider uses as much of it as it can, and this one does nothing.
+
+    Whatever a method raises, the provider lets through, having stopped its agent and left the session fit to go on.
+    """
+
+    def session_began(self, session: str) -> None:
+        """Call as soon as the session would outlast a kill, with the prompt in it."""
+
+    def check(self) -> None:
+        """Call with the meter current and no tool at work: before each model request, or as near to that as can be.
+
+        It raises if the run is pausing or its budget is spent.
+        """
+
+    async def refused(self, error: ProviderError, own_delay_ms: float | None = None) -> None:
+        """One model request has failed. Returns when it is time to repeat it, or raises if it is not to be repeated.
+
+        A back end that waits and repeats by itself gives its delay, and this returns at once.
+        """
+        raise error
+
+    def messages(self) -> Sequence[str]:
+        """What a person has told the agent, and it has not been given yet."""
+        return ()
+
+    async def wait_for_messages(self) -> Sequence[str]:
+        """The same, once there are any."""
+        return await asyncio.get_running_loop().create_future()  # type: ignore[no-any-return]
+
+    def delivered(self, count: int) -> None:
+        """That many of `messages` are in the conversation. The engine gives the rest in a further call."""
 
 
 class AgentRequest(NamedTuple):
@@ -40,6 +89,9 @@ class AgentRequest(NamedTuple):
     """The node's provider options under their YAML names."""
     settings: Mapping[str, Json] = NOTHING
     """`assistants.<provider>` from the config."""
+    was_cut_short: bool = False
+    """`session` is this node's own, and ended in mid-turn. `prompt` only tells the agent to go on with it."""
+    supervisor: Supervisor = Supervisor()
 
 
 class AgentReply(NamedTuple):
@@ -68,19 +120,6 @@ class Meter:
 
 Emit: TypeAlias = Callable[[dict[str, Any] | None], None]
 """Takes a provider event, or None for a sign of life with nothing to record. Either resets the idle timeout."""
-
-
-class ProviderError(Exception):
-    """A failed call, classed from typed signals and never from message text."""
-
-    def __init__(
-        self, failure_class: FailureClass, evidence: str, retry_after_ms: int | None = None, reset_at: str | None = None
-    ) -> None:
-        super().__init__(evidence)
-        self.failure_class = failure_class
-        self.evidence = evidence
-        self.retry_after_ms = retry_after_ms
-        self.reset_at = reset_at
 
 
 class SessionLostError(Exception):

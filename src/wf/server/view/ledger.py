@@ -8,6 +8,7 @@ from typing import Any
 from wf.records.clock import epoch_seconds
 from wf.records.events import Event
 from wf.records.history import LoopKey, loop_key
+from wf.records.traces import VERIFIED
 from wf.records.wording import tally_of
 from wf.server.view.conversation import Conversation
 
@@ -96,6 +97,8 @@ class Ledger:
         elif "loopPath" in data:
             if entry := self.entries.get((data.get("path", path), loop_key(data["loopPath"]))):
                 _about_invocation(entry, event)
+                if kind == VERIFIED:
+                    self.latest[path] = entry  # The cache row that follows names no iteration.
         elif path in self.latest:
             _about_path(self.latest[path], event)
 
