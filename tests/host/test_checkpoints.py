@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 
 from tests.support.repository import Repository
+from wf.errors import RefusedError
+from wf.host import file_reader
 from wf.host.checkout import Checkout, same_commits
 from wf.host.checkpoints import Artifacts
 
@@ -115,3 +117,71 @@ def test_artifacts_come_back_and_their_patches_apply(folder, tmp_path, store, se
     for state, files in chance.sample(history, len(history)):
         go_back(artifacts, state)
         assert (state_of(artifacts), on_disk(folder)) == (state, files)
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("WF_TEST_CHECKPOINT_SEEDS", 4))))
+def test_asking_git_about_what_changed_finds_what_asking_about_all_does(repo, checkout, store, seed):
+    chance = random.Random(seed)
+    convert(repo)
+    repo.commit({"top/a.txt": "a", "top/d/e/f": "f", "top/b.txt": "b", "top/w.crlf": "w\n"})
+    repo.commit({".gitignore": "d.x\ne/\n"})
+    rules = [{"top/.gitignore": "a.txt\n"}, {"top/.gitignore": None}, {"top/.gitattributes": "r.rot -filter\n"}]
+    for number in range(25):
+        edit(repo.path / "top", chance)
+        if chance.random() < 0.15:
+            rule = chance.choice(rules)
+            repo.write({name: text for name, text in rule.items() if text or (repo.path / name).exists()})
+        time.sleep(chance.choice([0, 0.025, 0.025]))
+        sample, fresh = checkout.sample(), Checkout(str(repo.path), f"{store}{number}", []).sample()
+        assert (sample.state, sample.seen) == (fresh.state, fresh.seen)
+
+
+def test_the_users_repository_gains_nothing(repo, checkout):
+    before, first = on_disk(repo.path / ".git"), state_of(checkout)
+    repo.write({"a.txt": "edited", "new.txt": "new"})
+    span = (first, state_of(checkout))
+    assert b"+edited" in checkout.patch({"a.txt": span})
+    go_back(checkout, first)
+    assert on_disk(repo.path / ".git") == before
+
+
+def test_content_that_git_has_pruned_is_named_and_nothing_changes(repo, checkout):
+    repo.commit({"a.txt": "only in this commit\n"})
+    first = state_of(checkout)
+    repo.git("reset", "--quiet", "--hard", "HEAD~")
+    repo.git("reflog", "expire", "--expire=now", "--all")
+    repo.git("gc", "--quiet", "--prune=now")
+    repo.write({"new.txt": "new"})
+    before = on_disk(repo.path)
+    with pytest.raises(RefusedError, match=r"pruned the content of a\.txt"):
+        go_back(checkout, first)
+    with pytest.raises(RefusedError, match=first["head"][:8]):
+        checkout.restore({}, commits=first)
+    assert on_disk(repo.path) == before
+
+
+def test_a_large_file_is_judged_by_size_and_time_and_named_when_needed(repo, checkout, store):
+    large = repo.path / "large.bin"
+    large.write_bytes(random.Random(0).randbytes(file_reader.LARGEST_KEPT + 1))
+    first = state_of(checkout)
+    assert sum(len(content) for content, _ in on_disk(store).values()) < 100_000
+    repo.write({"a.txt": "edited"})
+    go_back(checkout, first)
+    os.utime(large, (1e9, 1e9))
+    span = (first, state_of(checkout))
+    assert checkout.changed([span]) == [["large.bin"]]
+    assert b"Not shown: 'large.bin' is too large" in checkout.patch({"large.bin": span})
+    with pytest.raises(RefusedError, match=r"large\.bin is too large to keep"):
+        go_back(checkout, first)
+
+
+def test_untouched_files_are_read_once_even_by_a_later_process(repo, checkout, store, monkeypatch):
+    repo.write({f"data/{number}": str(number) for number in range(300)})
+    time.sleep(0.05)
+    state_of(checkout)
+    read, original = [], file_reader.FileReader._read
+    monkeypatch.setattr(file_reader.FileReader, "_read", lambda *args: read.append(args[1]) or original(*args))
+    for watched in (checkout, Checkout(str(repo.path), store, [])):
+        repo.write({"new.txt": repr(watched)})
+        state_of(watched)
+    assert "new.txt" in read and not [path for path in read if path.startswith("data/")]

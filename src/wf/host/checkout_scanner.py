@@ -1,7 +1,8 @@
 """Reads a checkout into a state.
 
 Git says which files belong, and the files themselves say what they hold. While no stamp has changed, of a file, a
-folder or one of git's own files, nothing has, and git is not asked at all.
+folder or one of git's own files, nothing has, and git is not asked at all. Otherwise it is asked, if that is
+enough, only about the paths whose stamps have changed.
 """
 
 import os
@@ -32,6 +33,7 @@ from wf.host.git_view import GitView, Index, Status
 from wf.host.manifest import Description, Observation, incomplete, observed
 from wf.host.object_store import EXECUTABLE, FILE, GITLINK, LINK, Entry, ObjectStore, Tree
 
+_MOST_PATHS_ASKED = 50
 _INCOMPLETE = {file_reader.SPECIAL: "special_file", file_reader.UNREADABLE: "unreadable"}
 
 
@@ -49,7 +51,8 @@ class CheckoutScanner:
         self._files_tree, self._index_tree = Tree(self._objects), Tree(self._objects)
         self._latest: Scan | None = None
         self._stamps: dict[str, Stamp | None] = {}
-        self._are_settled = False
+        self._unsettled: list[str] = []
+        """The paths whose stamps were too recent to rely on."""
         self._newest_clean_ns = 0
         self._settings_files: list[str] = []
         self._tracked: tuple[Index, list[str], set[str]] | None = None
@@ -57,11 +60,13 @@ class CheckoutScanner:
         self._inner: dict[str, _InnerRepository] = {}
         self._blobs: dict[str, tuple[Entry, str]] = {}
         self._commit_tree = ("", "")
+        self._unconverted: set[str] = set()
+        """The paths that git has said it does not rewrite, under the attributes as they still are."""
 
     def scan(self) -> Scan:
         began = time.time_ns()
         stamps = stamps_of(self.root, self._stamps)
-        is_quiet = self._are_settled and stamps == self._stamps
+        is_quiet = not self._unsettled and stamps == self._stamps
         if (
             self._latest
             and is_quiet
@@ -70,19 +75,43 @@ class CheckoutScanner:
             return self._latest
         if not self._settings_files or any(stamps[file] != self._stamps[file] for file in self._settings_files):
             self._settings_files = self._git.settings_files()
-        status, index = self._git.read(self._newest_clean_ns)
+        status, index = self._git.read(self._newest_clean_ns, self._narrowed(stamps))
         look = _Look(self.root, stamps)
         entries = self._entries(status, index, look, began)
         look.at([*self._settings_files, *self._git.control_files(status.branch)])
-        look.at([path for path in status.ignored if path.endswith(".gitignore")])
+        look.at([path for path in status.ignored if path.endswith((".gitignore", ".gitattributes"))])
         self._look_at_folders({*status.ignored, *self._exempt, *self._inner}, look, began)
         state = self._state(status, index, entries)
         self._objects.flush()
+        if self._latest and self._may_convert_otherwise(look.used):
+            self._unconverted, self._blobs = set(), {}
         self._stamps = look.used
-        recent = (each for each in look.used.values() if each and each[CHANGED] > began - 3_000_000_000)
-        self._are_settled = all(is_settled(each, began) for each in recent)
+        lately = began - 3_000_000_000
+        recent = (path for path, stamp in look.used.items() if stamp and stamp[CHANGED] > lately)
+        self._unsettled = [path for path in recent if not is_settled(look.used[path], began)]
         self._latest = Scan(state, entries, self._observe(status, entries))
         return self._latest
+
+    def _narrowed(self, stamps: Mapping[str, Stamp | None]) -> list[str]:
+        """The files and folders outside which git's last answer holds. None of them, if it must be asked about all."""
+        known = self._stamps
+        paths = {*self._unsettled, *(path for path, stamp in stamps.items() if stamp != known[path])}
+        if self._inner or len(paths) > _MOST_PATHS_ASKED or not all(map(_is_local, paths)):
+            return []
+        folders = tuple(f"{path}/" for path in paths)
+        return [path for path in paths if not path.startswith(folders)]
+
+    def _may_convert_otherwise(self, stamps: Mapping[str, Stamp | None]) -> bool:
+        known = self._stamps
+        rules = [*self._settings_files, *(path for path in stamps if path.endswith(".gitattributes"))]
+        rules += [path for path in known.keys() - stamps.keys() if path.endswith(".gitattributes")]
+        return any(stamps.get(path) != known.get(path) or path in self._unsettled for path in rules)
+
+    def _rewritten(self, paths: Collection[str]) -> set[str]:
+        unknown = {path for path in paths if path not in self._unconverted}
+        rewritten = self._git.rewritten(unknown)
+        self._unconverted |= unknown - rewritten
+        return rewritten
 
     def _state(self, status: Status, index: Index, entries: Mapping[str, Entry]) -> dict[str, Any]:
         stages = index.stages
@@ -150,7 +179,7 @@ class CheckoutScanner:
         """
         written = look.at([self._git.index_file])[self._git.index_file]
         sizes = self._objects.sizes({index.paths[path].id for path in clean})
-        rewritten = self._git.rewritten(clean)
+        rewritten = self._rewritten(clean)
         for path, stamp in clean.items():
             entry, noted = index.paths[path], self._reader.readings.get(path)
             if entry.id not in sizes or (noted and noted.stamp == stamp):
@@ -190,7 +219,7 @@ class CheckoutScanner:
         self._blobs = {path: known for path, known in self._blobs.items() if entries.get(path) == known[0]}
         new = {path: entry for path, entry in entries.items() if path not in self._blobs}
         kept = [path for path, entry in new.items() if entry.mode in (FILE, EXECUTABLE)]
-        converted = self._git.rewritten(kept).union(path for path in kept if self._reader.readings[path].has_crlf)
+        converted = self._rewritten(kept).union(path for path in kept if self._reader.readings[path].has_crlf)
         large = [path for path, entry in new.items() if cause_of(entry) == file_reader.TOO_LARGE]
         blobs = {path: new[path].id for path in kept if path not in converted} | self._git.blobs([*converted, *large])
         self._blobs |= {path: (new[path], blob) for path, blob in blobs.items()}
@@ -250,6 +279,11 @@ class _InnerRepository:
         self.description = _gitlink(commit)
         stamps = sorted(file_reader.files_under(self._root, skipped=".git").items())
         return unkept(self._format, file_reader.REPOSITORY, stamps)
+
+
+def _is_local(path: str) -> bool:
+    """Whether a change to it bears only on what git says of that path. On macOS, git respells a name with accents."""
+    return path.isascii() and path != "." and not path.startswith("/") and "/.git" not in f"/{path}"
 
 
 def _gitlink(commit: str | None) -> Description:

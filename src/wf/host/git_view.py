@@ -4,7 +4,7 @@ import os
 import shutil
 import threading
 import time
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -30,6 +30,15 @@ class Status(NamedTuple):
     """Added with `--intent-to-add`."""
     ignored: set[str]
     counts: dict[str, int]
+
+
+class _Record(NamedTuple):
+    """One path in `git status`."""
+
+    path: str
+    code: str
+    """The kind of record, and for a tracked path how the index and the working tree differ."""
+    mode: str
 
 
 class Index(NamedTuple):
@@ -71,23 +80,30 @@ class GitView:
         self._index: tuple[Stamp | None, Index] | None = None
         self._copy: str | None = None
         self._copied_at_ns = 0
+        self._records: list[_Record] = []
 
-    def read(self, newest_clean_ns: int) -> tuple[Status, Index]:
-        """`newest_clean_ns` is when the latest of the files that were clean last time was touched."""
+    def read(self, newest_clean_ns: int, only: Sequence[str] = ()) -> tuple[Status, Index]:
+        """`newest_clean_ns` is when the latest of the files that were clean last time was touched.
+
+        With `only`, git is asked about those files and folders, and its last answer stands for the rest.
+        """
         began, stamp = time.time_ns(), self._index_stamp()
         if self._index is None or self._index[0] != stamp:
-            self._copy, self._copied_at_ns = None, 0
+            self._copy, self._copied_at_ns, only = None, 0, ()
             index = read_index(self._root, self._env)
             self._index = (stamp if is_settled(stamp, began) else (0, 0, 0, 0, 0), index)
         elif stamp and self._copied_at_ns // _SECOND_NS <= newest_clean_ns // _SECOND_NS < began // _SECOND_NS:
             self._refresh_copy(stamp)
-        args = [*self._options, *_STATUS, *self._exclusions]
+        args = [*self._options, *_STATUS, *(f":(literal){path}" for path in only), *self._exclusions]
         output = read_git(self._root, args, self._full_env | ({"GIT_INDEX_FILE": self._copy} if self._copy else {}))
         if self._copy and not os.access(self._copy, os.F_OK):  # Another process has found it out of date.
             self._index = None
             return self.read(newest_clean_ns)
         self._clear_scratch()
-        return _parse_status(os.fsdecode(output)), self._index[1]
+        asked = tuple(f"{path}/" for path in only)
+        standing = [each for each in self._records if not f"{each.path}/".startswith(asked)] if only else []
+        self._records = list(dict.fromkeys([*standing, *_records(answer := os.fsdecode(output))]))
+        return _status(answer, self._records), self._index[1]
 
     def rewritten(self, paths: Collection[str]) -> set[str]:
         """Those that git converts in some way other than their line ends."""
@@ -113,12 +129,14 @@ class GitView:
         return self._git("rev-parse", f"{commit}^{{tree}}")
 
     def settings_files(self) -> list[str]:
-        """The files that say what is ignored, other than each `.gitignore`."""
+        """The files that say what is ignored or converted, other than each `.gitignore` and `.gitattributes`."""
         user = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
         excludes = ask_git(self._root, "config", "--path", "core.excludesFile") or f"{user}/git/ignore"
         config = os.environ.get("GIT_CONFIG_GLOBAL") or os.path.expanduser("~/.gitconfig")
         files = [os.path.join(self._root, excludes), config, f"{user}/git/config", f"{self.own}/config.worktree"]
-        files += [f"{self.shared}/config", f"{self.shared}/info/exclude"]
+        files += [f"{self.shared}/{name}" for name in ("config", "info/exclude", "info/attributes")]
+        attributes = ask_git(self._root, "config", "--path", "core.attributesFile") or f"{user}/git/attributes"
+        files.append(os.path.join(self._root, attributes))
         return [os.path.realpath(file) for file in files]
 
     def control_files(self, branch: str | None) -> list[str]:
@@ -159,30 +177,41 @@ class GitView:
             shutil.rmtree(self._lfs_scratch, ignore_errors=True)
 
 
-def _parse_status(output: str) -> Status:
-    commit = branch = None
-    listed: dict[str, str] = {}
-    intended, ignored = set(), set()
-    counts = {"staged": 0, "unstaged": 0, "untracked": 0}
+def _records(output: str) -> Iterator[_Record]:
     for record in output.split("\0"):
-        if record.startswith("? "):
-            counts["untracked"] += 1
-            listed[record[2:].removesuffix("/")] = ""
-        elif record.startswith("! "):
-            ignored.add(record[2:].removesuffix("/"))
+        if record.startswith(("? ", "! ")):
+            yield _Record(record[2:].removesuffix("/"), record[0], "")
         elif record.startswith(("1 ", "u ")):
             merged = record.startswith("1 ")
             fields = record.split(" ", 8 if merged else 10)
-            counts["staged"] += fields[1][0] != "."
-            counts["unstaged"] += fields[1][1] != "."
-            listed[fields[-1]] = fields[5 if merged else 6]
-            if merged and fields[1][1] == "A":
-                intended.add(fields[-1])
-        elif record.startswith("# branch.oid ") and not record.endswith(" (initial)"):
-            commit = record.split(" ")[2]
-        elif record.startswith("# branch.head ") and not record.endswith(" (detached)"):
-            branch = record.split(" ")[2]
-    return Status(commit, branch, listed, intended, ignored, counts)
+            yield _Record(fields[-1], record[0] + fields[1], fields[5 if merged else 6])
+
+
+def _status(output: str, records: Iterable[_Record]) -> Status:
+    listed: dict[str, str] = {}
+    intended, ignored = set(), set()
+    counts = {"staged": 0, "unstaged": 0, "untracked": 0}
+    for path, code, mode in records:
+        if code == "!":
+            ignored.add(path)
+            continue
+        listed[path] = mode
+        if code == "?":
+            counts["untracked"] += 1
+        else:
+            counts["staged"] += code[1] != "."
+            counts["unstaged"] += code[2] != "."
+            if code[0] == "1" and code[2] == "A":
+                intended.add(path)
+    commit, branch = (each.split(" ")[2] for each in output.split("\0", 2)[:2])
+    return Status(
+        None if commit == "(initial)" else commit,
+        None if branch == "(detached)" else branch,
+        listed,
+        intended,
+        ignored,
+        counts,
+    )
 
 
 def _quoted_line(path: str) -> bytes:

@@ -73,6 +73,8 @@ def observed(
 
 
 def _path_value(path: str) -> str | dict[str, str]:
+    if path.isascii():
+        return path
     raw = os.fsencode(path)
     try:
         return raw.decode()
