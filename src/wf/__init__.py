@@ -3,12 +3,12 @@
 # Every command and helper process imports this file first, so it imports nothing, not even `typing`.
 TYPE_CHECKING = False
 
-__all__ = ["Run", "WfError", "Workflow", "WorkflowError", "get", "run"]
+__all__ = ["Run", "WfError", "Workflow", "WorkflowError", "fork", "get", "resume", "run"]
 
 if TYPE_CHECKING:
     from wf.api.building import Workflow
     from wf.api.reading import Run, get
-    from wf.api.running import run
+    from wf.api.running import fork, resume, run
     from wf.errors import WfError, WorkflowError
 else:
     _MODULES = {
@@ -16,6 +16,8 @@ else:
         "Run": "wf.api.reading",
         "get": "wf.api.reading",
         "run": "wf.api.running",
+        "resume": "wf.api.running",
+        "fork": "wf.api.running",
         "WfError": "wf.errors",
         "WorkflowError": "wf.errors",
     }

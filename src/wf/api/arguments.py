@@ -16,6 +16,11 @@ def check_text(name: str, value: object, *, optional: bool = False) -> None:
         raise _wrong(name, "text", value)
 
 
+def check_instance(name: str, value: object, kind: type, wanted: str) -> None:
+    if not isinstance(value, kind):
+        raise _wrong(name, wanted, value)
+
+
 def check_message(value: object) -> None:
     if isinstance(value, Mapping):
         raise _wrong("message", "text", value, " Pass a workflow's inputs as `inputs=`.")

@@ -19,7 +19,7 @@ Status = Literal["pending", "running", "paused", "completed", "failed", "cancell
 
 
 class Run:
-    """Comes from `wf.run` and `wf.get`. It holds no connection, so it needs no closing and any thread can use it."""
+    """It holds no connection, so it needs no closing and any thread can use it."""
 
     def __init__(self, id: str, places: Places) -> None:
         self.id = id
@@ -47,6 +47,14 @@ class Run:
         check_text("node", node, optional=True)
         with self._open() as (context, row):
             return read_output(context, row, node).whole_text()
+
+    def diff(self, node: str | None = None) -> bytes:
+        """What the run, or one node, changed: a patch for `git apply`, in bytes because files need not be text."""
+        from wf.runs.workspaces import diff_of
+
+        check_text("node", node, optional=True)
+        with self._open() as (context, row):
+            return diff_of(context, row, node)
 
     def events(self) -> list[dict[str, Any]]:
         """The run's log, in order."""

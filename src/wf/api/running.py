@@ -1,4 +1,4 @@
-"""`wf.run`."""
+"""`wf.run`, `wf.resume` and `wf.fork`."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from concurrent.futures import Future
 from contextlib import closing
 from signal import Signals
-from typing import Any
+from typing import Any, Literal, TypedDict, Unpack, overload
 
 from wf.api import arguments
 from wf.api.building import Workflow, plain_data
@@ -19,6 +19,8 @@ from wf.language.compiler import Compiled, compile_text
 from wf.providers.catalog import capabilities
 from wf.runs.context import Context
 from wf.runs.drive import DEFAULT_STAY_SECONDS, drive
+from wf.runs.fork import Forking, fork_run
+from wf.runs.resume import Resumption, outlook_document, request_resume
 from wf.runs.start import Request, compile_request, start_run
 
 logger = logging.getLogger("wf")
@@ -69,6 +71,84 @@ def run(
             return Run(row.id, places)
 
     return on_worker_thread(start_and_drive)
+
+
+class _Resuming(TypedDict, total=False):
+    from_node: str | None
+    reload: bool
+    rewind: bool
+    keep: bool
+    provider: str | None
+    model: str | None
+    stay: float
+
+
+@overload
+def resume(run: Run, *, dry_run: Literal[False] = False, **options: Unpack[_Resuming]) -> Run: ...
+@overload
+def resume(run: Run, *, dry_run: Literal[True], **options: Unpack[_Resuming]) -> list[dict[str, Any]]: ...
+def resume(
+    run: Run,
+    *,
+    dry_run: bool = False,
+    from_node: str | None = None,
+    reload: bool = False,
+    rewind: bool = False,
+    keep: bool = False,
+    provider: str | None = None,
+    model: str | None = None,
+    stay: float = DEFAULT_STAY_SECONDS,
+) -> Run | list[dict[str, Any]]:
+    """Continue a run as `wf resume` does, and return it once it has ended or paused. A refusal raises WfError.
+
+    With `dry_run` nothing changes, and it returns each node's `path`, `verdict` and `reasons`.
+    """
+    _check_terms(run, stay, from_node=from_node, provider=provider, model=model)
+    for name, flag in {"dry_run": dry_run, "reload": reload, "rewind": rewind, "keep": keep}.items():
+        arguments.check_flag(name, flag)
+    asked = Resumption(from_node, reload, rewind, keep, provider, model)
+
+    def resume_and_drive(signals: Future[Signals]) -> Run | list[dict[str, Any]]:
+        with run._open() as (context, row):
+            if dry_run:
+                return list(outlook_document(context, row, asked)["nodes"])
+            drive(context, row, _Warnings(), stay, request_resume(context, row, asked), signals=signals)
+            return run
+
+    return on_worker_thread(resume_and_drive)
+
+
+def fork(
+    run: Run,
+    from_node: str,
+    *,
+    inputs: Mapping[str, Any] | None = None,
+    reload: bool = False,
+    provider: str | None = None,
+    model: str | None = None,
+    stay: float = DEFAULT_STAY_SECONDS,
+) -> Run:
+    """Start a new run from a node of `run`, as `wf fork` does, and return it once it has ended or paused."""
+    _check_terms(run, stay, provider=provider, model=model)
+    arguments.check_text("from_node", from_node)
+    arguments.check_inputs(inputs)
+    arguments.check_flag("reload", reload)
+    asked = Forking(from_node, reload, provider, model, plain_data(inputs or {}, "`inputs`"))
+
+    def fork_and_drive(signals: Future[Signals]) -> Run:
+        with run._open() as (context, first):
+            row, compiled = fork_run(context, first, asked)
+            drive(context, row, _Warnings(), stay, compiled, signals=signals)
+            return Run(row.id, context.places)
+
+    return on_worker_thread(fork_and_drive)
+
+
+def _check_terms(run: object, stay: object, **texts: object) -> None:
+    arguments.check_instance("run", run, Run, "a wf.Run, such as `wf.get` returns")
+    arguments.check_seconds("stay", stay)
+    for name, text in texts.items():
+        arguments.check_text(name, text, optional=True)
 
 
 def _compile(context: Context, workflow: Workflow | str | os.PathLike[str], request: Request) -> Compiled:

@@ -3,12 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from wf.cli.options import detach_option, find_or_refuse, json_option, parsed_data, run_argument, stay_option
+from wf.cli.options import (
+    detach_option,
+    find_or_refuse,
+    json_option,
+    keep_option,
+    parsed_data,
+    run_argument,
+    stay_option,
+)
 from wf.cli.printing import print_json, show
+from wf.errors import RefusedError
 
 if TYPE_CHECKING:
     from wf.runs.answers import Which
@@ -23,16 +33,19 @@ def _continues_a_run(command: Command) -> Command:
     occurrence = click.option(
         "--occurrence", metavar="ID", help="Which pause is meant, as `wf status --json` names it."
     )
-    return node(occurrence(stay_option(detach_option(json_option(command)))))
+    return node(occurrence(keep_option(stay_option(detach_option(json_option(command))))))
 
 
 def _send(
-    deliver: Callable[[Context, RunRow, Which], object],
+    deliver: Callable[[Context, RunRow, Which, bool], object],
     reference: str,
     node: str | None,
     occurrence: str | None,
+    keep: bool,
+    as_json: bool,
     **how: Any,
 ) -> int:
+    from wf.cli.hand_edits import send_or_ask
     from wf.cli.seeing_through import see_through
     from wf.runs.answers import Which
     from wf.runs.context import Context
@@ -40,14 +53,17 @@ def _send(
 
     context = Context()
     row = find_or_refuse(context, reference)
-    deliver(context, row, Which(node and path_named(context, row, node), occurrence))
-    return see_through(context, context.store.runs.get(row.root_id), **how)
+    which = Which(node and path_named(context, row, node), occurrence)
+    compiled = send_or_ask(context, partial(deliver, context, row, which), keep, as_json)
+    return see_through(context, context.store.runs.get(row.root_id), as_json, compiled=compiled, **how)
 
 
 def _answer(choices: Sequence[str], text: str, **options: Any) -> int:
     from wf.runs.answers import send_answer
 
-    return _send(lambda context, row, which: send_answer(context, row, which, choices, text, "cli"), **options)
+    return _send(
+        lambda context, row, which, keep: send_answer(context, row, which, choices, text, "cli", keep), **options
+    )
 
 
 @click.command()
@@ -88,13 +104,16 @@ def signal(event: str, data: str | None, **options: Any) -> int:
     from wf.runs.answers import send_signal
 
     payload = parsed_data(data, "payload")
-    return _send(lambda context, row, which: send_signal(context, row, which, event, payload, "cli"), **options)
+    return _send(
+        lambda context, row, which, keep: send_signal(context, row, which, event, payload, "cli", keep), **options
+    )
 
 
 @click.command()
+@keep_option
 @detach_option
 @json_option
-def wake(detach: bool, as_json: bool) -> int:
+def wake(keep: bool, detach: bool, as_json: bool) -> int:
     """Continue every run, in any project, whose timer is due. Suits cron."""
     from wf.cli.endings import headline
     from wf.cli.printing import harmless
@@ -102,9 +121,12 @@ def wake(detach: bool, as_json: bool) -> int:
     from wf.runs.documents import run_row
     from wf.runs.wake import wake_due_runs
 
-    woken = wake_due_runs(Context(), wait=not detach)
+    woken, left = wake_due_runs(Context(), wait=not detach, keep=keep)
+    headlines = [harmless(headline(row)) for row in woken]
+    if left:
+        raise RefusedError(left[0].code, "\n".join([*(each.message for each in left), *headlines]))
     if as_json:
         print_json({"runs": [run_row(row) for row in woken], "total": len(woken)})
     else:
-        show("\n".join(harmless(headline(row)) for row in woken) or "No run is due.")
+        show("\n".join(headlines) or "No run is due.")
     return 0

@@ -10,6 +10,7 @@ SECTIONS: dict[str, dict[str, tuple[str, str]]] = {
     "Run": {
         "run": ("running", "Start a workflow"),
         "resume": ("running", "Continue a failed, paused or abandoned run"),
+        "fork": ("running", "Start a new run from a node of an earlier one"),
         "wait": ("supervising", "Block until a run ends or needs an answer"),
         "cancel": ("supervising", "Stop a run for good"),
     },

@@ -2,23 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections import Counter
 
-from wf.cli.narration import Line
 from wf.cli.printing import harmless, print_json, show
-from wf.engine.forecast import Outlook, by_path
 from wf.records.labels import Labels
 from wf.records.wording import some_of
 from wf.runs.context import Context
+from wf.runs.resume import Resumption, outlook_document
 from wf.store.rows import RunRow
 
+WIDEST_COLUMN = 40
+SUMMARIES = {"run": "would run", "maybe": "may run, depending on those", "keep": "would be kept"}
 
-def show_outlook(context: Context, row: RunRow, outlooks: Sequence[Outlook], as_json: bool) -> int:
-    nodes = by_path(outlooks)
+
+def show_outlook(context: Context, row: RunRow, asked: Resumption, as_json: bool) -> int:
+    document = outlook_document(context, row, asked)
     if as_json:
-        print_json({"nodes": nodes})
-    else:
-        labels = Labels(context.store.log.read(row.id, provider_events=False))
-        lines = (Line(node["verdict"], labels.of(node["path"]), some_of(node["reasons"])) for node in nodes)
-        show(harmless("\n".join(map(str, lines))))
+        print_json(document)
+        return 0
+    labels = Labels(context.store.log.read(row.id, provider_events=False))
+    rows = [(node["verdict"], labels.of(node["path"]), some_of(node["reasons"])) for node in document["nodes"]]
+    width = min(max(len(label) for _, label, _ in rows), WIDEST_COLUMN)
+    lines = [f"{verdict:<7}{label:<{width}}  {reasons}".rstrip() for verdict, label, reasons in rows]
+    counts = Counter(verdict for verdict, _, _ in rows)
+    summary = "; ".join(f"{counts[verdict]} {words}" for verdict, words in SUMMARIES.items() if counts[verdict])
+    show(harmless("\n".join([*lines, "", f"{summary}. Nothing was changed."])))
     return 0

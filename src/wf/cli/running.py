@@ -1,4 +1,4 @@
-"""`wf run` and `wf resume`."""
+"""`wf run`, `resume` and `fork`."""
 
 from __future__ import annotations
 
@@ -114,17 +114,52 @@ def _read_input(name: str, path: str) -> str:
 @stay_option
 @detach_option
 @json_option
-def resume(reference: str, dry_run: bool, stay: float | None, detach: bool, as_json: bool, **asked: Any) -> int:
+def resume(reference: str, dry_run: bool, stay: float | None, detach: bool, as_json: bool, **terms: Any) -> int:
     """Continue a failed, paused or abandoned run. A result is kept while all that it came from is unchanged."""
+    from wf.cli.hand_edits import choose
     from wf.cli.seeing_through import see_through
     from wf.runs.context import Context
-    from wf.runs.resume import Resumption, foresee_resume, request_resume
+    from wf.runs.resume import EditedByHandError, Resumption, request_resume
 
-    context = Context()
+    context, asked = Context(), Resumption(**terms)
     row = find_or_refuse(context, reference)
     if dry_run:
         from wf.cli.outlook import show_outlook
 
-        return show_outlook(context, row, foresee_resume(context, row, Resumption(**asked)), as_json)
-    compiled = request_resume(context, row, Resumption(**asked))
+        return show_outlook(context, row, asked, as_json)
+    try:
+        compiled = request_resume(context, row, asked)
+    except EditedByHandError as refusal:
+        asked, row = choose(refusal, as_json).applied_to(asked), context.store.runs.get(row.id)
+        compiled = request_resume(context, row, asked)
+    return see_through(context, row, as_json, detach, stay, compiled)
+
+
+@click.command()
+@run_argument
+@click.option("--from", "from_node", metavar="NODE", required=True, help="Run this node and its descendants again.")
+@click.option("--provider", help="Replace the default provider, for the nodes that run in the fork.")
+@click.option("--model", help="Replace the default model, for the nodes that run in the fork.")
+@click.option("--input", "pairs", multiple=True, metavar="NAME=VALUE", help="Replace an input. May be repeated.")
+@click.option("--input-file", "file_pairs", multiple=True, metavar="NAME=PATH", help="The same, read from a file.")
+@click.option("--reload", is_flag=True, help="Take the edited workflow, and also run again what the edit changed.")
+@stay_option
+@detach_option
+@json_option
+def fork(
+    reference: str,
+    pairs: Sequence[str],
+    file_pairs: Sequence[str],
+    stay: float | None,
+    detach: bool,
+    as_json: bool,
+    **terms: Any,
+) -> int:
+    """Start a new run in a new worktree, with RUN's results and files as they were before NODE. RUN is untouched."""
+    from wf.cli.seeing_through import see_through
+    from wf.runs.context import Context
+    from wf.runs.fork import Forking, fork_run
+
+    context, asked = Context(), Forking(inputs=_inputs(pairs, file_pairs), **terms)
+    row, compiled = fork_run(context, find_or_refuse(context, reference), asked)
     return see_through(context, row, as_json, detach, stay, compiled)

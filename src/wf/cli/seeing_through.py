@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 
 import click
 
@@ -59,6 +60,9 @@ def _detach(context: Context, row: RunRow, as_json: bool, stay: float) -> int:
 
 def _ask_in_place(context: Context, row: RunRow) -> bool:
     """Put the oldest open question to the person at the terminal. False if there is none, or they put it off."""
+    from wf.cli.hand_edits import send_or_ask
+    from wf.runs.resume import EditedByHandError
+
     question = next((pause for pause in pending_of(context, row) if "form" in pause), None)
     if question is None:
         return False
@@ -69,8 +73,9 @@ def _ask_in_place(context: Context, row: RunRow) -> bool:
     while True:
         try:
             choices, text = _prompt(question)
-            send_answer(context, row, Which(occurrence=question["occurrence"]), choices, text, "terminal")
-        except click.Abort:
+            which = Which(occurrence=question["occurrence"])
+            send_or_ask(context, partial(send_answer, context, row, which, choices, text, "terminal"), False, False)
+        except (click.Abort, EditedByHandError):
             say("")
             return False
         except RefusedError as error:

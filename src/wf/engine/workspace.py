@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import asyncio
 import os
+from collections.abc import Callable
 
 from wf.engine.commands import tail_of
 from wf.engine.crew import uninterrupted
 from wf.engine.errexit import ERREXIT, failing_line, noting_the_line
+from wf.engine.launch import Launch
 from wf.engine.run import Run
 from wf.errors import WfError
 from wf.host.checkout import Checkout
-from wf.host.folders import worktree_name
+from wf.host.folders import RunFolders, worktree_name
 from wf.host.processes import end_marked
 from wf.host.worktrees import Workspace, create_worktree, require_present
 from wf.language.plan import Plan
-from wf.records.file_changes import CHECKOUT
+from wf.records.file_changes import CHECKOUT, State
 from wf.store.ids import derived_id
 
 
@@ -28,11 +30,42 @@ async def ready_workspace(run: Run) -> None:
         await uninterrupted(_create(run))
     require_present(Workspace(**run.journal.document["workspace"]))
     if not run.history.workspace_ready:
-        if run.parent and run.launch.worktree_base is None:
-            await _take_uncommitted_work(run, run.parent)
-        if script := setup_script(run.plan):
-            await _set_up(run, script)
+        if "forked_from" in run.journal.document["metadata"] and run.history.files.latest.get(CHECKOUT):
+            await _ready_copy(run)
+        else:
+            await _ready_new(run)
         run.journal.add("workspace_ready", None, {})
+
+
+async def _ready_new(run: Run) -> None:
+    if run.parent and run.launch.worktree_base is None:
+        await _take_uncommitted_work(run, run.parent)
+    if script := setup_script(run.plan):
+        await _set_up(run, script)
+
+
+async def _ready_copy(run: Run) -> None:
+    """The set-up sees the files as the fork starts from them, and keeps only those of its own that git ignores."""
+    from wf.engine.rewind import rewind
+
+    async def restore() -> None:
+        state = run.history.files.latest[CHECKOUT]
+        await run.files.checkout.use(lambda checkout: restore_checkpoint(checkout, state or {}))
+
+    for notice in run.store.inbox.resume_request(run.id, run.row.epoch - 1).get("notices", ()):
+        run.notice(None, notice)
+    await run.checkout_claim.hold()
+    await restore()  # An earlier set-up may have been cut short.
+    await uninterrupted(rewind(run))
+    if script := setup_script(run.plan):
+        await _set_up(run, script)
+        await restore()
+
+
+def restore_checkpoint(checkout: Checkout, state: State) -> None:
+    """Blocks. Puts a whole worktree as `state` has it, commits included, moving no branch but its own."""
+    if (present := checkout.scan().state) is not None and present != state:
+        checkout.restore(dict.fromkeys(checkout.changed([(present, state)])[0], state), state)
 
 
 def setup_script(plan: Plan) -> str | None:
@@ -41,23 +74,32 @@ def setup_script(plan: Plan) -> str | None:
     return ERREXIT + script if script and plan.dialect == "wf" else script
 
 
+def worktree_place(plan: Plan, launch: Launch, folders: RunFolders, run_id: str) -> tuple[str, str]:
+    """The path and the branch of a run's worktree."""
+    name, configured = worktree_name(plan.name, run_id), plan.config.worktree_path
+    folder = os.path.join(launch.project, configured) if configured else folders.worktrees
+    return os.path.realpath(os.path.join(launch.cwd, folder, name)), f"wf/{name}"
+
+
+def make_worktree(
+    plan: Plan, launch: Launch, folders: RunFolders, run_id: str, warn: Callable[[str], None]
+) -> Workspace:
+    """Blocks, and is safe to repeat."""
+    return create_worktree(
+        launch.cwd,
+        *worktree_place(plan, launch, folders, run_id),
+        launch.worktree_base,
+        remote=plan.config.remote,
+        copy_files=plan.config.copy_files,
+        submodules=plan.config.init_submodules,
+        warn=warn,
+    )
+
+
 async def _create(run: Run) -> None:
-    config, launch = run.plan.config, run.launch
-    name = worktree_name(run.plan.name, run.id)
-    folder = os.path.join(launch.project, config.worktree_path) if config.worktree_path else run.folders.worktrees
     run.journal.flush()
     warnings: list[str] = []  # The journal is not for other threads.
-    workspace = await asyncio.to_thread(
-        create_worktree,
-        launch.cwd,
-        os.path.join(folder, name),
-        f"wf/{name}",
-        launch.worktree_base,
-        remote=config.remote,
-        copy_files=config.copy_files,
-        submodules=config.init_submodules,
-        warn=warnings.append,
-    )
+    workspace = await asyncio.to_thread(make_worktree, run.plan, run.launch, run.folders, run.id, warnings.append)
     run.journal.update_document(workspace=workspace._asdict(), working_path=workspace.path)
     run.journal.add("workspace_created", None, workspace._asdict())
     for warning in warnings:

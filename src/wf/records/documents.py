@@ -40,6 +40,7 @@ class RunMetadata(TypedDict, total=False):
     total_cache_partial: Annotated[bool | None, doc("The cache totals are lower bounds.")]
     total_tokens_unknown: Annotated[bool, doc("Some attempt's count was lost, so there are no token totals.")]
     spent_so_far: SpentSoFar
+    forked_from: Annotated[str, doc("The run that this one is a fork of. Totals leave out what that one spent.")]
     terminal_graph: TerminalGraph
 
 
@@ -124,7 +125,7 @@ class LeftBehind(TypedDict):
 
 
 class RunDocument(RunRow):
-    """What `get`, `run`, `resume`, `wait`, `signal` and the answers print."""
+    """What `get`, `run`, `resume`, `fork`, `wait`, `signal` and the answers print."""
 
     transcript_path: Annotated[str | None, doc("The JSONL transcript.")]
     terminal_record: Annotated[TerminalRecord | None, doc("How the run ended; null while it has not.")]
@@ -142,6 +143,20 @@ class RunsDocument(TypedDict):
 
     runs: Annotated[list[RunRow], doc("Newest first.")]
     total: Annotated[int, doc("How many runs match, before `--limit`.")]
+
+
+class NodeOutlook(TypedDict):
+    """What a resume would do with one node."""
+
+    path: Annotated[str, doc("A node of a child run has its caller's path before its own.")]
+    verdict: Annotated[Literal["keep", "run", "maybe"], doc("`maybe`: it depends on a node that runs.")]
+    reasons: Annotated[list[str], doc("What has changed since it ran, or why it has no result. For people.")]
+
+
+class OutlookDocument(TypedDict):
+    """What `resume --dry-run` prints."""
+
+    nodes: Annotated[list[NodeOutlook], doc("Each comes after those that it depends on.")]
 
 
 class Owner(TypedDict):

@@ -19,6 +19,7 @@ _OTHER_MODELS: dict[str, Any] = {
     "event": models.EventEnvelope,
     "run": documents.RunDocument,
     "runs": documents.RunsDocument,
+    "outlook": documents.OutlookDocument,
     "status": documents.StatusDocument,
     "validate": documents.ValidateDocument,
     "merge": workspace_documents.MergeDocument,

@@ -35,8 +35,13 @@ def choices_of(pause: Pause) -> list[str]:
     return ["approve", "reject"] if pause["form"] == "approval" else [each["id"] for each in pause.get("options", ())]
 
 
-def send_answer(context: Context, row: RunRow, which: Which, choices: Sequence[str], text: str, via: str) -> Pause:
-    """Raises RefusedError unless exactly one open question is meant and the answer fits it. Returns that question."""
+def send_answer(
+    context: Context, row: RunRow, which: Which, choices: Sequence[str], text: str, via: str, keep: bool = False
+) -> Pause:
+    """Raises RefusedError unless exactly one open question is meant and the answer fits it. Returns that question.
+
+    `keep` goes on although the run's work has been edited by hand.
+    """
     questions = [each for each in pending_of(context, row) if "form" in each]
     meant = which.among(questions)
     if not questions:
@@ -53,9 +58,16 @@ def send_answer(context: Context, row: RunRow, which: Which, choices: Sequence[s
         )
         raise RefusedError("ambiguous_answer" if meant else "stale_answer", f"Run {row.id[:8]} {problem}:{listing}")
     answer = {**_decided(meant[0], choices), "text": text, "via": via}
+    _settle_hand_edits(context, row, keep)
     if not context.store.inbox.post(row.root_id, Message(meant[0]["run_id"], meant[0]["occurrence"], answer)):
         raise RefusedError("stale_answer", f"'{meant[0]['path']}' has just been answered by someone else.")
     return meant[0]
+
+
+def _settle_hand_edits(context: Context, row: RunRow, keep: bool) -> None:
+    from wf.runs.resume import settle_hand_edits  # Commands that only list the questions need none of the engine.
+
+    settle_hand_edits(context, row, keep)
 
 
 def _decided(question: Pause, choices: Sequence[str]) -> dict[str, Any]:
@@ -74,7 +86,9 @@ def _decided(question: Pause, choices: Sequence[str]) -> dict[str, Any]:
     return {"decisions": list(choices)} if is_multiple else {"decision": choices[0]}
 
 
-def send_signal(context: Context, row: RunRow, which: Which, event: str, payload: dict[str, Any], via: str) -> None:
+def send_signal(
+    context: Context, row: RunRow, which: Which, event: str, payload: dict[str, Any], via: str, keep: bool = False
+) -> None:
     """Ends every open wait for this event. `payload` holds the key `payload` if the signal carries data."""
     waits = [each for each in pending_of(context, row) if "event" in each]
     meant = [each for each in which.among(waits) if each["event"] == event]
@@ -83,6 +97,8 @@ def send_signal(context: Context, row: RunRow, which: Which, event: str, payload
         instead = f"It waits for: {events}." if waits else f"It is {row.status}, and waits for no event."
         raise RefusedError("nothing_pending", f"Run {row.id[:8]} has no such wait for {event!r}. {instead}")
     in_time = [each for each in meant if epoch_seconds(each["resume_at"]) > time.time()]
+    if in_time:
+        _settle_hand_edits(context, row, keep)
     messages = (Message(each["run_id"], each["occurrence"], {**payload, "via": via}) for each in in_time)
     if not sum(context.store.inbox.post(row.root_id, message) for message in messages):
         advice = f"`wf resume {row.root_id[:8]}` continues the run"

@@ -2,37 +2,36 @@
 
 from __future__ import annotations
 
-import asyncio
-from collections.abc import Awaitable, Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
-from wf.engine.driver import Driver, surroundings_of
-from wf.engine.forecast import Outlook, forecast
-from wf.engine.hand_edits import find_hand_edits
-from wf.engine.launch import Launch, frozen_plan
-from wf.engine.migration import migrate
-from wf.engine.observer import Observer
+from wf.engine.forecast import Outlook, by_path, forecast
+from wf.engine.hand_edits import HandEdits, find_hand_edits
+from wf.engine.launch import Launch
 from wf.engine.ownership import has_live_owner
-from wf.engine.passes import begin_pass
 from wf.engine.rewind import plan_rewind
 from wf.engine.run import Run
 from wf.errors import RefusedError, WfError
 from wf.host.blobs import Blobs
 from wf.host.identity import Owner, is_alive, this_process
-from wf.language.compiler import Compiled, Overrides, compile_target
-from wf.language.places import Places
-from wf.providers.catalog import capabilities
+from wf.language.compiler import Compiled, Overrides
 from wf.records.clock import now
 from wf.records.file_changes import CHECKOUT, KEPT
 from wf.runs.context import Context
 from wf.runs.drive import still_live
-from wf.runs.preflight import require_ready
+from wf.runs.rehearsal import rehearse
+from wf.runs.relaunch import changes_between, relaunch, require_runnable
 from wf.runs.remote import files as remote_files
-from wf.runs.start import freeze
 from wf.store.ids import new_id
 from wf.store.rows import Message, RunRow
 
-T = TypeVar("T")
+
+class EditedByHandError(RefusedError):
+    """The refusal `files_changed`, with what a front needs in order to ask instead."""
+
+    def __init__(self, run_id: str, edits: HandEdits) -> None:
+        refusal = edits.refusal(run_id)
+        super().__init__(refusal.code, refusal.message)
+        self.run_id, self.edits = run_id, edits
 
 
 class Resumption(NamedTuple):
@@ -53,9 +52,8 @@ def request_resume(context: Context, row: RunRow, asked: Resumption) -> tuple[Co
     """Raises RefusedError, having changed nothing, if the run cannot go on. Returns what it will run."""
     launch, compiled, request = _request(context, row, asked)
     if not row.is_remote:
-        bound = frozen_plan(launch.as_rebound(), context.home) if launch.rebound else compiled
-        require_ready(bound, launch.inputs, surroundings_of(Places(launch.cwd, launch.project, context.home)).env)
-    _rehearse(context, row, compiled, request, lambda run: _check(run, asked))
+        require_runnable(context, launch, compiled)
+    rehearse(context, row, lambda run: _check(run, asked), request, compiled)
     if asked.reload and row.is_remote:
         remote_files.send_source(Blobs(), context.home, compiled.source.digest)
     if request is not None:
@@ -74,14 +72,19 @@ def foresee_resume(context: Context, row: RunRow, asked: Resumption) -> list[Out
             await plan_rewind(run)
         return await forecast(run)
 
-    return _rehearse(context, row, compiled, request, look_ahead)
+    return rehearse(context, row, look_ahead, request, compiled)
+
+
+def outlook_document(context: Context, row: RunRow, asked: Resumption) -> dict[str, Any]:
+    """The same, as `wf resume --dry-run --json` prints it."""
+    return {"nodes": by_path(foresee_resume(context, row, asked))}
 
 
 def settle_hand_edits(context: Context, row: RunRow, keep: bool) -> None:
-    """For an answer or a wake. Raises RefusedError if the work was edited by hand, unless that is to be kept."""
+    """For an answer or a wake. Raises EditedByHandError if the work was edited by hand, unless that is to be kept."""
     root = context.store.runs.get(row.root_id)
     if root.status == "paused" and not root.is_remote:
-        _rehearse(context, root, None, None, lambda run: _check(run, Resumption(keep=keep)))
+        rehearse(context, root, lambda run: _check(run, Resumption(keep=keep)))
 
 
 def _request(context: Context, row: RunRow, asked: Resumption) -> tuple[Launch, Compiled, dict[str, Any] | None]:
@@ -91,52 +94,22 @@ def _request(context: Context, row: RunRow, asked: Resumption) -> tuple[Launch, 
     _check_resumable(row, asked.is_directed)
     if row.document["workspace"] and not row.is_remote:
         _check_worktree(row)
-    launch = earlier = Launch.load(context.store, row.id)
+    earlier = Launch.load(context.store, row.id)
     if row.is_remote:
-        remote_files.fetch_source(Blobs(), context.home, launch.source)
-    if asked.reload:
-        places = Places(launch.cwd, launch.project, context.home)
-        compiled = compile_target(launch.file, places, capabilities, launch.overrides)
-        launch = launch._replace(source=compiled.source.digest).with_inputs(compiled.require(), launch.given_inputs)
-        freeze(context, compiled)
-    else:
-        compiled = frozen_plan(launch, context.home)
-        compiled.require()
-    if rebound := {key: value for key, value in (("provider", asked.provider), ("model", asked.model)) if value}:
-        launch = launch._replace(rebound=rebound if asked.provider else {**(launch.rebound or {}), **rebound})
-        frozen_plan(launch.as_rebound(), context.home).require()
-    if not (row.status == "failed" or asked.is_directed or rebound):
+        remote_files.fetch_source(Blobs(), context.home, earlier.source)
+    launch, compiled = relaunch(context, earlier, asked.reload, asked.provider, asked.model)
+    if not (row.status == "failed" or asked.is_directed or asked.provider or asked.model):
         return launch, compiled, None
-    changes = {key: value for key, value in launch._asdict().items() if repr(value) != repr(getattr(earlier, key))}
+    changes = changes_between(earlier, launch)
     return launch, compiled, {"launch": changes, "from": asked.from_node, "rewind": asked.rewind}
 
 
-def _rehearse(
-    context: Context,
-    row: RunRow,
-    compiled: Compiled | None,
-    request: dict[str, Any] | None,
-    work: Callable[[Run], Awaitable[T]],
-) -> T:
-    """Do `work` on the run as it would stand once the request had been taken."""
-
-    async def rehearse() -> T:
-        run = Run(Driver(context.store, context.home, Observer()), row, None, is_rehearsal=True)
-        if compiled:
-            run.driver.plans[compiled.source.digest, run.launch.overrides] = compiled
-        migrate(run)
-        if request is not None:
-            begin_pass(run, request)
-        return await work(run)
-
-    return asyncio.run(rehearse())
-
-
 async def _check(run: Run, asked: Resumption) -> None:
-    # What changed under a run that died at work is taken for its own doing.
-    edits = None if run.row.status == "running" else find_hand_edits(run)
+    # What changed under a run that died at work is taken for its own doing. So is what a set-up left half done.
+    is_own_doing = run.row.status == "running" or (run.launch.worktree and not run.history.workspace_ready)
+    edits = None if is_own_doing else find_hand_edits(run)
     if edits and not (asked.keep or asked.from_node):
-        raise edits.refusal(run.id)
+        raise EditedByHandError(run.id, edits)
     if asked.rewind and not run.row.is_remote:
         await plan_rewind(run)
     if edits:

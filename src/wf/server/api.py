@@ -13,7 +13,7 @@ from starlette.responses import Response, StreamingResponse
 
 from wf.host.artifacts import list_artifacts, resolve_artifact
 from wf.language.discovery import list_workflows
-from wf.records.documents import ErrorDocument, RunsDocument
+from wf.records.documents import ErrorDocument, OutlookDocument, RunsDocument
 from wf.records.listing_documents import ListDocument
 from wf.records.parts.terminal import RunStatus
 from wf.runs import start
@@ -23,9 +23,11 @@ from wf.runs.context import Context
 from wf.runs.detach import detach
 from wf.runs.discovered import compile_discovered
 from wf.runs.documents import Document, run_row, runs_document
+from wf.runs.fork import Forking, fork_run
 from wf.runs.remote.submit import submit_run
-from wf.runs.resume import Resumption, request_resume
+from wf.runs.resume import Resumption, outlook_document, request_resume
 from wf.runs.run_files import artifacts_folder
+from wf.runs.workspaces import diff_of
 from wf.server import bodies, documents
 from wf.server.streams import Streams
 from wf.store.rows import RunRow
@@ -74,7 +76,7 @@ def _continued(context: Context, row: RunRow) -> Response:
 
 
 def _answer(context: Context, row: RunRow, body: bodies.ToPause, choices: Sequence[str], text: str) -> Response:
-    send_answer(context, row, Which(body.node, body.occurrence), choices, text, "http")
+    send_answer(context, row, Which(body.node, body.occurrence), choices, text, "http", body.keep)
     return _continued(context, row)
 
 
@@ -151,15 +153,32 @@ def answer(context: Here, row: Run, body: bodies.Answer) -> Response:
 def signal(context: Here, row: Run, body: bodies.Signal) -> Response:
     """Deliver an event to every node that waits for it, and continue the run."""
     payload = body.model_dump(include={"payload"}, exclude_unset=True)
-    send_signal(context, row, Which(body.node, body.occurrence), body.event, payload, "http")
+    send_signal(context, row, Which(body.node, body.occurrence), body.event, payload, "http", body.keep)
     return _continued(context, row)
 
 
-@router.post(f"{RUN}/resume", response_model=documents.Accepted)
+@router.post(f"{RUN}/resume", response_model=documents.Accepted | OutlookDocument)
 def resume(context: Here, row: Run, body: bodies.Resume = bodies.Resume()) -> Response:
     """Continue a failed, paused or abandoned run; with `from` or `reload`, a completed one too."""
-    request_resume(context, row, Resumption(body.from_node, body.reload))
+    asked = Resumption(**body.model_dump(exclude={"dry_run"}))
+    if body.dry_run:
+        return _json(outlook_document(context, row, asked))
+    request_resume(context, row, asked)
     return _accepted(detach(context, row))
+
+
+@router.post(f"{RUN}/fork", response_model=documents.Accepted)
+def fork(context: Here, row: Run, body: bodies.Fork) -> Response:
+    """Start a new run, in a new worktree, with this one's results up to a node. The reply has the new run."""
+    return _accepted(detach(context, fork_run(context, row, Forking(**body.model_dump())).row))
+
+
+@router.get(f"{RUN}/diff", **_gives("text/plain"))
+def get_diff(
+    context: Here, row: Run, node: Annotated[str | None, Query(description="Only what this node changed.")] = None
+) -> Response:
+    """The run's changes, as a patch for `git apply`."""
+    return Response(diff_of(context, row, node), headers=INERT, media_type="text/plain")
 
 
 @router.post(f"{RUN}/cancel", response_model=documents.Accepted)

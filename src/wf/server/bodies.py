@@ -116,7 +116,11 @@ class Start(_Body):
     )
 
 
-class ToPause(_Body):
+class _GoingOn(_Body):
+    keep: bool = Field(default=False, description="Keep all results, although the work was edited by hand.")
+
+
+class ToPause(_GoingOn):
     node: str | None = Field(default=None, description="Which node is meant, if several are waiting.")
     occurrence: str | None = Field(default=None, description="Which pause is meant, as the run's `pending` names it.")
 
@@ -139,9 +143,23 @@ class Signal(ToPause):
     payload: Any = Field(default=None, description="Any JSON value.")
 
 
-class Resume(_Body):
-    from_node: str | None = Field(default=None, alias="from", description="Run this node and its descendants again.")
+class _NewTerms(_Body):
     reload: bool = Field(default=False, description="Take the edited workflow, and run again what the edit changed.")
+    provider: Text | None = Field(default=None, description="Replaces the default, for the nodes that run from now on.")
+    model: Text | None = Field(default=None, description="Replaces the default, for the nodes that run from now on.")
+
+
+class Resume(_NewTerms, _GoingOn):
+    from_node: Text | None = Field(default=None, alias="from", description="Run this node and its descendants again.")
+    rewind: bool = Field(default=False, description="First put the files back as they were before those nodes.")
+    dry_run: bool = Field(default=False, description="Only say what would run, and why.")
+
+
+class Fork(_NewTerms):
+    from_node: Text = Field(
+        alias="from", description="The new run starts from the files as they were before this node."
+    )
+    inputs: dict[str, Any] = Field(default={}, description="They replace the first run's.")
 
 
 class Cancel(_Body):

@@ -22,6 +22,7 @@ STATUS_OF_CODE = {
     "nothing_pending": 409,
     "stale_answer": 409,
     "run_is_live": 409,
+    "files_changed": 409,
     "upgrade_required": 409,
     "output_lost": 410,
     "body_too_large": 413,

@@ -7,6 +7,7 @@ import ipaddress
 import logging
 import socket
 import threading
+import time
 from types import FrameType
 from urllib.parse import urlencode
 
@@ -79,9 +80,12 @@ def serve_until_stopped(context: Context, listener: socket.socket, access: Acces
 
 def _wake_timers(context: Context, stopped: threading.Event) -> None:
     pause = 0.0
+    edited: dict[str, float] = {}  # When to look again at each run that waits for a person, which costs a scan.
     while not stopped.wait(pause):
         try:
-            wake_due_runs(context, wait=False)
+            edited = {run_id: due for run_id, due in edited.items() if due > time.monotonic()}
+            for refusal in wake_due_runs(context, wait=False, but=edited).left:
+                edited[refusal.run_id] = time.monotonic() + WAKE_AFTER_FAILURE_SECONDS
             pause = WAKE_SECONDS
         except Exception as error:  # Whatever went wrong with one run, the others' timers must still be served.
             log.warning("Could not wake the runs that are due: %s", error)

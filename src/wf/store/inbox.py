@@ -108,6 +108,11 @@ class Inbox:
         sql = f"SELECT data FROM pauses WHERE {under}{UNANSWERED} AND {ROOT_IS_UNFINISHED} ORDER BY opened"
         return [decode(row[0]) for row in self._database.query(sql, () if root_id is None else (root_id,))]
 
+    def pauses_of(self, run_id: str) -> list[dict[str, Any]]:
+        """One run's open pauses, oldest first, whether or not an answer waits."""
+        sql = "SELECT data FROM pauses WHERE run_id = ? ORDER BY opened"
+        return [decode(row[0]) for row in self._database.query(sql, (run_id,))]
+
     def open_occurrences(self, run_id: str) -> list[str]:
         return [row[0] for row in self._database.query("SELECT occurrence FROM pauses WHERE run_id = ?", (run_id,))]
 

@@ -57,8 +57,8 @@ class Log:
                 if transaction.run("SELECT 1 FROM heads WHERE run_id = ? AND last_write = ?", (run.id, write)):
                     return
                 raise SupersededError(run.id)
-            _insert_events(transaction, change.events, last_order)
-            _update_run(transaction, run, change)
+            insert_events(transaction, change.events, last_order)
+            update_run(transaction, run, change)
             if change.usage and ancestors:
                 # Nearest first, in every transaction, so that row locks are always taken in one order.
                 transaction.run_many(
@@ -79,7 +79,7 @@ class Log:
             found = transaction.run("SELECT 1 FROM events WHERE run_id = ? AND id = ?", (run_id, event["id"]))
             if not found:
                 sql = "UPDATE heads SET last_order = last_order + 1 WHERE run_id = ? RETURNING last_order"
-                _insert_events(transaction, [event], transaction.run(sql, (run_id,))[0][0])
+                insert_events(transaction, [event], transaction.run(sql, (run_id,))[0][0])
 
         self._database.transact(work, durable=True)
 
@@ -166,7 +166,7 @@ def _advance_head(transaction: Transaction, run_id: str, epoch: int, change: Cha
     return int(rows[0][0]) if rows else None
 
 
-def _insert_events(transaction: Transaction, events: Sequence[Event], last_order: int) -> None:
+def insert_events(transaction: Transaction, events: Sequence[Event], last_order: int) -> None:
     rows = []
     for order, event in enumerate(events, last_order - len(events) + 1):
         event["event_order"] = order
@@ -177,7 +177,7 @@ def _insert_events(transaction: Transaction, events: Sequence[Event], last_order
     transaction.run_many(f"INSERT INTO events (run_id, {EVENT_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
 
 
-def _update_run(transaction: Transaction, run: RunRow, change: Change) -> None:
+def update_run(transaction: Transaction, run: RunRow, change: Change) -> None:
     """Keep the tables that index the log in step with it."""
     if change.status:
         transaction.run("UPDATE runs SET status = ? WHERE id = ?", (change.status, run.id))

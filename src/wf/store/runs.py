@@ -25,21 +25,7 @@ class Runs:
 
     def create(self, run: RunRow, launch: Mapping[str, Any], parent_invocation: str | None = None) -> None:
         """Add a run. Nothing happens if its id is taken."""
-
-        def work(transaction: Transaction) -> None:
-            transaction.run(
-                "INSERT INTO runs (id, created, schema_version, project, root_id, parent_id, parent_invocation, status,"
-                " document, launch) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
-                (*identity, parent_invocation, run.status, encode(run.document), encode(launch)),
-            )
-            transaction.run(
-                "INSERT INTO heads (run_id, owner, heartbeat_at, last_activity_at) VALUES (?, ?, ?, ?)"
-                " ON CONFLICT DO NOTHING",
-                (run.id, run.owner and encode(run.owner), now(), run.document["started_at"]),
-            )
-
-        identity = (run.id, time.time_ns(), run.schema_version, run.project, run.root_id, run.parent_id or "")
-        self._database.transact(work)
+        self._database.transact(lambda transaction: insert_run(transaction, run, launch, parent_invocation))
 
     def find(self, run_id: str) -> RunRow | None:
         found = self._select("WHERE id = ?", (run_id,))
@@ -112,6 +98,19 @@ class Runs:
             return [_run_row(row) for row in self._database.query(f"{SELECT} {clause}", values)]
         except ValueError as error:
             raise StoreError("store_damaged", f"A run in {self._database.name} is damaged: {error}.") from error
+
+
+def insert_run(transaction: Transaction, run: RunRow, launch: Mapping[str, Any], parent_invocation: str | None) -> None:
+    identity = (run.id, time.time_ns(), run.schema_version, run.project, run.root_id, run.parent_id or "")
+    transaction.run(
+        "INSERT INTO runs (id, created, schema_version, project, root_id, parent_id, parent_invocation, status,"
+        " document, launch) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
+        (*identity, parent_invocation, run.status, encode(run.document), encode(launch)),
+    )
+    transaction.run(
+        "INSERT INTO heads (run_id, owner, heartbeat_at, last_activity_at) VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING",
+        (run.id, run.owner and encode(run.owner), now(), run.document["started_at"]),
+    )
 
 
 def _having(statuses: Sequence[str]) -> str:

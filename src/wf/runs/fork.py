@@ -1,0 +1,116 @@
+"""Forking: a copy of a run, in a worktree of its own, which is then resumed from a node with a rewind.
+
+The first run is only read. A fork that is refused leaves no run, worktree or branch behind.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from wf.engine.launch import Launch
+from wf.engine.ownership import has_live_owner
+from wf.engine.rewind import plan_rewind
+from wf.engine.run import Run
+from wf.errors import RefusedError, WfError
+from wf.host.branches import check_can_branch
+from wf.host.git import find_root
+from wf.host.identity import this_process
+from wf.language.compiler import Compiled, Overrides
+from wf.language.plan import NOTHING, Json
+from wf.records.clock import now
+from wf.records.file_changes import CHECKOUT
+from wf.records.traces import AMENDED
+from wf.runs.context import Context
+from wf.runs.copying import FamilyCopy
+from wf.runs.drive import still_live
+from wf.runs.rehearsal import rehearse
+from wf.runs.relaunch import changes_between, relaunch, require_runnable
+from wf.runs.restamping import amendments_for_inputs
+from wf.store.copies import insert_copies
+from wf.store.log import new_event
+from wf.store.rows import RunRow
+
+
+class Forking(NamedTuple):
+    from_node: str
+    reload: bool = False
+    provider: str | None = None
+    model: str | None = None
+    inputs: Mapping[str, Json] = NOTHING
+    """They replace the first run's. Strings are converted to their inputs' declared types."""
+
+
+class Fork(NamedTuple):
+    row: RunRow
+    compiled: tuple[Compiled, Overrides]
+
+
+def fork_run(context: Context, first: RunRow, asked: Forking) -> Fork:
+    """Store a pending run. Whoever drives it is a separate matter. Raises RefusedError if there can be none."""
+    earlier = Launch.load(context.store, first.id)
+    _check_forkable(first, earlier, asked.from_node)
+    launch, compiled = relaunch(context, earlier, asked.reload, asked.provider, asked.model, asked.inputs)
+    require_runnable(context, launch, compiled)
+    request = {"launch": changes_between(earlier, launch), "from": asked.from_node, "rewind": True}
+    rehearse(context, first, _check_checkpoints, request, compiled)
+    request |= {"forked_from": first.id, "sender": this_process()._asdict(), "sent_at": now()}
+    copy = FamilyCopy(context, first)
+    try:
+        _store(context, first, copy, request, {name: launch.inputs[name] for name in asked.inputs})
+        row = context.store.runs.get(copy.id)
+        rehearse(context, row, plan_rewind, request, compiled)
+    except BaseException as error:
+        context.store.runs.delete(copy.run_ids)
+        copy.remove_files()
+        if isinstance(error, WfError):
+            raise RefusedError(error.code, f"Run {first.id[:8]} cannot be forked: {error.message}") from error
+        raise
+    return Fork(row, (compiled, launch.overrides))
+
+
+def _store(
+    context: Context, first: RunRow, copy: FamilyCopy, request: dict[str, Any], inputs: Mapping[str, Json]
+) -> None:
+    async def amendments(run: Run) -> list[Any]:
+        return amendments_for_inputs(run, inputs)
+
+    copy.make_files()
+    records = copy.records()
+    events = records[0].change.events
+    if inputs:
+        events.append(new_event(copy.id, AMENDED, None, {"nodes": rehearse(context, first, amendments)}))
+    request["notices"] = copy.warnings
+    if context.store.runs.get(first.id).epoch != first.epoch:
+        raise RefusedError("run_is_live", "it went on while it was being copied.")
+    insert_copies(context.store.database, records, request)
+
+
+def _check_forkable(row: RunRow, launch: Launch, node: str) -> None:
+    name, root = f"Run {row.id[:8]}", row.root_id[:8]
+    if not node:
+        raise RefusedError("unknown_node", "A fork needs the name of the node to start from.")
+    if row.parent_id is not None:
+        raise RefusedError("child_run", f"{name} is a child run. `wf fork {root} --from CALLER.NODE` forks it too.")
+    if row.is_remote:
+        raise RefusedError("remote_run", f"{name} ran in a cluster, and only a run of this machine can be forked.")
+    if has_live_owner(row):
+        raise still_live(row)
+    if row.status in ("pending", "running"):
+        advice = f"First `wf resume {root}` or `wf cancel {root}`"
+        raise RefusedError("run_unfinished", f"{name} was abandoned in the middle of its work. {advice}.")
+    check_can_branch(launch.cwd)
+    if not launch.worktree and not os.path.samefile(find_root(launch.cwd) or launch.cwd, launch.cwd):
+        problem = f"{name} worked in the subfolder {launch.cwd}, and a fork would work at the root of its worktree"
+        raise RefusedError(
+            "not_forkable", f"{problem}. Runs that began at the root, or with --worktree, can be forked."
+        )
+
+
+async def _check_checkpoints(run: Run) -> None:
+    if run.history.files.latest.get(CHECKOUT) is None:
+        raise RefusedError("checkpoint_missing", f"Run {run.id[:8]} cannot be forked: it took no checkpoint.")
+    if not os.path.isdir(run.folders.checkpoints):
+        cause = "`wf clean` has removed its checkpoints"
+        raise RefusedError("checkpoint_missing", f"Run {run.id[:8]} cannot be forked: {cause}.")
