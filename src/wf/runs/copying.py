@@ -120,7 +120,8 @@ class FamilyCopy:
         """Child runs are found by their caller's invocation, and pauses by their occurrence, across all runs."""
         calls: dict[tuple[str, str], str] = {}
         for event in original.log:
-            data, instances = event["data"], []
+            data = event["data"]
+            instances: list[dict[str, Any]] = []
             if "occurrence" in data:
                 self._ids.setdefault(data["occurrence"], new_id())
             if "session_id" in data:
