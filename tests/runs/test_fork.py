@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.random_flows import PRICE
+from tests.support.random_flows import PRICE, LedgerAgent, to_its_end, write_random_flow
 
 CHAIN = """
     - {id: plan, bash: 'echo plan > work.txt; git add -A; git commit -qm plan; echo p > $ARTIFACTS_DIR/notes'}
@@ -235,3 +235,17 @@ def test_a_pruned_commit_is_named(flows):
     commit = first.output("a")
     os.unlink(flows.dir / ".git/objects" / commit[:2] / commit[2:])
     assert f"{commit[:12]}: git has pruned it" in refusal(flows, first, "--from", "b")[1]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_random_workflow_is_kept_whole_up_to_a_new_last_node(flows, seed):
+    flows.agent = LedgerAgent()
+    write_random_flow(flows.dir, seed)
+    flows.commit()
+    first = to_its_end(flows, "run", "flow.yaml", "--worktree")
+    workflow = json.loads(flows.read("flow.yaml"))
+    workflow["nodes"].append({"id": "last", "bash": "echo"})
+    flows.write("flow.yaml", json.dumps(workflow))
+    second = fork(flows, first, "last", "--reload")
+    assert not [path for path in ran(second) if second.last(path)["type"] in ("agent", "bash") and path != "last"]
+    assert (second.cost, len(second.children)) == (None, len(first.children))

@@ -23,6 +23,8 @@ def show_run(context: Context, row: RunRow, verbose: bool, events: bool) -> None
     row, log = consistent_log(context, row, provider_events=events)
     mask = masker_for(context, row).mask
     show(harmless(headline(row)))
+    if first := row.document["metadata"].get("forked_from"):
+        show(f"A fork of run {first[:8]}, whose spend is not counted here.")
     show(harmless(f"Started {_local_time(row.document['started_at'])} in {row.document['working_path']}\n"))
     nodes = {
         node_id: {"nodeId": node_id, "state": "pending"}
