@@ -5,7 +5,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import wf
-from wf.language.documents import parse_document
+from wf.language.loading import parse_document
 
 
 def read_back(flow):

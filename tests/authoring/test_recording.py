@@ -1,6 +1,6 @@
 import pytest
 
-from wf.language.documents import load_yaml_file
+from wf.language.loading import load_yaml_file
 
 
 def recorded(author):

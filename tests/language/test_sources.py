@@ -11,7 +11,7 @@ from wf.errors import WorkflowError
 from wf.language.compiler import compile_child, compile_frozen, compile_text
 from wf.language.config import load_dotenv_files
 from wf.language.discovery import list_workflows
-from wf.language.documents import read_bytes
+from wf.language.loading import read_bytes
 from wf.language.script_imports import files_used_by
 from wf.providers.catalog import capabilities
 

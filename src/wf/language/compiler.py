@@ -15,13 +15,13 @@ from wf.language.capabilities import CapabilityLookup
 from wf.language.config import config_from, read_settings
 from wf.language.diagnostics import Diagnostic, Findings, InvalidWorkflowError, Reporter, did_you_mean, similar_names
 from wf.language.discovery import YAML_SUFFIXES, match_name, stem
-from wf.language.documents import Document, Where, report_unreadable, within_size_limit
+from wf.language.documents import Document, UnreadableError, Where
 from wf.language.library import Disk, Library
+from wf.language.loading import report_unreadable, within_size_limit
 from wf.language.lowering.bindings import fit_inputs
-from wf.language.lowering.plans import lower_plan
+from wf.language.lowering.graphs import lower_plan
 from wf.language.lowering.scopes import Call, Overrides, Unit
 from wf.language.models import ModelResolver
-from wf.language.parsing.tree import UnreadableError
 from wf.language.places import Places, display_path, find_places, in_checkout
 from wf.language.plan import Json, Plan
 from wf.language.reading.files import FileReader, lookup_problem
@@ -59,33 +59,33 @@ def compile_target(
     target: str, places: Places, capabilities: CapabilityLookup, overrides: Overrides = _AS_WRITTEN
 ) -> Compiled:
     """`target` is a file's path, or a workflow's name."""
-    job, disk = _from_disk(places, capabilities)
+    compilation, disk = _from_disk(places, capabilities)
     path = os.path.normpath(os.path.join(places.cwd, os.path.expanduser(target)))
     is_path = target.lower().endswith(YAML_SUFFIXES) or (os.sep in target and os.path.lexists(path))
     found = [] if is_path else match_name(target, disk.discovered)
     if len(found) == 1:
-        return job.compile(found[0], overrides)
+        return compilation.compile(found[0], overrides)
     if not found and (os.path.isfile(path) or (is_path and os.path.lexists(path))):
-        return job.compile(path, overrides)
+        return compilation.compile(path, overrides)
     if is_path:
-        return job.refuse(path, "not_found", f"there is no file `{target}`", "check the path")
+        return compilation.refuse(path, "not_found", f"there is no file `{target}`", "check the path")
     files = [target + suffix for suffix in YAML_SUFFIXES if os.path.isfile(path + suffix)]
     named_otherwise = [entry.name for entry in disk.discovered if stem(entry.path) == target]
     meant = [*files, *named_otherwise, *similar_names(target, [entry.name for entry in disk.discovered])]
-    return job.refuse_name(target, found, os.path.join(places.cwd, target), meant)
+    return compilation.refuse_name(target, found, os.path.join(places.cwd, target), meant)
 
 
 def compile_text(
     text: str, name: str, places: Places, capabilities: CapabilityLookup, overrides: Overrides = _AS_WRITTEN
 ) -> Compiled:
     """Compile YAML as if it were a file in the working directory."""
-    job, disk = _from_disk(places, capabilities)
+    compilation, disk = _from_disk(places, capabilities)
     path = os.path.join(places.cwd, f"<{name.replace(os.sep, '-')[:100]}>.yaml")
     try:
         disk.contents[path] = within_size_limit(text.encode(errors="replace"))
     except UnreadableError as error:
-        return job.refuse(path, error.code, error.message, error.fix)
-    return job.compile(path, overrides)
+        return compilation.refuse(path, error.code, error.message, error.fix)
+    return compilation.compile(path, overrides)
 
 
 def compile_frozen(
@@ -93,7 +93,7 @@ def compile_frozen(
 ) -> Compiled:
     """Compile what `Source.freeze` wrote, config included. Raises WorkflowError if the folder is damaged."""
     frozen, findings = Frozen(folder), Findings(places.cwd, is_frozen=True)
-    return _Job(frozen, frozen.settings, places, capabilities, findings).compile(frozen.entry, overrides)
+    return _Compilation(frozen, frozen.settings, places, capabilities, findings).compile(frozen.entry, overrides)
 
 
 def compile_child(
@@ -114,7 +114,7 @@ def compile_child(
     found = frozen.find("workflow", target, origin)
     if len(found) == 1 and found[0] in frozen.files:
         findings = Findings(places.cwd, is_frozen=True)
-        compiled = _Job(frozen, frozen.settings, places, capabilities, findings).compile(found[0], overrides)
+        compiled = _Compilation(frozen, frozen.settings, places, capabilities, findings).compile(found[0], overrides)
         if not written or set(in_checkout(compiled.source.files, places, checkout)).isdisjoint(written):
             return compiled
     here = find_places(checkout)._replace(home=places.home)
@@ -122,10 +122,10 @@ def compile_child(
         disk = Disk(where, config_from(frozen.settings))
         if found := disk.find("workflow", target, caller):
             break
-    job = _Job(disk, frozen.settings, places, capabilities, Findings(places.cwd))
+    compilation = _Compilation(disk, frozen.settings, places, capabilities, Findings(places.cwd))
     if len(found) == 1:
-        return job.compile(found[0], overrides)
-    return job.refuse_name(target, found, origin, similar_names(target, disk.names("workflow", origin)))
+        return compilation.compile(found[0], overrides)
+    return compilation.refuse_name(target, found, origin, similar_names(target, disk.names("workflow", origin)))
 
 
 def check_node_keys(node: Mapping[str, Json]) -> None:
@@ -144,14 +144,14 @@ def check_node_keys(node: Mapping[str, Json]) -> None:
         raise WorkflowError("\n".join(f"node `{node.get('id')}`: {line}" for line in lines))
 
 
-def _from_disk(places: Places, capabilities: CapabilityLookup) -> tuple[_Job, Disk]:
+def _from_disk(places: Places, capabilities: CapabilityLookup) -> tuple[_Compilation, Disk]:
     findings = Findings(places.cwd)
     settings = read_settings(places, findings)
     disk = Disk(places, config_from(settings))
-    return _Job(disk, settings, places, capabilities, findings), disk
+    return _Compilation(disk, settings, places, capabilities, findings), disk
 
 
-class _Job:
+class _Compilation:
     """One compilation: a workflow, and every workflow that it calls."""
 
     def __init__(

@@ -4,41 +4,15 @@ import io
 import os
 from collections.abc import Mapping
 from functools import cache
-from typing import NamedTuple
 
 from wf.errors import WorkflowError
+from wf.language.config_types import Config, Preset
 from wf.language.diagnostics import Findings, Reporter, render_errors
-from wf.language.documents import Where, decode, parse_document, read_bytes, report_misreads, report_unreadable
-from wf.language.parsing.tree import UnreadableError
+from wf.language.documents import UnreadableError, Where
+from wf.language.loading import decode, parse_document, read_bytes, report_misreads, report_unreadable
 from wf.language.places import Places, archon_home, find_roots
 from wf.language.plan import NOTHING, Json
 from wf.language.values import canonical
-
-
-class Preset(NamedTuple):
-    """What a tier or an alias stands for."""
-
-    provider: str
-    model: str
-    effort: str | None = None
-
-
-class Config(NamedTuple):
-    default_provider: str | None = None
-    assistants: Mapping[str, Mapping[str, Json]] = NOTHING
-    env: Mapping[str, str] = NOTHING
-    base_branch: str | None = None
-    remote: str | None = None
-    copy_files: tuple[str, ...] = ()
-    init_submodules: bool = True
-    worktree_path: str | None = None
-    worktree_setup: str | None = None
-    docs_dir: str = "docs/"
-    tiers: Mapping[str, Preset] = NOTHING
-    aliases: Mapping[str, Preset] = NOTHING
-    commands_folder: str | None = None
-    bundled_workflows: bool = True
-    bundled_commands: bool = True
 
 
 def load_config(places: Places) -> Config:

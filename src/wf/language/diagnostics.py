@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
-from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from wf.errors import WorkflowError
+from wf.language.documents import Where
 from wf.language.places import display_path
-
-if TYPE_CHECKING:
-    from wf.language.documents import Where
 
 Severity: TypeAlias = Literal["error", "warning"]
 MOST_RENDERED = 200

@@ -11,11 +11,9 @@ from typing import NamedTuple
 
 from wf.language.config import config_from, read_settings
 from wf.language.diagnostics import Findings
-from wf.language.documents import load_yaml_file, parse_document, read_bytes
-from wf.language.parsing.tree import UnreadableError
+from wf.language.documents import UnreadableError
+from wf.language.loading import parse_document, read_bytes
 from wf.language.places import Places, bundled_folder, find_roots
-
-__all__ = ["Found", "list_workflows", "load_yaml_file"]
 
 YAML_SUFFIXES = (".yaml", ".yml")
 _RESOURCE_FOLDERS = ("commands", "scripts", "fixtures", "node_modules")

@@ -1,21 +1,35 @@
-"""Reads text and YAML files, and points at places inside them."""
+"""A file's text and parse, and places inside it. Any path into a parsed value leads back to a line and a column."""
 
 from __future__ import annotations
 
-import os
-import stat
 from bisect import bisect_right
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
-from wf.errors import WorkflowError
-from wf.language import limits
-from wf.language.diagnostics import Findings, Reporter, render_errors
-from wf.language.parsing.cache import parse_cached
-from wf.language.parsing.tree import Tree, UnreadableError
 from wf.language.plan import Json
 
 LONGEST_SOURCE_LINE = 300
+
+Marks: TypeAlias = Any
+"""Character offsets in the shape of a value: `offset` for a scalar, `(offset, [marks])` for a list, and
+`(offset, {key: (key's offset, marks)})` for a mapping. They are builtins so that `marshal` can cache them."""
+
+
+class Tree(NamedTuple):
+    value: Json
+    marks: Marks
+    duplicates: list[tuple[str, int]]
+    """Each repeated key, with the offset of the repeat. The last value stands."""
+    misreads: tuple[tuple[str, str, int], ...] = ()
+    """A message, a fix and an offset for each value that its author may have meant otherwise."""
+
+
+class UnreadableError(Exception):
+    """A file that cannot be read, decoded or parsed. `offset` counts characters of `text`."""
+
+    def __init__(self, code: str, message: str, fix: str, offset: int = 0, text: str = "") -> None:
+        super().__init__(message)
+        self.code, self.message, self.fix, self.offset, self.text = code, message, fix, offset, text
 
 
 class Document:
@@ -86,72 +100,3 @@ class Where(NamedTuple):
             if (found := self.document.text.find(token, found + 1)) < 0:
                 return scalar_offset
         return found
-
-
-def read_bytes(path: str) -> bytes:
-    """Raises UnreadableError."""
-    try:
-        if not stat.S_ISREG(os.stat(path).st_mode):
-            raise UnreadableError("unreadable", "this is not a regular file", "give the path of a file")
-        with open(path, "rb") as file:
-            return within_size_limit(file.read(limits.FILE_BYTES + 1))
-    except OSError as error:
-        message = f"the file cannot be read: {error.strerror}"
-        raise UnreadableError("unreadable", message, "check its path and permissions") from None
-
-
-def within_size_limit(data: bytes) -> bytes:
-    if len(data) > limits.FILE_BYTES:
-        message = f"the file is over the size limit of {limits.FILE_BYTES >> 20} MiB"
-        raise UnreadableError("limit", message, "split it, or move data into files that the nodes read")
-    return data
-
-
-def decode(data: bytes) -> str:
-    """UTF-8 without its BOM, with LF line ends. Raises UnreadableError."""
-    fix = "save the file as UTF-8"
-    if b"\0" in data:
-        raise UnreadableError("encoding", "the file is not UTF-8 text: it holds NUL bytes, as UTF-16 does", fix)
-    try:
-        return data.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
-    except UnicodeDecodeError as error:
-        message = f"the file is not valid UTF-8: byte 0x{error.object[error.start]:02X} is from another encoding"
-        offset, text = len(error.object[: error.start].decode()), error.object.decode(errors="replace")
-        raise UnreadableError("encoding", message, fix, offset, text) from None
-
-
-def parse_document(path: str, data: bytes, home: str | None) -> Document:
-    """Parse YAML, through the cache under `home` if one is given. Raises UnreadableError."""
-    text = decode(data)
-    try:
-        return Document(path, text, parse_cached(text, home))
-    except UnreadableError as error:
-        error.text = text
-        raise
-
-
-def report_unreadable(report: Reporter, path: str, error: UnreadableError) -> None:
-    report.error(Document(path, error.text).at_offset(error.offset), error.code, error.message, error.fix)
-
-
-def report_misreads(report: Reporter, document: Document) -> None:
-    for key, offset in document.tree.duplicates:
-        message = f"the key `{key}` is repeated, so its earlier value is lost"
-        report.strict(document.at_offset(offset), "duplicate_key", message, "keep one, or start a new item with `- `")
-    for message, fix, offset in document.tree.surprises:
-        report.warning(document.at_offset(offset), "misread_value", message, fix)
-
-
-def load_yaml_file(path: str | os.PathLike[str]) -> Json:
-    """The value of any YAML file, read by the same rules as a workflow. Raises WorkflowError."""
-    path = os.path.abspath(path)
-    report, value = Reporter(Findings(os.getcwd())), None
-    try:
-        document = parse_document(path, read_bytes(path), None)
-        report_misreads(report, document)
-        value = document.tree.value
-    except UnreadableError as error:
-        report_unreadable(report, path, error)
-    if report.findings.error_count:
-        raise WorkflowError(render_errors(report.findings.in_order()))
-    return value

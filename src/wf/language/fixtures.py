@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from wf.errors import WorkflowError
 from wf.language.diagnostics import Findings, Reporter, closest, listed, render_errors
-from wf.language.documents import Document, Where, parse_document, read_bytes, report_misreads, report_unreadable
-from wf.language.parsing.tree import UnreadableError
+from wf.language.documents import Document, UnreadableError, Where
+from wf.language.loading import parse_document, read_bytes, report_misreads, report_unreadable
 from wf.language.plan import NOTHING, Json
 
 RESERVED_KEYS = ("fixture", "exec-code")

@@ -1,4 +1,4 @@
-"""`template: jinja`: a sandbox to render in, and what a template reads. Import it only when one is used."""
+"""Renders `template: jinja` in a sandbox, and finds what a template reads. Slow to import, so import it on use."""
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache, lru_cache

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Literal, Protocol, TypeAlias
 
-from wf.language.config import Config
+from wf.language.config_types import Config
 from wf.language.discovery import YAML_SUFFIXES, Entry, discover, match_name, neighbours, stem, visible_entries
-from wf.language.documents import read_bytes
+from wf.language.loading import read_bytes
 from wf.language.places import Places, Root, bundled_folder, default_dialect, enclosing_root, find_roots
 
 Wanted: TypeAlias = Literal["include", "workflow", "command", "script", "imports", "mcp"]
@@ -55,14 +55,14 @@ class Disk:
         if wanted == "mcp":
             return _existing(os.path.join(folder, name) for folder in (self.places.cwd, self.places.project))[:1]
         if wanted in _SUFFIXES:
-            return next((found[name] for found in self._shelves(wanted, origin) if name in found), [])
+            return next((found[name] for found in self._indexes(wanted, origin) if name in found), [])
         if name.lower().endswith(YAML_SUFFIXES):
             return _existing([os.path.normpath(os.path.join(os.path.dirname(origin), name))])
         return match_name(name, self._workflows(origin))
 
     def names(self, wanted: Wanted, origin: str) -> list[str]:
         if wanted in _SUFFIXES:
-            return [name for found in self._shelves(wanted, origin) for name in found]
+            return [name for found in self._indexes(wanted, origin) for name in found]
         return [entry.name for entry in self._workflows(origin) if entry.path != origin]
 
     @cached_property
@@ -82,7 +82,7 @@ class Disk:
             self._neighbours[folder] = neighbours(folder, rank=-1)
         return self._neighbours[folder] + self.discovered
 
-    def _shelves(self, wanted: str, origin: str) -> Iterator[dict[str, list[str]]]:
+    def _indexes(self, wanted: str, origin: str) -> Iterator[dict[str, list[str]]]:
         """The commands or scripts of each folder that `origin` can use, strongest first."""
         for folder in self._resource_folders(wanted, origin):
             if (wanted, folder) not in self._resources:

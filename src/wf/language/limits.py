@@ -1,4 +1,4 @@
-"""How large a workflow may be."""
+"""The size limits of a workflow and its files. Past one, the compiler reports an error."""
 
 FILE_BYTES = 5 * 1024 * 1024
 YAML_DEPTH = 100

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from wf.errors import WorkflowError
 from wf.language.capabilities import EFFORTS, Capabilities, CapabilityLookup
-from wf.language.config import Config, Preset
+from wf.language.config_types import Config, Preset
 from wf.language.plan import NOTHING, InputRef, Json, ModelBinding, ModelChoice, Plan
 
 DEFAULT_PROVIDERS = {"wf": "anthropic", "archon": "claude"}

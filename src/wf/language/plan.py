@@ -9,10 +9,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
-if TYPE_CHECKING:
-    from wf.language.config import Config
+from wf.language.config_types import Config
 
 Json: TypeAlias = Any
 FieldPaths: TypeAlias = tuple[tuple[str, ...], ...]

@@ -10,8 +10,8 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
+from wf.language.documents import UnreadableError
 from wf.language.limits import FILES_BESIDE_A_SCRIPT
-from wf.language.parsing.tree import UnreadableError
 
 _CODE = (".py", ".ts", ".tsx", ".mts", ".js", ".mjs", ".cjs")
 _QUOTED_PATH = r"""["'`](\.{0,2}[\w@.][\w@. /-]{0,200})["'`]"""

@@ -14,8 +14,8 @@ from functools import cached_property
 from hashlib import sha256
 
 from wf.errors import WorkflowError
+from wf.language.documents import UnreadableError
 from wf.language.library import Dialect, Library, Wanted
-from wf.language.parsing.tree import UnreadableError
 from wf.language.plan import Json, Plan
 
 MANIFEST = "manifest.json"

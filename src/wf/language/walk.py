@@ -1,4 +1,4 @@
-"""Questions about a compiled plan that need a walk over it."""
+"""Walks a compiled plan: its nodes at any depth, the outputs that they read, and what is upstream or downstream."""
 
 from __future__ import annotations
 

@@ -9,7 +9,8 @@ from wf.engine.driver import surroundings_of
 from wf.errors import WfError
 from wf.host.git import version_error
 from wf.host.runtimes import INSTALL_HINTS, find_program
-from wf.language.config import Config, load_config
+from wf.language.config import load_config
+from wf.language.config_types import Config
 from wf.language.models import DEFAULT_PROVIDERS
 from wf.providers import catalog
 from wf.runs.context import Context

@@ -1,6 +1,6 @@
 import pytest
 
-from wf.language.quoting.bash_pipes import pipes_that_hide_a_status
+from wf.language.quoting.bash_outline import pipes_that_hide_a_status
 
 
 @pytest.mark.parametrize(

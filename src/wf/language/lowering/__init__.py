@@ -1,1 +1,1 @@
-"""The second half of the compiler: drafts to a plan, with references resolved and includes flattened."""
+"""The second half of the compiler, which *lowers* drafts to a plan: references resolved and includes flattened."""

@@ -1,16 +1,16 @@
-"""Agent nodes, and the prompts and settings that loops and gates share with them."""
+"""Lowers agent nodes, and the prompts and settings that loops and gates share with them."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 
-from wf.language.documents import Document, Where, decode, report_unreadable
+from wf.language.documents import Document, UnreadableError, Where
 from wf.language.durations import parse_duration
+from wf.language.loading import decode, report_unreadable
 from wf.language.lowering.providers import Backend, backend_of, check_support, node_choice
 from wf.language.lowering.references import require_upstream
 from wf.language.lowering.scopes import Site
 from wf.language.lowering.texts import lower_template, lower_text
-from wf.language.parsing.tree import UnreadableError
 from wf.language.plan import NOTHING, Agent, AgentSettings, Json, McpConfig, Template, Text
 from wf.language.reading.files import lookup_problem
 

@@ -1,4 +1,4 @@
-"""`with` and `fan_out`: the values that a node is given."""
+"""Lowers `with` and `fan_out`, the values that a node is given."""
 
 from __future__ import annotations
 
@@ -6,15 +6,14 @@ from collections.abc import Mapping
 
 from wf.language.diagnostics import Reporter, listed
 from wf.language.documents import Where
-from wf.language.inputs import convert_text, value_problem
+from wf.language.inputs import convert_text, report_collisions, value_problem
+from wf.language.lowering.likely_mistakes import warn_of_references_inside
 from wf.language.lowering.references import Use, resolve
 from wf.language.lowering.scopes import Site
-from wf.language.lowering.slips import warn_of_references_inside
 from wf.language.lowering.texts import lower_template
 from wf.language.parsing.references import whole_reference
 from wf.language.plan import NOTHING, Binding, Constant, Directive, FanOut, Frame, InputSpec, Json, OutputRef, Template
 from wf.language.reading.drafts import DraftNode
-from wf.language.reading.signature import report_collisions
 from wf.language.values import canonical, parse_json
 
 _DIRECTIVE_KEYS = frozenset({"from", "if_skipped"})

@@ -1,4 +1,4 @@
-"""Bash and scripts."""
+"""Lowers `bash` and `script` nodes. A reference in inline code becomes a slot, so no value enters source text."""
 
 from __future__ import annotations
 
@@ -6,14 +6,14 @@ import re
 from typing import Literal, TypeAlias
 
 from wf.language import limits
-from wf.language.documents import Document, Where, report_unreadable
+from wf.language.documents import Document, UnreadableError, Where
 from wf.language.inputs import input_variable
+from wf.language.loading import report_unreadable
+from wf.language.lowering.likely_mistakes import check_pipes, refuse_assigned_references
 from wf.language.lowering.references import resolve
 from wf.language.lowering.scopes import Site
-from wf.language.lowering.slips import check_pipes, refuse_assigned_references
 from wf.language.lowering.texts import VARIABLE_READ, references_in, refuse_pack_dir
 from wf.language.parsing.references import PASTED_VARIABLES, Span
-from wf.language.parsing.tree import UnreadableError
 from wf.language.plan import Code, Exec, Json, ScriptFile, VariableRef
 from wf.language.quoting.rewrite import UnjudgeablePositionError, rewrite
 from wf.language.reading.files import lookup_problem

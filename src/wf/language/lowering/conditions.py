@@ -1,4 +1,4 @@
-"""Checks a `when`."""
+"""Lowers a `when` to a `Condition` whose references are all checked."""
 
 from wf.language.documents import Where
 from wf.language.lowering.references import resolve

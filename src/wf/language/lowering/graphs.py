@@ -1,25 +1,26 @@
-"""Lowers a graph node by node, putting an included file's nodes in the place of each include."""
+"""Lowers a file to a plan, node by node. An included file's nodes take the place of each include."""
 
 from __future__ import annotations
 
 from typing import NamedTuple
 
 from wf.language.durations import parse_duration
-from wf.language.lowering.advice import advise, advise_on_include
 from wf.language.lowering.agents import lower_agent
 from wf.language.lowering.bindings import fit_inputs, item_name, lower_fan_out, lower_frame
 from wf.language.lowering.code import lower_exec
 from wf.language.lowering.conditions import lower_condition
+from wf.language.lowering.likely_mistakes import check_graph, check_include
 from wf.language.lowering.loops import check_signal, lower_control, lower_loop
 from wf.language.lowering.pauses import lower_gate, lower_wait
 from wf.language.lowering.providers import file_defaults, group_defaults
-from wf.language.lowering.schemas import lower_schema
+from wf.language.lowering.schemas import check_flag_field, lower_schema
 from wf.language.lowering.scopes import Call, Scope, Site, Unit
 from wf.language.lowering.texts import lower_env, lower_template, lower_text
 from wf.language.plan import (
     NOTHING,
     Action,
     Agent,
+    Budget,
     Child,
     Composed,
     Frame,
@@ -28,6 +29,7 @@ from wf.language.plan import (
     IncludeGate,
     LoopGroup,
     Node,
+    Plan,
     Retry,
     Template,
     TriggerRule,
@@ -69,7 +71,7 @@ def lower_file(scope: Scope) -> Graph:
 
 def _finish(scope: Scope) -> None:
     scope.finish()
-    advise(scope)
+    check_graph(scope)
 
 
 def _lower_graph(scope: Scope) -> Graph:
@@ -144,7 +146,7 @@ def _enter(site: Site, prefix: str) -> tuple[Scope, Frame]:
     """The scope of an include's target, and the inputs that it gets."""
     draft, target = site.draft, site.draft.target
     assert target is not None
-    advise_on_include(site.scope, draft, target)
+    check_include(site.scope, draft, target)
     frame = fit_inputs(draft, lower_frame(site), target.name, target.inputs, site.report)
     # A required input that is missing has been reported once, and need not be at each use.
     required = (name for name, spec in target.inputs.items() if spec.required)
@@ -272,3 +274,52 @@ def _lower_child(site: Site) -> Child:
         own_worktree=keys.get("isolation") == "worktree",
         fan_out=lower_fan_out(site) if "fan_out" in keys else None,
     )
+
+
+def lower_plan(unit: Unit, file: DraftFile) -> Plan:
+    keys, config = file.keys, unit.models.config
+    scope = file_scope(unit, file)
+    graph = lower_file(scope)
+    if "outcome_field" in keys:
+        _check_outcome(scope)
+    return Plan(
+        name=file.name,
+        description=keys.get("description"),
+        file=file.path,
+        dialect=file.dialect,
+        graph=graph,
+        config=config,
+        model=scope.defaults,
+        inputs=file.inputs or NOTHING,
+        scheduling=keys.get("scheduling", "layers" if file.dialect == "archon" else "ready"),
+        max_parallel=keys.get("max_parallel"),
+        worktree=keys.get("worktree", {}).get("enabled"),
+        worktree_setup=keys.get("worktree", {}).get("setup", config.worktree_setup),
+        mutates_checkout=keys.get("mutates_checkout", True),
+        budget=_budget(file),
+        outcome_field=keys.get("outcome_field"),
+        needs_evidence=keys.get("evidence_policy", {}).get("required", False),
+        deprecation=keys.get("deprecated", {}).get("message"),
+        tags=tuple(dict.fromkeys(filter(None, map(str.strip, keys.get("tags", ()))))),
+    )
+
+
+def _budget(file: DraftFile) -> Budget | None:
+    if not (keys := file.keys.get("budget")):
+        return None
+    duration = parse_duration(keys["max_duration"]) if "max_duration" in keys else None
+    return Budget(keys.get("max_work_units"), keys.get("max_spend_usd"), keys.get("max_tokens"), duration)
+
+
+def _check_outcome(scope: Scope) -> None:
+    file, where = scope.file, scope.file.where.at("outcome_field")
+    if "returns" not in file.keys:
+        file.report.error(where, "missing_key", "`outcome_field` needs `returns`", "name the node that has the field")
+    elif file.result is not None:
+        _, node = scope.result_of(file.result)
+        if node.kind == "loop_group" or "fan_out" in node.keys:
+            message = "`outcome_field` cannot be read from a group or a fan-out"
+            file.report.error(where, "invalid_field", message, "return a later node that has an `output_format`")
+        elif node.kind is not None:
+            schema = node.keys.get("output_format")
+            check_flag_field(schema, file.keys["outcome_field"], "outcome_field", where, file.report)

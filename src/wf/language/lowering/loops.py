@@ -1,13 +1,13 @@
-"""Loops, and what ends a loop or a group."""
+"""Lowers `loop` nodes, and the keys that end a `loop` or a `loop_group`."""
 
 from __future__ import annotations
 
 from wf.language.durations import parse_duration
 from wf.language.lowering.agents import lower_prompt, lower_settings
 from wf.language.lowering.code import lower_code
+from wf.language.lowering.likely_mistakes import check_pipes
 from wf.language.lowering.schemas import check_flag_field
 from wf.language.lowering.scopes import Site
-from wf.language.lowering.slips import check_pipes
 from wf.language.lowering.texts import lower_text
 from wf.language.plan import Graph, Loop, LoopControl
 

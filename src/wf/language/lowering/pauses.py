@@ -1,4 +1,4 @@
-"""Gates and waits."""
+"""Lowers the nodes that pause a run: `approval` and `wait`."""
 
 from __future__ import annotations
 

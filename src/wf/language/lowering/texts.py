@@ -8,10 +8,10 @@ from functools import lru_cache
 from typing import Literal
 
 from wf.language.documents import Where
+from wf.language.lowering.likely_mistakes import check_variable, warn_of_near_references
 from wf.language.lowering.references import Use, check_input, resolve, warn_if_skippable
 from wf.language.lowering.schemas import is_scalar_field
 from wf.language.lowering.scopes import Site
-from wf.language.lowering.slips import check_variable, warn_of_near_references
 from wf.language.parsing.references import NAME, VARIABLES, Span, find_references, runs_into_word
 from wf.language.plan import (
     NOTHING,
@@ -25,8 +25,8 @@ from wf.language.plan import (
     Text,
     VariableRef,
 )
-from wf.language.reading.newer import refuse
 from wf.language.reading.order import upstream_of
+from wf.language.reading.unsupported import refuse
 from wf.language.values import canonical
 
 _BRACED = rf"\$\{{({'|'.join(VARIABLES)}|INPUTS\.[\w-]+|[\w-]+\.output[\w.]*)\}}"

@@ -6,7 +6,7 @@ import os
 import sys
 from contextlib import suppress
 
-from wf.language.parsing.tree import Tree
+from wf.language.documents import Tree
 
 SMALLEST_CACHED = 2048
 MOST_ENTRIES = 512
@@ -29,7 +29,7 @@ def parse_cached(text: str, home: str | None) -> Tree:
 
 
 def _parse(text: str) -> Tree:
-    from wf.language.parsing.survey import refuse_oversized
+    from wf.language.parsing.size_check import refuse_oversized
     from wf.language.parsing.yaml_events import parse_yaml
 
     refuse_oversized(text)

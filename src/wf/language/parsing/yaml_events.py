@@ -1,7 +1,11 @@
-"""Builds a `Tree` from ruamel's parser events, by the YAML 1.2 core schema, stopping as soon as a limit is passed."""
+"""Builds a `Tree` from ruamel's parser events, by the YAML 1.2 core schema, stopping as soon as a limit is passed.
+
+It also notes each *misread*: an unquoted value that YAML reads otherwise than its author likely meant, such as `1.10`.
+"""
 
 import math
 import re
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ruamel.yaml import YAML, events
@@ -9,8 +13,7 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.reader import ReaderError
 
 from wf.language import limits
-from wf.language.parsing.surprises import is_declared_a_number, surprise_in
-from wf.language.parsing.tree import Marks, Tree, UnreadableError
+from wf.language.documents import Marks, Tree, UnreadableError
 from wf.language.plan import Json
 from wf.language.values import canonical, join_surrogates
 
@@ -25,6 +28,10 @@ _LONGEST_NUMBER = 300
 _NO_BREAK_AS_SYNTAX = "(?:[a-z_][\\w-]*:|-)?\u00a0"
 _CORE_TAG = "tag:yaml.org,2002:"
 _CORE_TYPES = ("str", "int", "float", "bool", "null", "seq", "map")
+_CODE_KEYS = ("bash", "until_bash", "script", "setup")
+_PROSE_KEYS = ("prompt", "systemPrompt", "message", "gate_message", "attention", "cancel", "input")
+_DATA_KEYS = ("env", "with", "inputs", "items")
+_HASH_IN_A_SENTENCE = re.compile(r" #\w")
 
 
 class _Built(NamedTuple):
@@ -55,7 +62,7 @@ class _Open:
 class _Builder:
     def __init__(self, text: str) -> None:
         self.text = text
-        self.surprises: list[tuple[list[str], tuple[str, str, int]]] = []
+        self.misreads: list[tuple[list[str], tuple[str, str, int]]] = []
         self.open: list[_Open] = []
         self.anchors: dict[str, _Built] = {}
         self.duplicates: list[tuple[str, int]] = []
@@ -68,7 +75,7 @@ class _Builder:
             if event.anchor:
                 self.anchors[event.anchor] = _Built(value, offset, 1, len(event.value), 0)
             if not event.style and not self._awaits_key():
-                self._note_surprise(event, value)
+                self._note_misread(event, value)
             if value == "<<" and not event.style and event.ctag is None and self._awaits_key():
                 self.open[-1].merges = True
             self._count(1, len(event.value), 0, offset)
@@ -83,10 +90,10 @@ class _Builder:
         elif isinstance(event, events.AliasEvent):
             self._repeat(event.anchor, event.start_mark.index)
 
-    def _note_surprise(self, event: Any, value: Json) -> None:
+    def _note_misread(self, event: Any, value: Json) -> None:
         keys = [each.key[0] for each in self.open if each.key]
-        if keys and (found := surprise_in(event, value, self.text, keys)):
-            self.surprises.append((keys, (*found, event.start_mark.index)))
+        if keys and (found := _misread_in(event, value, self.text, keys)):
+            self.misreads.append((keys, (*found, event.start_mark.index)))
 
     def _awaits_key(self) -> bool:
         return bool(self.open) and self.open[-1].key is None and type(self.open[-1].value) is dict
@@ -207,8 +214,8 @@ def parse_yaml(text: str) -> Tree:
     except (YAMLError, AssertionError, ValueError, OverflowError) as error:
         raise UnreadableError("yaml_syntax", f"invalid YAML: {error}", "check its directives and escapes") from None
     value, marks = builder.root or (None, 0)
-    surprises = tuple(surprise for keys, surprise in builder.surprises if not is_declared_a_number(value, keys))
-    return Tree(value, marks, builder.duplicates, surprises)
+    misreads = tuple(misread for keys, misread in builder.misreads if not _is_declared_a_number(value, keys))
+    return Tree(value, marks, builder.duplicates, misreads)
 
 
 def _explain(error: MarkedYAMLError, text: str) -> UnreadableError:
@@ -238,3 +245,25 @@ def _explain(error: MarkedYAMLError, text: str) -> UnreadableError:
     else:
         fix = "check the indentation, and quote a value that starts with a quote or other punctuation"
     return UnreadableError("yaml_syntax", f"invalid YAML: {problem} {context}".strip(), fix, offset)
+
+
+def _misread_in(event: Any, value: Json, text: str, keys: Sequence[str]) -> tuple[str, str] | None:
+    """A message and a fix. `event` is the parser's, and `keys` lead from the top of the file to the value."""
+    key = keys[-1]
+    if not isinstance(value, str):
+        is_data = any(each in keys for each in _DATA_KEYS) and "output_format" not in keys
+        if is_data and type(value) in (int, float) and (spelled := canonical(value)) != event.value:
+            return f"YAML reads `{event.value}` as the number {spelled}", f"put it in quotes, or write {spelled}"
+    elif key in _CODE_KEYS and event.end_mark.line > event.start_mark.line:
+        return "YAML joins these lines into one, with spaces", f"write `{key}: |`, or `{key}: >` to join them"
+    elif key in _PROSE_KEYS and _HASH_IN_A_SENTENCE.match(text, event.end_mark.index):
+        return "YAML drops the `#` and the rest of this line as a comment", "put the text in quotes or in a `|` block"
+    return None
+
+
+def _is_declared_a_number(document: Json, keys: Sequence[str]) -> bool:
+    """Whether the keys lead into an input whose `type` says that `0.50` is meant as the number that it is."""
+    try:
+        return keys[0] == "inputs" and "number" in document["inputs"][keys[1]]["type"]
+    except (LookupError, TypeError):
+        return False

@@ -1,4 +1,4 @@
-"""Finds the quotes, substitutions, comments and heredocs of a bash script.
+"""Finds the quotes, substitutions, comments and heredocs of a bash script, and from them its assignments and pipes.
 
 tree-sitter-bash does the parsing, but it is not shown the script as written. It misreads heredocs (two on a line, an
 indented delimiter, arithmetic in the body), adjacent backticks, most `${...}` operators and much arithmetic, and one
@@ -42,6 +42,13 @@ _OPENER = re.compile(
 _REST_OF_LINE = re.compile(rf"""(?:[ \t]\#[^\n]*|[^\n'"\\]|\\.|'[^']*'|{_DOUBLE_QUOTED})*+\n""", re.DOTALL)
 _QUOTES_OR_HEREDOC = re.compile(r"""['"#]|\$\([^()\n]*<_""")  # In a skeleton, where `<<word` has become `<_____`.
 _QUOTING = re.compile(r"""\\(.)|\$?'([^']*)'|"([^"]*)\"""")
+# A name directly before `)` is one choice of a `case` or a regular expression.
+_LAST_STAGE = re.compile(
+    r"(?<![|>])\|&?\s*(?:sudo[ \t]+)?(?:[\w/]*/)?(tee|tail)(?![^\s;&<>])(?![ \t]*\))"
+    r"(?:[<>]&|&>|[^;&|)\n])*+(?!\|(?!\|)|\|\|\s*(?:true|:)(?![^\s;&|)]))"
+)
+_PIPEFAIL = re.compile(r"([-+])\w*o[ \t]+pipefail")
+_ASSIGNED = re.compile(r'(?<![^\s;&|(])\w+="?$')
 
 
 class Region:
@@ -268,3 +275,21 @@ def assignments(text: str) -> Iterator[tuple[str, str, int, int]]:
                 name, _, value = text[child.start_byte : child.end_byte].partition("=")
                 yield name, value, child.start_byte, child.end_byte
             unvisited.append(child)
+
+
+def pipes_that_hide_a_status(script: str) -> Iterator[tuple[int, int]]:
+    """The start and end of each such `tee` or `tail`, unless `pipefail`, `PIPESTATUS` or `|| true` deals with it."""
+    root = outline(script).root
+    switches = [found for found in _PIPEFAIL.finditer(script) if root.path_to(found.start())[-1].kind == "code"]
+    regions = [root]
+    for region in regions:
+        regions += region.children
+        line_so_far = script[script.rfind("\n", 0, region.start) + 1 : region.start]
+        # Only an assignment takes on the status of a substitution, so elsewhere `pipefail` would change nothing.
+        if region.kind != "code" or not (region is root or _ASSIGNED.search(line_so_far)):
+            continue
+        for stage in _LAST_STAGE.finditer(region.flat):
+            start, end = (region.inside + offset for offset in stage.span(1))
+            signs = [switch[1] for switch in switches if switch.start() < start]
+            if signs[-1:] != ["-"] and "PIPESTATUS" not in script[end:]:
+                yield start, end

@@ -1,4 +1,4 @@
-"""What the rewriters of all three languages share."""
+"""Slots, the numbered stand-ins for references in code, and the text edits that the three rewriters share."""
 
 from collections.abc import Sequence
 from typing import TypeAlias

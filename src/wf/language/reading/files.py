@@ -9,16 +9,16 @@ from contextlib import suppress
 from wf.language import limits
 from wf.language.diagnostics import Findings, Reporter, did_you_mean, listed, similar_names
 from wf.language.discovery import stem
-from wf.language.documents import Document, Where, decode, parse_document, report_misreads, report_unreadable
+from wf.language.documents import Document, UnreadableError, Where
+from wf.language.inputs import read_inputs
 from wf.language.library import Dialect, Library, Wanted
-from wf.language.parsing.survey import too_many_nodes
-from wf.language.parsing.tree import UnreadableError
+from wf.language.loading import decode, parse_document, report_misreads, report_unreadable
+from wf.language.parsing.size_check import too_many_nodes
 from wf.language.places import display_path
 from wf.language.plan import Json
 from wf.language.reading.drafts import DraftFile, DraftNode
 from wf.language.reading.graphs import count_nodes, read_graph
-from wf.language.reading.newer import without_newer_workflow_keys
-from wf.language.reading.signature import read_inputs
+from wf.language.reading.unsupported import without_unsupported_workflow_keys
 from wf.language.syntax.kinds import keys_of
 from wf.language.syntax.validation import describe_value, validate
 from wf.language.syntax.workflow import Workflow, WorkflowBasics
@@ -141,7 +141,7 @@ def _read_keys(raw: dict[str, Json], where: Where, report: Reporter) -> dict[str
         fix = "rename it to `nodes`, give each an `id`, and order them with `depends_on`"
         report.error(where.key("steps"), "misspelt_key", "a workflow lists `nodes`, not `steps`", fix)
         return {}
-    raw = without_newer_workflow_keys(raw, where, report)
+    raw = without_unsupported_workflow_keys(raw, where, report)
     # The full model takes a few milliseconds to build, which a plain file need not pay.
     model = WorkflowBasics if keys_of(WorkflowBasics).issuperset(raw) and "nodes" in raw else Workflow
     keys = validate(model, raw, where, report, droppable=keys_of(Workflow) - _VITAL_KEYS)

@@ -4,8 +4,8 @@ from wf.language.diagnostics import Reporter, listed
 from wf.language.documents import Where
 from wf.language.plan import FAN_OUT_MARKER, Json
 from wf.language.reading.drafts import DraftNode
-from wf.language.reading.newer import without_newer_node_keys
 from wf.language.reading.rules import check_rules
+from wf.language.reading.unsupported import without_unsupported_node_keys
 from wf.language.syntax.kinds import MODE_KEYS, keys_of, kinds_by_key, model_of
 from wf.language.syntax.validation import describe_value, near_miss, report_unknown_key, validate
 from wf.language.values import canonical
@@ -28,7 +28,7 @@ def read_node(raw: Json, where: Where, report: Reporter) -> DraftNode:
         dependencies = raw.get("depends_on")
         keys = {"depends_on": dependencies} if isinstance(dependencies, list) else {}
         return DraftNode(node_id, None, keys, where)
-    raw = _without_misplaced(without_newer_node_keys(raw, where, report), kind, where, report)
+    raw = _without_misplaced(without_unsupported_node_keys(raw, where, report), kind, where, report)
     keys = validate(model_of(kind), raw, where, report)
     if kind not in keys:
         return DraftNode(node_id, None, keys, where)

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 from wf.engine.driver import surroundings_of
 from wf.errors import WfError
-from wf.language.config import Config, load_config
+from wf.language.config import load_config
+from wf.language.config_types import Config
 from wf.language.discovery import discover
 from wf.language.json_schemas import config_schema, workflow_schema
 from wf.language.models import DEFAULT_PROVIDERS

@@ -1,14 +1,15 @@
-"""Refuses a file that is plainly past a limit, without the half minute that parsing megabytes of YAML would take.
+"""Refuses a file that is plainly past a limit, before it is parsed.
 
-It blanks out comments and free text and counts what is left. The counts err low, and the parser has the last word on
-every file that passes.
+The parser can only stop once it reaches a limit, which takes it 16 s for 50,000 nodes and 40 s for a million values.
+This blanks out comments and free text and counts what is left. The counts err low, so no valid file is refused, and
+the parser checks every file that passes.
 """
 
 import re
 from collections.abc import Sequence
 
 from wf.language import limits
-from wf.language.parsing.tree import UnreadableError
+from wf.language.documents import UnreadableError
 
 _SHORTEST_NODE = len("{id: a,bash: a}")
 _FREE_TEXT = r"""(?mx)

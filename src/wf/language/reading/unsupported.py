@@ -27,7 +27,7 @@ def refuse(spelling: str, fix: str, where: Where, report: Reporter, loads_in_arc
     say(where, "unsupported", f"`{spelling}` is from a newer Archon, and wf does not support it", fix)
 
 
-def without_newer_workflow_keys(raw: dict[str, Json], where: Where, report: Reporter) -> dict[str, Json]:
+def without_unsupported_workflow_keys(raw: dict[str, Json], where: Where, report: Reporter) -> dict[str, Json]:
     for path, fix in _WORKFLOW_KEYS.items():
         raw = _without(raw, path, fix, where, report)
     if isinstance(raw.get("returns"), dict):
@@ -37,7 +37,7 @@ def without_newer_workflow_keys(raw: dict[str, Json], where: Where, report: Repo
     return raw
 
 
-def without_newer_node_keys(raw: dict[str, Json], where: Where, report: Reporter) -> dict[str, Json]:
+def without_unsupported_node_keys(raw: dict[str, Json], where: Where, report: Reporter) -> dict[str, Json]:
     if not _NODE_SECTIONS.isdisjoint(raw):
         for path, fix in _NODE_KEYS.items():
             raw = _without(raw, path, fix, where, report)

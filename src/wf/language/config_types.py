@@ -1,0 +1,33 @@
+"""The merged config, with every default filled in. A plan holds one, so this module imports nothing of wf."""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+_EMPTY: Mapping[str, Any] = MappingProxyType({})
+
+
+class Preset(NamedTuple):
+    """What a tier or an alias stands for."""
+
+    provider: str
+    model: str
+    effort: str | None = None
+
+
+class Config(NamedTuple):
+    default_provider: str | None = None
+    assistants: Mapping[str, Mapping[str, Any]] = _EMPTY
+    env: Mapping[str, str] = _EMPTY
+    base_branch: str | None = None
+    remote: str | None = None
+    copy_files: tuple[str, ...] = ()
+    init_submodules: bool = True
+    worktree_path: str | None = None
+    worktree_setup: str | None = None
+    docs_dir: str = "docs/"
+    tiers: Mapping[str, Preset] = _EMPTY
+    aliases: Mapping[str, Preset] = _EMPTY
+    commands_folder: str | None = None
+    bundled_workflows: bool = True
+    bundled_commands: bool = True
