@@ -18,6 +18,7 @@ from wf.engine.watching import Writer, log_change
 from wf.errors import WorkflowError
 from wf.host.identity import this_process
 from wf.language.plan import Child
+from wf.records.file_changes import CHILDREN_OF
 from wf.records.traces import digest
 from wf.store.ids import child_id_of
 from wf.store.inbox import PARENTS_RESUME
@@ -77,7 +78,7 @@ class Children:
         attempt, run = self._attempt, self._run
         rows = map(run.store.runs.find, map(self.id_of, range(len(self.terms.items))))
         marks = sorted(row.document["files_mark"] for row in rows if row and "files_mark" in row.document)
-        place, state = f"children of {attempt.entry.invocation_id}", {"files": digest(marks)}
+        place, state = CHILDREN_OF + attempt.entry.invocation_id, {"files": digest(marks)}
         if marks and state != (before := run.history.files.latest.get(place)):
             log_change(run, place, before, state, [Writer(run, attempt.scope.lineage(attempt.node.id))])
 

@@ -17,11 +17,14 @@ from wf.engine.run import Run
 from wf.engine.scope import Scope, top_scope
 from wf.errors import WfError
 from wf.language.plan import Child, Node
+from wf.language.walk import parts_in
 from wf.records.file_changes import Address, Lineage
 from wf.records.history import Entry
-from wf.records.traces import INSIDE, node_named
+from wf.records.traces import INSIDE, SESSION, node_named
 
 SKIPPED = "skipped"
+EARLIER_ITERATIONS = "iterations"
+"""Stands among the undecided nodes for the iterations before, as in `files of earlier iterations`."""
 WEIGHTS = ("keep", "maybe", "run")
 
 
@@ -87,7 +90,7 @@ async def _of_node(scope: Scope, node: Node, around: _Around, awaited: list[str]
     if obstacle or entry is None or not (entry.result or course == "keep"):
         reasons = reasons or ["failed" if entry and entry.state == "failed" else "not done"]
     elif awaited:
-        reasons = [name for name in reasons if node_named(name) not in undecided or name not in (entry.trace or ())]
+        reasons = [name for name in reasons if not _may_come_out_the_same(name, node, entry, undecided)]
         if not reasons:
             return [own._replace(verdict="maybe", reasons=[f"after {each}" for each in awaited])]
     inside = []
@@ -99,6 +102,16 @@ async def _of_node(scope: Scope, node: Node, around: _Around, awaited: list[str]
     if not reasons and any(each.verdict != "keep" for each in inside):
         reasons = [INSIDE]
     return [own._replace(verdict="run", reasons=reasons) if reasons else own, *inside]
+
+
+def _may_come_out_the_same(name: str, node: Node, entry: Entry, undecided: set[str]) -> bool:
+    """Whether that part of its trace is made from a result that is not known yet."""
+    if name.startswith("$LOOP_PREV"):
+        return EARLIER_ITERATIONS in undecided
+    if name.startswith("$INPUTS."):
+        bindings = (frame.get(name.partition(".")[2]) for frame in node.frames)
+        return any(getattr(part, "node", None) in undecided for part in parts_in(*bindings))
+    return name == SESSION or (node_named(name) in undecided and name in (entry.trace or ()))
 
 
 def _expected(entry: Entry, obstacle: Skip | NodeError | None, course: str) -> Entry:
@@ -125,7 +138,7 @@ async def _of_scopes(scopes: Iterable[Scope], around: _Around) -> list[Outlook]:
     for scope in scopes:
         found = await _of_graph(scope, around, after)
         if any(each.verdict != "keep" for each in found):
-            after, around = ["earlier iterations"], around._replace(undecided=around.undecided | {"iterations"})
+            after, around = ["earlier iterations"], around._replace(undecided=around.undecided | {EARLIER_ITERATIONS})
         outlooks += found
     return outlooks
 

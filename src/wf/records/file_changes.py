@@ -17,6 +17,8 @@ PRODUCTS_SEEN = "products_seen"
 
 CHECKOUT, ARTIFACTS = "checkout", "artifacts"
 """The places that have checkpoints. A change to any other only says that its nodes changed something."""
+CHILDREN_OF = "children of "
+"""With a `workflow` node's invocation, stands for the artifacts and worktrees of its child runs."""
 
 
 class Address(NamedTuple):
