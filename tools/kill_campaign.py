@@ -1,7 +1,7 @@
 """Kills wf with SIGKILL in random nested workflows, continues each run, and compares it with an undisturbed one.
 
-A kill comes at a random instant, or just before or just after a commit. The only processes that this program signals
-are the runners that it started. The folder of a trial that went wrong is kept.
+A kill comes at a random instant, just before or just after a commit, or in the middle of a rewind. The only processes
+that this program signals are the runners that it started. The folder of a trial that went wrong is kept.
 """
 
 import argparse
@@ -17,10 +17,12 @@ from pathlib import Path
 sys.path.append(str(Path(__file__).resolve().parents[1]))  # The workflows are those of the property tests.
 
 from campaign import runner, verdict
+from campaign.rewinding import try_rewinds
 from campaign.trial import Snapshot, Trial
 
 MOST_KILLS_A_RUN = 8
 MOST_COMMANDS_A_RUN = 500
+SHARE_IN_REWINDS = 0.1
 
 
 def random_kill(rng: random.Random, transactions: int) -> runner.Kill:
@@ -74,7 +76,11 @@ def main() -> None:
     began, workflows, wrong = time.monotonic(), 0, 0
     while tally.total() < arguments.kills and wrong < 10:
         seed, folder = arguments.seed + workflows, Path(tempfile.mkdtemp(prefix="wf-campaign-")).resolve()
-        faults = try_workflow(folder, seed, min(MOST_KILLS_A_RUN, arguments.kills - tally.total()), tally, kinds)
+        kills = min(MOST_KILLS_A_RUN, arguments.kills - tally.total())
+        if tally["rewind"] < SHARE_IN_REWINDS * tally.total():
+            faults = try_rewinds(folder, seed, kills, tally)
+        else:
+            faults = try_workflow(folder, seed, kills, tally, kinds)
         workflows, wrong = workflows + 1, wrong + bool(faults)
         print(f"seed {seed}: {tally.total()} kills so far", *faults, sep="\n  ", file=sys.stderr, flush=True)
         if faults:
@@ -83,6 +89,7 @@ def main() -> None:
             shutil.rmtree(folder)
     print(f"{tally.total()} kills in {workflows} workflows, {time.monotonic() - began:.0f} s: {wrong} went wrong")
     print(f"{tally['instant']} at a random instant, {tally['before']} before a commit, {tally['after']} after one")
+    print(f"{tally['rewind']} in a rewind")
     print("Attempts cut short:", ", ".join(f"{count} {kind}" for kind, count in kinds.most_common()))
     sys.exit(1 if wrong else 0)
 

@@ -1,4 +1,7 @@
-"""Over random nested workflows: failing or editing any node and resuming ends as an undisturbed run does."""
+"""Over random nested workflows: failing or editing any node and resuming ends as an undisturbed run does.
+
+WF_TEST_CASES sets how many cases of edits and files to play. WF_TEST_FAULTS=1 also shows that they find planted faults.
+"""
 
 import os
 import random
@@ -7,9 +10,12 @@ from collections import Counter
 
 import pytest
 
+from tests.support.planted_faults import FAULTS
 from tests.support.random_flows import LedgerAgent, ledger, results, to_its_end, write_random_flow
+from tests.support.resume_cases import Case
 
 SEEDS = range(int(os.environ.get("WF_TEST_SEEDS", "8")))
+CASES = range(int(os.environ.get("WF_TEST_CASES", "24")))
 # Not the turns of a `loop`, which keeps its earlier iterations when it is edited midway.
 NAME_OF_WORK = r'(?:step\.sh |"prompt": ")n\d+'
 
@@ -58,3 +64,23 @@ def test_editing_anywhere_and_reloading_ends_as_a_new_run_of_the_edited_workflow
     file.write_text(f"{files[file][:end]}-edited{files[file][end:]}")
     reloaded = to_its_end(flows, "resume", run.id, "--reload")
     assert reloaded.result == to_its_end(flows, "run", "flow.yaml").result
+
+
+@pytest.mark.parametrize("seed", CASES)
+def test_a_resume_repeats_all_that_is_stale_and_nothing_else(tmp_path, seed):
+    """After `--reload --rewind`, all is as in a fresh run. Each repeat has a true reason, which a dry run foresaw."""
+    Case(tmp_path / "case", seed).play()
+
+
+@pytest.mark.skipif(not os.environ.get("WF_TEST_FAULTS"), reason="takes minutes; opt in with WF_TEST_FAULTS=1")
+@pytest.mark.timeout(1200)
+@pytest.mark.parametrize("fault", FAULTS)
+def test_the_cases_catch_a_planted_fault(tmp_path, monkeypatch, capfd, fault):
+    FAULTS[fault](monkeypatch)
+    with pytest.raises(AssertionError) as caught:
+        for seed in range(500):
+            Case(tmp_path / str(seed), seed).play()
+    with capfd.disabled():
+        print(f"\n{fault}: caught by case {seed}: {str(caught.value)[:100]}")
+    monkeypatch.undo()
+    Case(tmp_path / "without the fault", seed).play()
