@@ -11,8 +11,6 @@ from wf.errors import WorkflowError
 from wf.language.compiler import compile_child, compile_frozen, compile_text
 from wf.language.config import load_dotenv_files
 from wf.language.discovery import list_workflows
-from wf.language.loading import read_bytes
-from wf.language.script_imports import files_used_by
 from wf.providers.catalog import capabilities
 
 ONE = "nodes: [{id: a, bash: x}]"
@@ -95,7 +93,7 @@ def test_a_frozen_source_stands_alone(folder):
     assert (child.source.digest, child.diagnostics) == (compiled.source.child_digests["child"], ())
 
 
-def test_a_script_is_frozen_with_what_it_uses(folder):
+def test_a_script_is_frozen_with_its_folder_and_the_shared_one(folder):
     folder.write(
         "p/w/scripts/s.py",
         "import pathlib, helper\nprint(helper.N, (pathlib.Path(__file__).parent / 'd.txt').read_text())",
@@ -105,16 +103,16 @@ def test_a_script_is_frozen_with_what_it_uses(folder):
     folder.write("p/w/scripts/d.txt", "data")
     folder.write("p/w/scripts/t.ts", "import { n } from '../../.shared/util'")
     folder.write("p/.shared/util.ts", "export const n = 1")
-    folder.write("p/w/scripts/unused.py", "")
+    folder.write("p/w/unrelated.py", "")
     compiled = folder.compile("nodes: [{id: s, script: s}, {id: t, script: t, runtime: uv}]", "p/w/my.yaml")
     frozen = Path(freeze(folder, compiled))
     s, t = (node.action for node in compiled.plan.graph.nodes.values())
     assert (s.runtime, t.runtime) == ("uv", "bun")
-    assert list(frozen.rglob("util.ts")) and not list(frozen.rglob("unused.py"))
+    assert list(frozen.rglob("util.ts")) and not list(frozen.rglob("unrelated.py"))
     deep.write_text("N = 8")
     assert subprocess.check_output([sys.executable, "-B", frozen / s.commands[0].path], text=True) == "7 data\n"
     edited = folder.target("p/w/my.yaml").source.scripts
-    assert [path for path in edited if edited[path] != compiled.source.scripts[path]] == [s.commands[0].path]
+    assert edited[s.commands[0].path] != compiled.source.scripts[s.commands[0].path]
 
 
 def test_damage_is_refused_and_a_new_run_repairs_it(folder):
@@ -136,13 +134,22 @@ def test_a_child_that_the_run_wrote_is_found_in_its_checkout(folder, tmp_path):
     assert compile_child("made", *where).require().file == str(made)
 
 
-def test_a_child_rewritten_since_the_freeze_says_so(folder):
+def test_a_child_stays_as_it_was_frozen_unless_the_run_wrote_it(folder):
     folder.write("child.yaml", ONE)
     compiled = folder.compile("nodes: [{id: w, workflow: child}]")
-    frozen = freeze(folder, compiled)
-    folder.write("child.yaml", "nodes: [{id: b, bash: x}]")
-    plan = compile_child("child", compiled.plan.file, folder.places, capabilities, frozen, str(folder.path)).require()
-    assert list(plan.graph.nodes) == ["a"] and "frozen" in plan.warnings[0]
+    where = (compiled.plan.file, folder.places, capabilities, freeze(folder, compiled), str(folder.path))
+    child = folder.write("child.yaml", "nodes: [{id: b, bash: x}]")
+    assert list(compile_child("child", *where).require().graph.nodes) == ["a"]
+    assert list(compile_child("child", *where, written={str(child)}).require().graph.nodes) == ["b"]
+
+
+def test_a_broken_child_beside_a_script_can_be_mended_during_the_run(folder):
+    folder.write("w/scripts/s.py", "")
+    folder.write("w/child.yaml", "nodes: [{id: a}]")
+    compiled = folder.compile("dialect: archon\nnodes: [{id: s, script: s}, {id: w, workflow: child}]", "w/w.yaml")
+    where = (compiled.require().file, folder.places, capabilities, freeze(folder, compiled), str(folder.path))
+    folder.write("w/child.yaml", ONE)
+    assert compile_child("child", *where).plan
 
 
 def test_a_broken_grandchild_stops_the_parent(folder):
@@ -199,13 +206,3 @@ def test_a_bad_line_of_a_dotenv_file_is_named_once(folder, caplog):
     path = folder.write(".wf/.env", "A=1\n\nB: 2\nC=3\n")
     assert load_dotenv_files(folder.places) == load_dotenv_files(folder.places) == {"A": "1", "C": "3"}
     assert caplog.messages == [f"{path}:3: warning: this is not NAME=VALUE, so it is ignored"]
-
-
-def test_a_script_takes_its_modules_before_a_large_folder_and_no_sibling_for_a_mere_star(folder):
-    script = folder.write("scripts/main.py", 'print(__file__, "data", "*" * 20)\nimport helper')
-    helper, other = folder.write("scripts/helper.py", ""), folder.write("scripts/other.py", "")
-    for number in range(2001):
-        folder.write(f"scripts/data/{number}", "")
-    assert folder.problems("nodes: [{id: a, script: main}]") == [("warning", "limit")]
-    used = files_used_by(str(script), read_bytes)
-    assert (str(helper) in used, str(other) in used, len(used)) == (True, False, 2000)

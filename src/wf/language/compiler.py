@@ -115,7 +115,9 @@ def compile_child(
     if len(found) == 1 and found[0] in frozen.files:
         findings = Findings(places.cwd, is_frozen=True)
         compiled = _Compilation(frozen, frozen.settings, places, capabilities, findings).compile(found[0], overrides)
-        if not written or set(in_checkout(compiled.source.files, places, checkout)).isdisjoint(written):
+        is_rewritten = written and not set(in_checkout(compiled.source.files, places, checkout)).isdisjoint(written)
+        # A child with errors is frozen only because it lies beside a script. The run may have mended it.
+        if compiled.plan is not None and not is_rewritten:
             return compiled
     here = find_places(checkout)._replace(home=places.home)
     for where, caller in ((here, in_checkout([origin], places, checkout)[0]), (places, origin)):

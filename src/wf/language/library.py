@@ -9,23 +9,33 @@ from typing import Literal, Protocol, TypeAlias
 
 from wf.language.config_types import Config
 from wf.language.discovery import YAML_SUFFIXES, Entry, discover, match_name, neighbours, stem, visible_entries
-from wf.language.loading import read_bytes
+from wf.language.loading import read_bytes, within_size_limit
 from wf.language.places import Places, Root, bundled_folder, default_dialect, enclosing_root, find_roots
+from wf.language.script_folders import home_folder, read_folder, workflow_files
 
-Wanted: TypeAlias = Literal["include", "workflow", "command", "script", "imports", "mcp"]
+Wanted: TypeAlias = Literal["include", "workflow", "command", "script", "imports", "beside", "mcp"]
 Dialect: TypeAlias = Literal["wf", "archon"]
 _SUFFIXES = {"command": (".md",), "script": (".py", ".ts", ".js")}
 
 
 class Library(Protocol):
     def find(self, wanted: Wanted, name: str, origin: str) -> list[str]:
-        """The files that a name stands for, seen from the file `origin`. For `imports`, the name is a script's path."""
+        """The files that a name stands for, seen from the file `origin`.
+
+        For `imports` and `beside` the name is a script's path, and the two share out the files that are frozen with it:
+        those that it may import, and the workflows, commands and fixtures. Both raise UnreadableError past a limit.
+        """
 
     def names(self, wanted: Wanted, origin: str) -> list[str]:
         """What could have been meant."""
 
     def read(self, path: str) -> bytes:
         """Raises UnreadableError."""
+
+    def read_found(self, path: str) -> bytes:
+        """A file that `find` gave for a script. It may be larger than `read` allows."""
+
+    def is_executable(self, path: str) -> bool: ...
 
     def dialect(self, path: str) -> Dialect: ...
 
@@ -38,20 +48,25 @@ class Disk:
         self.contents: dict[str, bytes] = {}
         self._neighbours: dict[str, list[Entry]] = {}
         self._resources: dict[tuple[str, str], dict[str, list[str]]] = {}
+        self._script_folders: dict[str, dict[str, list[str]]] = {}
 
     def read(self, path: str) -> bytes:
         if path not in self.contents:
             self.contents[path] = read_bytes(path)
+        return within_size_limit(self.contents[path])
+
+    def read_found(self, path: str) -> bytes:
         return self.contents[path]
+
+    def is_executable(self, path: str) -> bool:
+        return os.access(path, os.X_OK)
 
     def dialect(self, path: str) -> Dialect:
         return default_dialect(path)
 
     def find(self, wanted: Wanted, name: str, origin: str) -> list[str]:
-        if wanted == "imports":
-            from wf.language.script_imports import files_used_by
-
-            return files_used_by(name, self.read)
+        if wanted in ("imports", "beside"):
+            return [path for path in self._folder_of(name)[wanted] if path != name]
         if wanted == "mcp":
             return _existing(os.path.join(folder, name) for folder in (self.places.cwd, self.places.project))[:1]
         if wanted in _SUFFIXES:
@@ -72,6 +87,16 @@ class Disk:
     @cached_property
     def _roots(self) -> list[Root]:
         return find_roots(self.places)
+
+    def _folder_of(self, script: str) -> dict[str, list[str]]:
+        roots = filter(None, [enclosing_root(script), *(root.folder for root in self._roots)])
+        home = home_folder(script, [bundled_folder(), *(os.path.join(root, "workflows") for root in roots)])
+        if home not in self._script_folders:
+            files = read_folder(home)
+            self.contents = files | self.contents
+            beside = workflow_files(home, files)
+            self._script_folders[home] = {"imports": sorted(files.keys() - beside), "beside": sorted(beside)}
+        return self._script_folders[home]
 
     def _workflows(self, origin: str) -> list[Entry]:
         folder = os.path.dirname(origin)

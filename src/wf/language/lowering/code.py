@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from typing import Literal, TypeAlias
 
-from wf.language import limits
 from wf.language.documents import Document, UnreadableError, Where
 from wf.language.inputs import input_variable
 from wf.language.loading import report_unreadable
@@ -93,9 +92,6 @@ def _named_script(site: Site, name: str, where: Where) -> ScriptFile | None:
     except UnreadableError as error:
         report_unreadable(site.report, path, error)
         return None
-    if len(unit.library.scripts[path]) >= limits.FILES_BESIDE_A_SCRIPT:
-        message = f"`{name}` names more files beside it than the limit of {limits.FILES_BESIDE_A_SCRIPT:,}"
-        site.report.warning(where, "limit", f"{message}, so it will not find them all", "read them from the checkout")
     source = Where(Document(path, unit.scripts[path]))
     _check_input_variables(site, unit.scripts[path], source, is_shared=True)
     refuse_pack_dir(site, unit.scripts[path], source)
