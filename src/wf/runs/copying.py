@@ -38,6 +38,9 @@ from wf.store.copies import Copy
 from wf.store.ids import child_id_of, new_id
 from wf.store.rows import ENDED, Change, RunRow
 
+BOUND_TO_A_FOLDER = ("opencode",)
+"""The providers that fork a session only in the folder where it began. Elsewhere the call does not return."""
+
 
 class _Original(NamedTuple):
     row: RunRow
@@ -231,7 +234,7 @@ def _sessions_that_cannot_fork(original: _Original) -> Iterator[str]:
             providers[event["step_name"]] = data["provider"]
         if "session_id" in data and (name := providers.get(event["step_name"])):
             can = capabilities(name, original.plan.config.assistants.get(name, {}))
-            if not (can and can.forks):
+            if name in BOUND_TO_A_FOLDER or not (can and can.forks):
                 yield data["session_id"]
 
 
