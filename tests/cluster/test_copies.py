@@ -12,14 +12,14 @@ PARENT = """
 MIDDLE = """
     mutates_checkout: false
     nodes:
-      - {id: note, bash: 'echo middle >> "$SIGNS/ran"; echo middle > middle.txt'}
+      - {id: note, bash: 'echo m >> middle.txt'}
       - {id: inner, workflow: inner, depends_on: [note]}
       - {id: look, bash: 'echo $inner.output / $(cat v.txt middle.txt)', depends_on: [inner]}
 """
 INNER = """
     mutates_checkout: false
     nodes:
-      - {id: note, bash: 'echo inner >> "$SIGNS/ran"; echo inner > inner.txt'}
+      - {id: note, bash: 'echo i >> inner.txt'}
       - {id: check, bash: 'cat v.txt >> "$SIGNS/seen"; test -e "$SIGNS/up"', depends_on: [note]}
       - {id: gate, approval: {message: Sure}, depends_on: [check]}
       - {id: look, bash: 'echo $(cat v.txt middle.txt inner.txt) *.old', depends_on: [gate]}
@@ -38,5 +38,5 @@ def test_failed_and_paused_copies_go_on_with_the_parents_current_files(cluster, 
     for version in ("second", "third"):
         project.write("flow.yaml", PARENT % version)
         project.wf("resume", run.id, "--reload", code=3)
-    assert project.wf("approve", run.id).stdout == "third middle inner third.old / third middle\n"
-    assert (cluster.signs("seen"), cluster.signs("ran")) == (["first", "second"], ["middle", "inner"])
+    assert project.wf("approve", run.id).stdout == "third m m m i i i third.old / third m m m\n"
+    assert cluster.signs("seen") == ["first", "second", "third"]

@@ -77,6 +77,8 @@ def test_a_worker_that_shuts_down_hands_its_run_over_and_cancels_nothing(cluster
     run = finish_on_the_second_worker(cluster, held)
     assert run.events("run_taken_over") == []
     assert ["shut down" in row["error"] for row in run.events("node_failed")] == [True]
+    patch = cluster.project.wf("diff", held, "held").stdout
+    assert ("+two" in patch, "one" in patch) == (True, False)
 
 
 def test_a_frozen_worker_wakes_and_writes_nothing(cluster, project, held):

@@ -30,16 +30,18 @@ def test_a_parent_has_its_childrens_branches_and_its_agents_session_wherever_it_
           - {id: ask, prompt: What was it, depends_on: [gate]}
           - id: there
             depends_on: [ask]
-            bash: git branch --list 'wf/*' --format='%(subject)' | sort
+            bash: |
+              git commit -qm Merged; git log --format=%s HEAD^@ ^origin/main | sort
+              git branch --list 'wf/*' | wc -l
     """)
     project.wf("wait", run_id, code=3)
     first.stop()
-    cluster.start("two")
-    assert project.wf("approve", run_id).stdout == "a\nb\n"
+    cluster.start("two", **IDENTITY)
+    assert project.wf("approve", run_id).stdout == "a\nb\n2\n"
     run = project.get(run_id)
     assert run.output("here") == "a\nb"
     assert "remembered" in str(model.requests[-1]["body"]["messages"])
-    assert ["middle of a git merge" in notice["message"] for notice in run.events("run_notice")] == [True]
+    assert run.events("run_notice") == []
 
 
 def test_an_answer_outlives_a_worker_that_cannot_go_on_with_the_run(cluster, project, model):

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from wf.engine.launch import Launch
-from wf.host.snapshots import Snapshot
 from wf.runs.remote.files import snapshots_of
+from wf.runs.remote.snapshots import Snapshot
 from wf.runs.remote.terms import git_terms
 from wf.store.rows import ENDED
 from wf.store.store import Store
@@ -21,6 +21,5 @@ def branches_of_children(store: Store, invocation_id: str) -> dict[str, Snapshot
         if not launch.worktree or (terms := git_terms(launch.remote)) is None:
             return {}  # They are all alike.
         if workspace := store.runs.get(child_id).document["workspace"]:
-            logged = snapshots_of(store, child_id).checkout
-            branches[workspace["branch"]] = Snapshot(**logged) if logged else terms.start
+            branches[workspace["branch"]] = terms.latest(snapshots_of(store, child_id))
     return branches

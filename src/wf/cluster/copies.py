@@ -15,13 +15,13 @@ from typing import Any, NamedTuple
 
 from wf.engine.launch import Launch
 from wf.engine.results import folders_of
-from wf.host import snapshots
+from wf.host import remotes
 from wf.host.blobs import Blobs
 from wf.host.folders import RunFolders
-from wf.host.snapshots import Snapshot
-from wf.runs.remote import trees
 from wf.runs.remote.files import snapshots_of
-from wf.runs.remote.terms import GitTerms, git_terms, snapshot_ref
+from wf.runs.remote.packing import send, with_files_of
+from wf.runs.remote.snapshots import Snapshot
+from wf.runs.remote.terms import GitTerms, git_terms
 from wf.store.rows import RunRow
 from wf.store.store import Store
 
@@ -57,7 +57,7 @@ def update_for(store: Store, home: str, blobs: Blobs, copy: Holder) -> Update | 
     """None if nothing has changed above it."""
     lineage = lineage_of(store, copy)
     if git_terms(copy.launch.remote):
-        return _update_checkout(store, home, lineage)
+        return _update_checkout(store, home, blobs, lineage)
     return _update_plain_folder(store, home, blobs, lineage)
 
 
@@ -80,39 +80,29 @@ def first_plain_files(blobs: Blobs, launch: Launch) -> dict[str, str]:
     return dict(json.loads(blobs.get_bytes(listing))) if listing else {}
 
 
-def _update_checkout(store: Store, home: str, lineage: list[Holder]) -> Update | None:
+def _update_checkout(store: Store, home: str, blobs: Blobs, lineage: list[Holder]) -> Update | None:
     (_, original), *copies = [_checkout_of(store, holder) for holder in lineage]
     originals = [original, *(latest for _, latest in copies[:-1])]
     if all(terms.start.state == above.state for (terms, _), above in zip(copies, originals, strict=True)):
         return None
-    own_terms, row = copies[-1][0], lineage[-1].row
-    for snapshot in (original, *(each for terms, latest in copies for each in (terms.start, latest))):
-        mirror = snapshots.fill_mirror(f"{home}/mirrors", own_terms.remote, snapshot, refresh=False)
-    trees_now = [original.tree]
-    for terms, latest in copies:
-        changed_above = trees.changes(mirror, terms.start.tree, trees_now[-1])
-        trees_now.append(trees.with_changes(mirror, latest.tree, changed_above))
-
-    def published(tree: str, name: str, previous: Snapshot) -> Snapshot:
-        if tree == previous.tree:
-            return previous
-        ref = snapshot_ref(row.id, f"{row.epoch}-{name}")
-        return snapshots.publish(mirror, own_terms.remote, ref, original.state._replace(tree=tree), previous)
-
-    start = published(trees_now[-2], "start", original)
-    latest = published(trees_now[-1], "updated", start)
-    if (start.state, latest.state) == (own_terms.start.state, copies[-1][1].state):
+    (own_terms, own), checkpoints = copies[-1], folders_of(home, lineage[-1].row).checkpoints
+    for snapshot in (original, *(latest for _, latest in copies)):
+        depot = snapshot.depot(blobs, checkpoints, remotes.fill_mirror(home, own_terms.remote, snapshot.anchor))
+    start = latest = original
+    for terms, left in copies:
+        start = latest
+        left = with_files_of(depot, left, start, depot.changes(terms.start.files, start.files).keys())
+        state = {**start.state, "files": left.files}
+        latest = send(depot, start._replace(state=state, unkept=left.unkept, parcel=left.parcel), start)
+    if (start.state, latest.state) == (own_terms.start.state, own.state):
         return None
-    return Update(own_terms._replace(start=start).stored(), {"checkout": latest._asdict()})
+    return Update(own_terms._replace(start=start).stored(), {"checkout": latest.stored()})
 
 
 def _checkout_of(store: Store, holder: Holder) -> tuple[GitTerms, Snapshot]:
-    terms, logged = git_terms(holder.launch.remote), snapshots_of(store, holder.row.id).checkout
+    terms, workspace = git_terms(holder.launch.remote), holder.row.document["workspace"]
     assert terms is not None
-    if logged:
-        return terms, Snapshot(**logged)
-    workspace = holder.row.document["workspace"]
-    return terms, terms.start._replace(branch=workspace["branch"]) if workspace else terms.start
+    return terms, terms.latest(snapshots_of(store, holder.row.id), workspace and workspace["branch"])
 
 
 def _update_plain_folder(store: Store, home: str, blobs: Blobs, lineage: list[Holder]) -> Update | None:

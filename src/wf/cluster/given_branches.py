@@ -11,7 +11,7 @@ from collections.abc import Mapping
 
 from wf.host.branches import HEADS, current_branch
 from wf.host.git import git, is_ancestor
-from wf.host.snapshots import MovedBranches
+from wf.runs.remote.snapshots import MovedBranches
 
 GIVEN = "refs/wf-given/"
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import asyncio
+import glob
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from wf.cluster import copies
@@ -22,15 +23,19 @@ from wf.engine.results import folders_of
 from wf.engine.run import Run
 from wf.engine.workspace import setup_script
 from wf.errors import RefusedError, WfError
-from wf.host import blobs, snapshots
+from wf.host import blobs, remotes
+from wf.host.commits import operation_in_progress
 from wf.host.folders import worktree_name
 from wf.host.worktrees import Workspace
 from wf.language.plan import Child, Plan
+from wf.records.file_changes import ARTIFACTS, CHECKOUT, PRODUCTS_SEEN, REWIND_FINISHED, FileChange, State
 from wf.records.history import OPEN
 from wf.records.snapshots import SNAPSHOT
 from wf.runs.preflight import require_ready
 from wf.runs.remote import files
+from wf.runs.remote.snapshots import Snapshot
 from wf.runs.remote.terms import GitTerms, git_terms
+from wf.runs.remote.unpacking import past_states
 from wf.store.rows import RunRow
 from wf.store.store import Store
 
@@ -45,8 +50,8 @@ class WorkerPlacement:
         self._checkout: TravellingCheckout | None = None
         self._luggage: dict[str, Luggage] = {}
         self._sources_sent: set[str] = set()
-        self._child_terms: dict[bool, dict[str, Any]] = {}
-        """By whether the child has a branch of its own. They hold until the next checkpoint."""
+        self._child_terms: dict[tuple[bool, str | None], dict[str, Any]] = {}
+        """By whether the child has a branch of its own, and its base. They hold until the next checkpoint."""
         self._turn = asyncio.Lock()
         self._calls = asyncio.Semaphore(CALLS_AT_ONCE)
 
@@ -73,7 +78,9 @@ class WorkerPlacement:
         self._find_working_directory(run)
         checkout = self._checkout if run.row.is_placed else None
         # What was left here before another worker had the run is out of date, ignored files included.
-        is_new = is_outdated or not visit.is_unbroken or (checkout is not None and not checkout.exists)
+        # So is what a worker left when it died, since no node was charged with it.
+        is_whole = visit.is_unbroken and not run.was_interrupted and (checkout is None or checkout.exists)
+        is_new = is_outdated or not is_whole
         if is_new:
             visit.note(in_order=False)
             if run.row.parent_id is None:
@@ -81,6 +88,7 @@ class WorkerPlacement:
             await _patiently(luggage.drop_what_never_travels)
             await _patiently(luggage.unpack, dict(run.history.snapshots.files))
             if checkout:
+                _forget_what_was_never_sent(run)
                 await _restore(run, checkout)
             elif run.row.is_placed:
                 await self._fill_plain_folder(run)
@@ -90,9 +98,12 @@ class WorkerPlacement:
         self._record_place(run)
         if is_new and checkout:
             await self._set_up(run, checkout, set_up)
+            checkout.note_arrival()
         visit.note(in_order=True)
+        if run.history.files.is_rewind_due and run.history.files.rewind is None:
+            await self.checkpoint(run)  # Another worker may have to finish the rewind.
 
-    async def checkpoint(self, run: Run) -> None:
+    async def checkpoint(self, run: Run, rewound: Mapping[str, State | None] | None = None) -> None:
         if run.parent is not None:
             # The checkout is the parent's, and its snapshot must be in the log before this run's result is.
             await self.checkpoint(run.parent)
@@ -101,14 +112,11 @@ class WorkerPlacement:
             self._child_terms.clear()
             # If this worker has been superseded, it finds out here, before it sends anything.
             run.journal.flush()
-            checkout, data = self._checkout if run.row.is_placed else None, dict[str, Any]()
+            checkout = self._checkout if run.row.is_placed else None
+            data = await _send_checkpoints(run, checkout, rewound) if checkout else {}
             known = dict(run.history.snapshots.files)
             if changed := await _patiently(self._luggage[run.id].pack, known, _finished_logs(run)):
                 data["files"] = changed
-            if checkout and (state := await _patiently(checkout.change)):
-                checkout.latest = await _patiently(checkout.publish, state)
-            if checkout and checkout.latest != _logged(run, checkout.terms):
-                data["checkout"] = checkout.latest._asdict()
             if data:
                 run.journal.add(SNAPSHOT, None, data)
             for attempt in list(run.attempts):
@@ -117,39 +125,46 @@ class WorkerPlacement:
                     problem = f"This run and its child have each added commits to {diverged[0]} that the other lacks"
                     raise WfError("branch_diverged", f"{problem}. `--from {attempt.path}` starts new children.")
 
+    def has_only_brought(self, run: Run, path: str, written_at: float) -> bool:
+        work = _work_of(run.driver.runs[run.row.host_id])
+        return self._checkout is not None and self._checkout.was_brought(path, written_at, work)
+
     async def terms_for_child(self, run: Run, plan: Plan, source: str, own_worktree: bool) -> dict[str, Any]:
         async with self._turn:
             await asyncio.sleep(0)  # Thousands of children are created in a row, and heartbeats must get between.
             await self.send_source(source)
             if plan.mutates_checkout and not own_worktree:
                 return {"placed": False, "host_id": run.row.host_id}
-            if own_worktree not in self._child_terms:
-                self._child_terms[own_worktree] = await self._terms_for_placed_child(run, own_worktree)
-            return self._child_terms[own_worktree]
+            kind = (own_worktree, child_base(run.plan, run.launch))
+            if kind not in self._child_terms:
+                self._child_terms[kind] = await self._terms_for_placed_child(run, *kind)
+            return self._child_terms[kind]
 
-    async def _terms_for_placed_child(self, run: Run, own_worktree: bool) -> dict[str, Any]:
+    async def _terms_for_placed_child(self, run: Run, own_worktree: bool, base: str | None) -> dict[str, Any]:
+        host = run.driver.runs[run.row.host_id]
         if self._checkout and own_worktree:
-            base = child_base(run.plan, run.launch)
-            return (await _patiently(self._checkout.terms_for_branch, base)).stored()
+            # As on one machine: all of a parent's own worktree, but of the user's files only those that it changed.
+            work = None if host.launch.worktree else _work_of(host)
+            return (await _patiently(self._checkout.terms_for_branch, base, work)).stored()
         if self._checkout:
             return self._checkout.terms_for_copy().stored()
         if own_worktree:
             raise RefusedError("not_a_repository", "a worktree needs a git repository, and the run began outside one")
-        host = run.driver.runs[run.row.host_id]
         listing = copies.plain_files(host.folders, host.history.snapshots.files)
         return await _patiently(copies.plain_terms, self._blobs, listing)
 
     async def _set_up(self, run: Run, checkout: TravellingCheckout, set_up: SetUp) -> None:
         """On one machine it runs once, in a new worktree. Anywhere else it is only there to make the ignored files."""
         script = await self._setup_script(run)
-        if script:
-            await set_up(script)
         if run.launch.worktree and not (run.history.workspace_ready or run.history.snapshots.checkout):
             if script:
+                await set_up(script)
                 await self.checkpoint(run)
             run.journal.add("workspace_ready", None, {})
         elif script:
-            await _patiently(checkout.undo_changes)
+            before = await _patiently(checkout.state)
+            await set_up(script)
+            await _patiently(checkout.put_back, before)
             await _patiently(self._luggage[run.id].unpack, dict(run.history.snapshots.files))
 
     async def _setup_script(self, run: Run) -> str | None:
@@ -186,7 +201,8 @@ class WorkerPlacement:
         if run.parent is not None:
             run.cwd_on_worker = run.parent.cwd
         elif terms := git_terms(run.launch.remote):
-            self._checkout = TravellingCheckout(self._home, run.id, run.row.epoch, terms, _logged(run, terms))
+            store, latest = run.folders.checkpoints, _logged(run, terms)
+            self._checkout = TravellingCheckout(self._blobs, self._home, run.id, store, terms, latest)
             run.cwd_on_worker = self._checkout.cwd
         else:
             run.cwd_on_worker = copies.plain_folder(run.folders)
@@ -200,6 +216,7 @@ class WorkerPlacement:
             run.notice(None, "The run began outside a git repository, so its working directory starts empty.")
 
     def _record_place(self, run: Run) -> None:
+        _follow_products(run, self._home)
         run.journal.update_document(working_path=run.cwd, output_root=run.folders.root)
         if run.launch.worktree and self._checkout and run.row.is_placed:
             terms = self._checkout.terms
@@ -211,11 +228,54 @@ class WorkerPlacement:
 
 async def _restore(run: Run, checkout: TravellingCheckout) -> None:
     how = (run.row.parent_id is None, run.launch.base_branch, run.plan.config.init_submodules)
-    for path in await _patiently(checkout.create, *how):
+    for path in await _patiently(checkout.create, *how, past_states(run.history.files)):
         run.notice(None, f"The checkout has moved without the commit that {path} was at, which was never pushed.")
-    if command := checkout.latest.unfinished:
-        loss = "Its files are here, with any conflict markers, but git no longer knows of it"
-        run.notice(None, f"The checkout has moved in the middle of a git {command}. {loss}.")
+    pending = checkout.latest.state.get("operation", {}).keys() - operation_in_progress(f"{checkout.root}/.git").keys()
+    if pending:
+        loss = "Its files are here, with any conflict markers, but git cannot continue it"
+        run.notice(None, f"The checkout has moved in the middle of a git operation ({min(pending)}). {loss}.")
+
+
+async def _send_checkpoints(
+    run: Run, checkout: TravellingCheckout, rewound: Mapping[str, State | None] | None
+) -> dict[str, Any]:
+    """The part of a `run_snapshot` event that tells of them."""
+    if rewound is None and (sample := await run.files.checkout.recent()).state is None:
+        raise WfError("git_failed", sample.problem or f"{checkout.root} is no longer a git repository.")
+    unsent, now = _unsent(run), {**run.history.files.latest, **(rewound or {})}
+    passed = [state for each in unsent for state in (each.before, each.after)] + list((rewound or {}).values())
+    await _patiently(checkout.send, now[CHECKOUT], list(filter(None, passed)))
+    data: dict[str, Any] = {"changes": [each.id for each in unsent]} if unsent else {}
+    if checkout.latest != _logged(run, checkout.terms):
+        data["checkout"] = checkout.latest.stored()
+    return data
+
+
+def _unsent(run: Run) -> list[FileChange]:
+    """Artifacts travel as plain files. Their checkpoints serve only a rewind, which a child run never makes."""
+    places, sent = (CHECKOUT,) if run.row.parent_id else (CHECKOUT, ARTIFACTS), run.history.snapshots.changes
+    seen = (each for each in run.history.files.changes if each.place in places and each.after is not None)
+    return [each for each in seen if each.id not in sent]
+
+
+def _forget_what_was_never_sent(run: Run) -> None:
+    """No result depends on such a change, and the files are about to be as they were before it."""
+    if (lost := _unsent(run)) and run.history.files.rewind is None:
+        states = {each.place: each.before for each in reversed(lost)}
+        run.journal.add(REWIND_FINISHED, None, {"changes": [each.id for each in lost], "states": states})
+
+
+def _work_of(run: Run) -> list[tuple[State, State]]:
+    return [each.span for each in run.history.files.by_nodes(CHECKOUT)]
+
+
+def _follow_products(run: Run, home: str) -> None:
+    """What nodes promised is recorded by absolute patterns, and the last worker may have had another home."""
+    earlier = run.journal.document["output_root"].removesuffix(run.folders.root.removeprefix(home))
+    old, new = (glob.escape(f"{folder}/") for folder in (earlier, home))
+    seen = run.history.files.products.items()
+    if old != new and (moved := {new + key.removeprefix(old): value for key, value in seen if key.startswith(old)}):
+        run.journal.add(PRODUCTS_SEEN, None, {"patterns": moved})
 
 
 def _has_worktrees(attempt: Attempt) -> bool:
@@ -227,10 +287,8 @@ def _branch_of(run: Run) -> str:
     return str(workspace["branch"]) if workspace else f"wf/{worktree_name(run.plan.name, run.id)}"
 
 
-def _logged(run: Run, terms: GitTerms) -> snapshots.Snapshot:
-    if logged := run.history.snapshots.checkout:
-        return snapshots.Snapshot(**logged)
-    return terms.start._replace(branch=_branch_of(run)) if run.launch.worktree else terms.start
+def _logged(run: Run, terms: GitTerms) -> Snapshot:
+    return terms.latest(run.history.snapshots, _branch_of(run) if run.launch.worktree else None)
 
 
 def _finished_logs(run: Run) -> list[str]:
@@ -254,6 +312,6 @@ async def _patiently(work: Callable[..., T], *arguments: Any) -> T:
         try:
             return await uninterrupted(asyncio.to_thread(work, *arguments))
         except WfError as error:
-            if error.code not in (blobs.UNAVAILABLE, snapshots.UNREACHABLE) or time.monotonic() > give_up_at:
+            if error.code not in (blobs.UNAVAILABLE, remotes.UNREACHABLE) or time.monotonic() > give_up_at:
                 raise
         await asyncio.sleep(2)

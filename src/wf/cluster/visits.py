@@ -106,5 +106,6 @@ def _forget(home: str, project: str, run_id: str, root_id: str) -> None:
         os.unlink(f"{home}/visits/{run_id}")
     for folder in (checkout_path(home, run_id), folders.artifacts, folders.node_logs, f"{folders.sessions}/{run_id}"):
         shutil.rmtree(folder, ignore_errors=True)
+    shutil.rmtree(folders.checkpoints, ignore_errors=True)
     with suppress(FileNotFoundError):
         os.unlink(folders.transcript)

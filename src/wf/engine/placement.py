@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
     from wf.engine.run import Run
     from wf.language.plan import Plan
+    from wf.records.file_changes import State
     from wf.store.rows import RunRow
 
 MOST_TAKEOVERS = 3
@@ -28,8 +29,14 @@ class Placement(Protocol):
     async def arrive(self, run: Run, set_up: SetUp) -> None:
         """Put the run's checkout and files on this machine as the log last had them, and set a new checkout up."""
 
-    async def checkpoint(self, run: Run) -> None:
-        """Send off what has changed, and log it. A result is recorded only after the files that go with it."""
+    async def checkpoint(self, run: Run, rewound: Mapping[str, State | None] | None = None) -> None:
+        """Send off what has changed, and log it. A result is recorded only after the files that go with it.
+
+        So is the end of a rewind, which gives the states that it has left, by place.
+        """
+
+    def has_only_brought(self, run: Run, path: str, written_at: float) -> bool:
+        """Whether a file is new only because the checkout was made on this machine, and no node had written it."""
 
     async def terms_for_child(self, run: Run, plan: Plan, source: str, own_worktree: bool) -> dict[str, Any]:
         """A new child's `Launch.remote`. Its key `placed` says whether any worker may take the child."""

@@ -8,7 +8,7 @@ from typing import Any
 
 from wf.engine.launch import Launch, create_run
 from wf.errors import RefusedError, WfError
-from wf.host import snapshots, temporal
+from wf.host import remotes, temporal
 from wf.host.blobs import Blobs
 from wf.host.branches import check_can_branch, resolve_base
 from wf.host.git import find_root
@@ -16,13 +16,11 @@ from wf.language.compiler import Compiled
 from wf.language.plan import Plan
 from wf.runs.context import Context
 from wf.runs.remote.files import send_source
-from wf.runs.remote.terms import GitTerms, snapshot_ref
+from wf.runs.remote.packing import pack_start
+from wf.runs.remote.terms import GitTerms
 from wf.runs.start import Request, freeze, plan_launch, wants_worktree
 from wf.store.ids import new_id
 from wf.store.rows import RunRow
-
-# Such a file holds keys, and a remote is read by others.
-DOTENV = "**/.env"
 
 
 def require_shared_database() -> None:
@@ -40,24 +38,22 @@ def submit_run(context: Context, compiled: Compiled, request: Request) -> RunRow
         asyncio.run(temporal.connect())
         freeze(context, compiled)
         send_source(blobs, context.home, launch.source)
-        launch = launch._replace(remote=_send_checkout(run_id, plan, launch))
+        launch = launch._replace(remote=_send_checkout(blobs, context.home, run_id, plan, launch))
     except WfError as error:
         raise RefusedError(error.code, error.message) from error
     return create_run(store, context.home, run_id, plan, launch, creator=None)
 
 
-def _send_checkout(run_id: str, plan: Plan, launch: Launch) -> dict[str, Any]:
+def _send_checkout(blobs: Blobs, home: str, run_id: str, plan: Plan, launch: Launch) -> dict[str, Any]:
     root = find_root(launch.cwd)
     if root is None and not launch.worktree:
         return {"placed": True}
     check_can_branch(launch.cwd)
     assert root is not None
-    remote = snapshots.find_remote(root, plan.config.remote)
-    if launch.worktree:
-        base = resolve_base(root, launch.worktree_base, plan.config.remote)
-        state, subfolder, source_branch = snapshots.clean_state(root, base.commit), ".", base.branch
-    else:
-        state = snapshots.read_state(root, withheld=DOTENV)
-        subfolder, source_branch = os.path.relpath(launch.cwd, root), state.branch
-    start = snapshots.publish(root, remote, snapshot_ref(run_id, 0), state)
-    return GitTerms(snapshots.without_credentials(remote), start, subfolder, source_branch).stored()
+    remote = remotes.find_remote(root, plan.config.remote)
+    base = resolve_base(root, launch.worktree_base if launch.worktree else None, plan.config.remote)
+    anchor = remotes.Anchor(f"refs/wf/{run_id}/0", base.commit)
+    start = pack_start(blobs, root, home, anchor, with_uncommitted=not launch.worktree)
+    remotes.push(root, remote, anchor)
+    subfolder = "." if launch.worktree else os.path.relpath(launch.cwd, root)
+    return GitTerms(remotes.without_credentials(remote), start, subfolder, base.branch).stored()

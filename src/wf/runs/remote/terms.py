@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from wf.host.snapshots import Remote, Snapshot
+from wf.host.remotes import Remote
+from wf.records.snapshots import Snapshots
+from wf.runs.remote.snapshots import Snapshot
 
 
 class GitTerms(NamedTuple):
@@ -19,8 +21,13 @@ class GitTerms(NamedTuple):
     """Where that branch stood, for a read-only child, whose `start` has its parent's commits on top."""
 
     def stored(self) -> dict[str, Any]:
-        terms = {**self._asdict(), "remote": self.remote._asdict(), "start": self.start._asdict()}
+        terms = {**self._asdict(), "remote": self.remote._asdict(), "start": self.start.stored()}
         return {"placed": True, "git": terms}
+
+    def latest(self, logged: Snapshots, own_branch: str | None = None) -> Snapshot:
+        if logged.checkout:
+            return Snapshot.load(logged.checkout)
+        return self.start.on_branch(own_branch) if own_branch else self.start
 
 
 def git_terms(remote: Mapping[str, Any] | None) -> GitTerms | None:
@@ -28,9 +35,4 @@ def git_terms(remote: Mapping[str, Any] | None) -> GitTerms | None:
     terms = (remote or {}).get("git")
     if terms is None:
         return None
-    return GitTerms(**{**terms, "remote": Remote(**terms["remote"]), "start": Snapshot(**terms["start"])})
-
-
-def snapshot_ref(run_id: str, name: int | str) -> str:
-    """A ref for each epoch, so that a superseded worker cannot move its successor's."""
-    return f"refs/wf/{run_id}/{name}"
+    return GitTerms(**{**terms, "remote": Remote(**terms["remote"]), "start": Snapshot.load(terms["start"])})
