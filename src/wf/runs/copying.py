@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -32,7 +33,7 @@ from wf.records.file_changes import CHECKOUT, FileHistory
 from wf.runs.context import Context
 from wf.runs.diffs import family_of
 from wf.runs.rehearsal import rehearse
-from wf.runs.relocation import Relocation
+from wf.runs.relocation import UUID, Relocation
 from wf.runs.restamping import digests_after_moving
 from wf.store.copies import Copy
 from wf.store.ids import child_id_of, new_id
@@ -76,13 +77,13 @@ class FamilyCopy:
         theirs, ours = self._context.folders(top.row), self._folders(top.row)
         copy_store(theirs.checkpoints, ours.checkpoints)
         _copy_folder(theirs.node_logs, ours.node_logs)
-        for session in self._session_files:
-            self._rewrite(f"{theirs.sessions}/{session}.json", f"{ours.sessions}/{self._ids[session]}.json")
+        for file in self._session_files:
+            self._copy_session(file)
         for original in self._originals:
             artifacts = self._folders(original.row).artifacts
             _copy_folder(self._context.folders(original.row).artifacts, artifacts)
             for file in glob(f"{escape(artifacts)}/{NODES_FOLDER}/*{METADATA_SUFFIX}"):
-                self._rewrite(file, file)
+                self._move_metadata(file)
             workspace = original.row.document["workspace"]
             if original is top or (workspace and is_present(Workspace(**workspace))):
                 self._make_worktree(original)
@@ -98,9 +99,9 @@ class FamilyCopy:
         for folder in (folders[0].checkpoints, folders[0].node_logs, *(each.artifacts for each in folders)):
             with suppress(OSError):
                 delete_folder(folder)
-        for session in self._session_files:
+        for file in self._session_files:
             with suppress(OSError):
-                os.unlink(f"{folders[0].sessions}/{self._ids[session]}.json")
+                os.unlink(self._relocation.moved(file))
 
     def records(self) -> list[Copy]:
         """Each comes after its parent's. Call once the files are made."""
@@ -140,13 +141,12 @@ class FamilyCopy:
 
     def _name_session(self, folder: str, session: str | None) -> None:
         """Those that wf stores are copied, since they name the old paths, and are deleted with their run."""
-        with suppress(OSError, ValueError):
-            while session and session not in self._ids:
-                with open(f"{folder}/{os.path.basename(session)}.json", "rb") as file:
-                    parent = json.load(file).get("parent")
-                self._ids[session] = new_id()
-                self._session_files.append(session)
-                session = parent
+        while session and session not in self._ids and re.fullmatch(UUID, session):
+            if not os.path.isfile(file := f"{folder}/{session}.json"):
+                return
+            self._ids[session] = new_id()
+            self._session_files.append(file)
+            session = next(_records_in(file), {}).get("parent")
 
     def _places(self) -> dict[str, str]:
         home, top = self._context.home, self._originals[0]
@@ -219,10 +219,20 @@ class FamilyCopy:
         launch = {**self._context.store.runs.launch(row.id), **self._moved_launch(original)}
         return Copy(copy, launch, self._started_by.get(row.id), change)
 
-    def _rewrite(self, source: str, target: str) -> None:
+    def _copy_session(self, file: str) -> None:
+        lines = (f"{json.dumps(self._relocation.moved(record))}\n".encode() for record in _records_in(file))
+        write_atomically(self._relocation.moved(file), lines)
+
+    def _move_metadata(self, path: str) -> None:
         """A file that is not JSON is no more use in the copy than it was."""
-        with suppress(ValueError), open(source, "rb") as file:
-            write_atomically(target, [json.dumps(self._relocation.moved(json.load(file))).encode()])
+        with suppress(ValueError), open(path, "rb") as file:
+            write_atomically(path, [json.dumps(self._relocation.moved(json.load(file))).encode()])
+
+
+def _records_in(session_file: str) -> Iterator[dict[str, Any]]:
+    """Up to a line that a kill cut short."""
+    with suppress(ValueError), open(session_file, "rb") as file:
+        yield from map(json.loads, file)
 
 
 def _sessions_that_cannot_fork(original: _Original) -> Iterator[str]:
