@@ -1,0 +1,247 @@
+"""Builds the policy of an attempt: its work is writable, credentials are hidden, and the author has the last word."""
+
+import glob
+import os
+import sys
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from os.path import realpath
+from typing import Any
+
+from wf.errors import WorkflowError
+from wf.host.sandbox import places
+from wf.host.sandbox.git_files import GitFiles, git_files, is_tracked
+from wf.host.sandbox.hosts import allowed_domain, model_host
+from wf.host.sandbox.policy import Access, Policy, nearest, parents, within
+
+_PACKAGE = realpath(os.path.join(os.path.dirname(__file__), "..", ".."))
+
+Rules = dict[str, Access]
+
+
+def default_policy(
+    *,
+    checkout: str,
+    wf_home: str,
+    env: Mapping[str, str],
+    writable: Sequence[str] = (),
+    readable: Sequence[str] = (),
+    env_files: Sequence[str] = (),
+    own: Sequence[str] = (),
+    protected: Sequence[str] = (),
+    model_urls: Sequence[str] = (),
+    secrets: Collection[str] = (),
+    settings: Mapping[str, Any] | None = None,
+) -> Policy:
+    """Makes the folders that it grants, as nothing inside could. Raises WorkflowError for a bad setting.
+
+    env: the attempt's variables with the secrets still among them, since some say where credentials are.
+    writable: the run's own folders, such as those for artifacts and state.
+    readable: what the attempt needs from hidden places, such as its workflow's files in WF_HOME.
+    own: where the agent's program keeps its login and sessions (`places.agent_paths`).
+    protected: more files to treat like git's config, such as the settings among `own`.
+    model_urls: what a confined program must reach. Empty when wf itself talks to the model.
+    secrets: the variables that the node lists. A socket that one of them names stays reachable.
+    settings: the author's `sandbox` mapping.
+    """
+    checkout, wf_home = realpath(checkout), realpath(wf_home)
+    settings = settings or {}
+    given = {
+        key: _author_paths((settings.get("filesystem") or {}).get(key) or (), checkout, env)
+        for key in ("allowWrite", "allowRead", "denyRead", "denyWrite")
+    }
+    git = git_files(checkout, env)
+    work = [checkout, *map(realpath, writable), *([git.common] if git else [])]
+    os.makedirs(folder := sandboxes_folder(wf_home), mode=0o700, exist_ok=True)
+
+    rules = _shared_places(checkout, git, env, given) | dict.fromkeys(work, Access.WRITE)
+    if (home := realpath(places.home_of(env))) != checkout and within(home, [checkout]):
+        rules[home] = Access.READ
+    _refuse_planted_links(given, rules)
+    own = [path for path in own if not _planted_link(path, rules)]
+    _make([*writable, *own, *given["allowWrite"]])
+    rules |= _existing([*own, *given["allowWrite"]], Access.WRITE)
+
+    dotenvs = _env_files(env_files, checkout, wf_home, env)
+    hidden = _existing([wf_home, *dotenvs, *_credentials(checkout, env)], Access.HIDDEN)
+    granted = {*work, *map(realpath, [*own, *given["allowWrite"]])}
+    unhidden = dict(rules)
+    rules |= {path: access for path, access in hidden.items() if path not in granted}
+    rules |= _existing(given["denyRead"], Access.HIDDEN)
+    skills = [path for path in places.expand(places.SKILLS, env) if not os.path.islink(path)]
+    for path in _existing([*_installation(), *skills, *readable, *given["allowRead"]], Access.READ):
+        if nearest(rules, path) is Access.HIDDEN:
+            rules[path] = nearest(unhidden, path) if within(path, [checkout]) else Access.READ
+    rules |= {path: min(nearest(rules, path), Access.READ) for path in _existing(given["denyWrite"], Access.READ)}
+    rules[folder] = Access.HIDDEN
+
+    kept = [*protected, *(git.protected if git else ()), *_installed_in(checkout)]
+    files, links = _protected(kept, rules, set(map(realpath, given["allowWrite"])))
+    domains = (settings.get("network") or {}).get("allowedDomains")
+    return Policy(
+        checkout=checkout,
+        folder=folder,
+        temp=realpath(next(filter(os.path.isdir, places.expand(["$TMPDIR", "/tmp"], env)), "/tmp")),
+        rules=rules,
+        sockets=_sockets(env, secrets, rules, [*given["allowRead"], *given["allowWrite"]]),
+        protected=files,
+        watched=links | frozenset(git.of_other_worktrees if git else ()),
+        repository=git.common if git else checkout,
+        env_files={path: has_secret for path, has_secret in dotenvs.items() if rules.get(path) is Access.HIDDEN},
+        domains=None if domains is None else tuple(map(allowed_domain, domains)),
+        model_hosts=tuple(map(model_host, model_urls)),
+    )
+
+
+def sandboxes_folder(wf_home: str) -> str:
+    return os.path.join(realpath(wf_home), "sandboxes")
+
+
+def _shared_places(checkout: str, git: GitFiles | None, env: Mapping[str, str], given: dict[str, list[str]]) -> Rules:
+    """Temporary folders and caches, less whatever of the user's happens to lie in them."""
+    rules = {"/": Access.READ} | _existing(places.expand(places.TEMPORARY, env), Access.WRITE)
+    main_checkout = [os.path.dirname(git.common)] if git and os.path.basename(git.common) == ".git" else []
+    programs = [folder for folder in os.get_exec_path(env) if os.path.isabs(folder)]
+    allowed = [checkout, *map(realpath, given["allowWrite"])]
+
+    def keep_read_only(paths: Iterable[str]) -> None:
+        for path in _existing(paths, Access.READ):
+            if nearest(rules, path) is Access.WRITE and not within(path, allowed):
+                rules[path] = Access.READ
+
+    keep_read_only([places.home_of(env), *main_checkout])
+    _make(places.expand(places.CACHES_MADE, env))
+    caches = places.expand(places.CACHES, env)
+    agents_can_write = rules | _existing([checkout, *caches], Access.WRITE)
+    denied = list(map(realpath, given["denyRead"] + given["denyWrite"]))
+    caches = [
+        path for path in caches if not _planted_link(path, agents_can_write) and not within(realpath(path), denied)
+    ]
+    rules |= _existing(caches, Access.WRITE)
+    keep_read_only([*_installation(), *programs])
+    return rules
+
+
+def _installation() -> list[str]:
+    return [sys.prefix, sys.base_prefix, os.path.dirname(_PACKAGE)]
+
+
+def _installed_in(checkout: str) -> list[str]:
+    """wf's code, if the project's venv holds it. The rest of that venv, or wf's source tree, is the agent's work."""
+    return [_PACKAGE] if within(_PACKAGE, [realpath(sys.prefix)]) and within(_PACKAGE, [checkout]) else []
+
+
+def _credentials(checkout: str, env: Mapping[str, str]) -> Iterator[str]:
+    logins = [entry for entries in places.AGENTS.values() for entry in entries]
+    # A variable is often pointed at /dev/null to switch a file off.
+    yield from (path for path in places.expand([*places.CREDENTIALS, *logins], env) if path != os.devnull)
+    for store in places.expand(places.CREDENTIALS, env):
+        # Managers of dotfiles fill a store with links, and keep the files themselves elsewhere.
+        with suppress(OSError), os.scandir(store) as entries:
+            linked = [realpath(entry) for entry in entries if entry.is_symlink() and entry.is_file()]
+            yield from (path for path in linked if not within(path, [checkout]))
+
+
+def _sockets(env: Mapping[str, str], secrets: Collection[str], rules: Rules, allowed: list[str]) -> frozenset[str]:
+    """A folder of sockets is left alone if it holds something that is granted."""
+    needed = [*rules, *map(realpath, allowed + places.expand([f"${name}" for name in secrets], env))]
+    found = _existing(places.expand(places.SOCKETS, env), Access.HIDDEN)
+    needed = [path for path in needed if rules.get(path) is not Access.HIDDEN]
+    closed: set[str] = set()
+    pending = list(found)
+    while pending:
+        path = pending.pop()
+        if not any(within(each, [path]) for each in needed):
+            closed.add(path)
+        elif path not in needed:
+            with suppress(OSError), os.scandir(path) as entries:
+                pending += [entry.path for entry in entries if not entry.is_symlink()]
+    return frozenset(path for path in closed if not within(os.path.dirname(path), closed))
+
+
+def _env_files(paths: Iterable[str], checkout: str, wf_home: str, env: Mapping[str, str]) -> dict[str, bool]:
+    found = {}
+    for path in map(realpath, paths):
+        if os.path.isfile(path) and not within(path, [wf_home]):
+            has_secret = _has_secret(path)
+            # Git shows a committed file anyway, and could not stage the checkout with it hidden.
+            if has_secret or not is_tracked(path, checkout, env):
+                found[path] = has_secret
+    return found
+
+
+def _has_secret(path: str) -> bool:
+    from dotenv import dotenv_values
+
+    try:
+        values = dotenv_values(path, interpolate=False, encoding="utf-8-sig")
+    except (OSError, ValueError):
+        return True
+    return any(value and places.holds_secret(name, value) for name, value in values.items())
+
+
+def _protected(paths: Iterable[str], rules: Rules, allowed: set[str]) -> tuple[frozenset[str], frozenset[str]]:
+    """Those of the paths that could be written, with what they link to; and the links on the way."""
+    paths = list(dict.fromkeys(paths))
+    for folder in list(paths):
+        with suppress(OSError), os.scandir(folder) as entries:
+            paths += [entry.path for entry in entries if entry.is_symlink()]
+    files = {real for real in map(realpath, paths) if real not in allowed and real not in rules}
+    links = {_itself(each) for path in paths for each in (path, *parents(path)) if os.path.islink(each)}
+
+    def writable(found: set[str]) -> frozenset[str]:
+        outermost = (path for path in found if not within(os.path.dirname(path), files))
+        return frozenset(path for path in outermost if nearest(rules, path) is Access.WRITE)
+
+    return writable(files), writable(links)
+
+
+def _author_paths(entries: Iterable[str], checkout: str, env: Mapping[str, str]) -> list[str]:
+    """`~/` is the home folder, `/` or `//` the root, and anything else lies in the checkout. Patterns match now."""
+    paths = []
+    for entry in entries:
+        if not entry or "\0" in entry:
+            raise WorkflowError(f"sandbox.filesystem: {entry!r} is not a path.")
+        root = places.home_of(env) if entry.partition("/")[0] == "~" else "/" if entry.startswith("/") else checkout
+        rest = (entry[1:] if entry.partition("/")[0] == "~" else entry).removesuffix("/**").lstrip("/")
+        is_pattern = glob.has_magic(rest) and not os.path.lexists(os.path.join(root, rest))
+        matches = glob.glob(rest, root_dir=root, recursive=True, include_hidden=True) if is_pattern else [rest]
+        paths += [os.path.normpath(os.path.join(root, match)) for match in matches]
+    return paths
+
+
+def _refuse_planted_links(given: dict[str, list[str]], rules: Rules) -> None:
+    agents_can_write = rules | _existing(given["allowWrite"], Access.WRITE)
+    for key in ("allowWrite", "allowRead"):
+        for path in given[key]:
+            if link := _planted_link(path, agents_can_write):
+                raise WorkflowError(
+                    f"sandbox.filesystem.{key}: {link} is a link that an agent could have made. "
+                    f"If you mean {realpath(path)}, name that."
+                )
+
+
+def _planted_link(path: str, rules: Rules) -> str | None:
+    """A link on the way to the path, in a folder where an earlier agent could have put it."""
+    links = filter(os.path.islink, (path, *parents(path)))
+    return next((link for link in links if nearest(rules, realpath(os.path.dirname(link))) is Access.WRITE), None)
+
+
+def _itself(link: str) -> str:
+    return os.path.join(realpath(os.path.dirname(link)), os.path.basename(link))
+
+
+def _existing(paths: Iterable[str], access: Access) -> Rules:
+    return {realpath(path): access for path in paths if os.path.exists(path)}
+
+
+def _make(paths: Iterable[str]) -> None:
+    """Only what exists can be granted. A name with a suffix is taken for a file."""
+    for path in paths:
+        if not os.path.lexists(path):
+            suffix = os.path.splitext(path)[1]
+            with suppress(OSError):
+                os.makedirs(os.path.dirname(path) if suffix else path, exist_ok=True)
+                if suffix:
+                    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
+                        file.write("{}\n" if suffix == ".json" else "")
