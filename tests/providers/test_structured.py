@@ -2,9 +2,10 @@ import asyncio
 
 import pytest
 
+from tests.providers.anthropic.harness import Overseer
 from wf.language.capabilities import Capabilities
-from wf.providers.protocol import AgentReply, AgentRequest, Meter, OutputContractError, ProviderError
-from wf.providers.structured import add_meter, call_structured, find_answer
+from wf.providers.protocol import AgentReply, AgentRequest, Meter, OutputContractError, ProviderError, SessionLostError
+from wf.providers.structured import SchemaMissError, add_meter, call_structured, find_answer
 
 SCHEMA = {"type": "object", "required": ["kind"], "properties": {"kind": {"enum": ["bug", "idea"]}}}
 BUG = '{"kind": "bug"}'
@@ -17,15 +18,20 @@ class Scripted:
     async def call(self, request, meter, emit):
         index = len(self.requests)
         self.requests.append(request)
+        if isinstance(self.replies[index], SessionLostError):
+            raise self.replies[index]
+        request.supervisor.session_began(f"session-{index}")
         meter.called, meter.tokens, meter.cost_usd = True, {"input": 10, "output": 1}, self.costs[index]
+        request.supervisor.check()
         if isinstance(self.replies[index], BaseException):
             meter.tokens_unknown = True
             raise self.replies[index]
         return AgentReply(self.replies[index], f"session-{index}")
 
-    def ask(self, mode):
-        request = AgentRequest("p", "Sort it.", ".", {}, ".", schema=SCHEMA, session="earlier")
-        return asyncio.run(call_structured(self, Capabilities(structured_output=mode), request, self.meter, [].append))
+    def ask(self, mode, resumes=True, **fields):
+        request = AgentRequest("p", "Sort it.", ".", {}, ".", schema=SCHEMA, session="earlier", **fields)
+        can = Capabilities(structured_output=mode, resumes=resumes)
+        return asyncio.run(call_structured(self, can, request, self.meter, [].append))
 
 
 @pytest.mark.parametrize("mode", ["native", "strict"])
@@ -35,12 +41,27 @@ def test_a_native_provider_gets_the_schema(mode):
     assert (provider.requests[0].schema, provider.requests[0].prompt) == (SCHEMA, "Sort it.")
 
 
-@pytest.mark.parametrize("reply", ['{"kind": "other"}', "It is a bug.", f"Sure: {BUG}"])
-def test_a_native_miss_fails_at_once(reply):
+@pytest.mark.parametrize("mode", ["native", "strict", "prompt"])
+@pytest.mark.parametrize("reply", ['{"kind": "Bug"}', "It is a bug.", SchemaMissError("withheld", "session-0")])
+def test_any_miss_is_asked_for_again_in_its_own_session(mode, reply):
     provider = Scripted(reply, BUG)
-    with pytest.raises(OutputContractError):
-        provider.ask("native")
-    assert len(provider.requests) == 1
+    assert provider.ask(mode, was_cut_short=True) == ((BUG, "session-1"), {"kind": "bug"})
+    second = provider.requests[1]
+    assert (second.session, second.was_cut_short) == ("session-0", False)
+    assert "Sort it." not in second.prompt and '"enum": ["bug", "idea"]' in second.prompt
+
+
+def test_the_supervisor_sees_the_whole_spend_during_a_reask():
+    provider, seen = Scripted("prose", "prose", BUG), []
+    overseer = Overseer(on_check=lambda: seen.append(provider.meter.tokens["input"]))
+    provider.ask("native", supervisor=overseer)
+    assert seen == [10, 20, 30] and overseer.sessions == ["session-0", "session-1", "session-2"]
+
+
+def test_a_session_lost_before_a_reask_does_not_lose_the_work():
+    provider, overseer = Scripted("It is a bug.", SessionLostError(), BUG), Overseer()
+    assert provider.ask("native", supervisor=overseer) == ((BUG, "session-0"), {"kind": "bug"})
+    assert "It is a bug." in provider.requests[2].prompt and overseer.sessions == ["session-0"]
 
 
 @pytest.mark.parametrize("mode", ["native", "prompt"])
@@ -50,9 +71,9 @@ def test_no_output_is_transient_rather_than_a_miss(mode):
     assert caught.value.failure_class == "transient"
 
 
-def test_a_reask_has_the_errors_and_a_throwaway_session():
+def test_without_sessions_a_reask_has_the_task_the_reply_and_the_errors():
     provider = Scripted('{"kind": "other"}', BUG)
-    assert provider.ask("prompt") == ((BUG, "session-0"), {"kind": "bug"})
+    assert provider.ask("prompt", resumes=False) == ((BUG, "session-0"), {"kind": "bug"})
     first, second = provider.requests
     assert (first.schema, first.session, second.schema, second.session) == (None, "earlier", None, None)
     assert '"enum": ["bug", "idea"]' in first.prompt

@@ -25,6 +25,8 @@ nodes:
           model: $INPUTS.model
           context: fresh
           allowed_tools: []
+          # The project's AGENTS.md or CLAUDE.md is for those who write code, and could sway a vote.
+          settingSources: [user]
           # It replaces the provider's own, which may describe the checkout and its branches.
           systemPrompt: You are a senior engineer who judges patches. You have no tools, and nobody can answer questions.
 

@@ -1,15 +1,30 @@
-"""An agent call whose answer must fit a JSON Schema. Whatever a back end promises, the answer is validated here."""
+"""An agent call whose answer must fit a JSON Schema.
+
+Whatever a back end promises, the answer is validated here, and one that misses is asked for again.
+"""
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from copy import copy
 from typing import NamedTuple
 
 from wf.language.capabilities import Capabilities
 from wf.language.plan import Json
 from wf.language.values import parse_json, schema_errors
 from wf.providers import events
-from wf.providers.protocol import AgentReply, AgentRequest, Emit, Meter, OutputContractError, Provider, ProviderError
+from wf.providers.protocol import (
+    AgentReply,
+    AgentRequest,
+    Emit,
+    Meter,
+    OutputContractError,
+    Provider,
+    ProviderError,
+    SessionLostError,
+    Supervisor,
+)
 from wf.records.wording import excerpt
 
 MAX_REASKS = 3
@@ -24,6 +39,14 @@ class Answer(NamedTuple):
     errors: list[str]
 
 
+class SchemaMissError(OutputContractError):
+    """For a back end that withholds an answer which missed the schema. It is asked for again in `session`."""
+
+    def __init__(self, problem: str, session: str | None) -> None:
+        super().__init__(problem)
+        self.session = session
+
+
 async def call_structured(
     provider: Provider, capabilities: Capabilities, request: AgentRequest, meter: Meter, emit: Emit
 ) -> tuple[AgentReply, Json]:
@@ -34,27 +57,76 @@ async def call_structured(
     by_prompt = capabilities.structured_output == "prompt" or schema.get("type") != "object"
     if by_prompt:
         request = request._replace(prompt=f"{request.prompt}\n\n{schema_instruction(schema)}", schema=None)
-    reply = await provider.call(request, meter, emit)
-    text = reply.text
-    if not text.strip():
-        raise ProviderError("transient", "the agent gave no output")
-    answer = find_answer(text, schema) if by_prompt else _judge(text, schema)
 
-    for count in range(1, MAX_REASKS + 1 if by_prompt else 0):
+    async def ask(request: AgentRequest, meter: Meter) -> tuple[AgentReply, Answer]:
+        try:
+            reply = await provider.call(request, meter, emit)
+        except SchemaMissError as miss:
+            return AgentReply("", miss.session), Answer("", None, [str(miss)])
+        if not reply.text.strip():
+            raise ProviderError("transient", "the agent gave no output")
+        return reply, find_answer(reply.text, schema) if by_prompt else _judge(reply.text, schema)
+
+    async def ask_again(previous: AgentReply, missed: Answer) -> tuple[AgentReply, Answer]:
+        correction = _correction(missed, schema)
+        further = _FurtherCall(request.supervisor, meter)
+        again = request._replace(was_cut_short=False, supervisor=further)
+        try:
+            # In its own session the agent knows what it found, and a call that is cut short goes on from there.
+            if previous.session and capabilities.resumes:
+                with suppress(SessionLostError):
+                    return await ask(again._replace(prompt=correction, session=previous.session), further.meter)
+            further.is_throwaway = True
+            prompt = f"{request.prompt}\n\n{_quotation(previous.text)}\n{correction}"
+            reply, answer = await ask(again._replace(prompt=prompt, session=None), further.meter)
+            return AgentReply(reply.text, previous.session), answer
+        finally:
+            further.update_total()
+
+    reply, answer = await ask(request, meter)
+    for count in range(1, MAX_REASKS + 1):
         if not answer.errors:
             break
         emit(events.warning("output_format_reask", f"asking again ({count} of {MAX_REASKS}): {_summary(answer)}"))
-        spent = Meter()
-        try:
-            text = (await provider.call(_reask(request, text, answer), spent, emit)).text
-        finally:
-            add_meter(meter, spent)
-        answer = find_answer(text, schema)
-
+        reply, answer = await ask_again(reply, answer)
     if answer.errors:
         raise OutputContractError(f"the reply does not match output_format: {_summary(answer)}")
-    # Later nodes continue the session in which the work was done, never that of a re-ask.
     return AgentReply(answer.document, reply.session), answer.value
+
+
+class _FurtherCall(Supervisor):
+    """A further call has a meter of its own, and the supervisor watches the total. This keeps that total current."""
+
+    def __init__(self, supervisor: Supervisor, total: Meter) -> None:
+        self.meter = Meter()
+        self.is_throwaway = False
+        """The call's session does not hold the work, so it is none to go on from."""
+        self._supervisor, self._total, self._earlier = supervisor, total, copy(total)
+
+    def update_total(self) -> None:
+        vars(self._total).update(vars(self._earlier))
+        add_meter(self._total, self.meter)
+
+    def session_began(self, session: str) -> None:
+        if not self.is_throwaway:
+            self._supervisor.session_began(session)
+
+    def check(self) -> None:
+        self.update_total()
+        self._supervisor.check()
+
+    async def refused(self, error: ProviderError, own_delay_ms: float | None = None) -> None:
+        self.update_total()
+        await self._supervisor.refused(error, own_delay_ms)
+
+    def messages(self) -> Sequence[str]:
+        return self._supervisor.messages()
+
+    async def wait_for_messages(self) -> Sequence[str]:
+        return await self._supervisor.wait_for_messages()
+
+    def delivered(self, count: int) -> None:
+        self._supervisor.delivered(count)
 
 
 def add_meter(total: Meter, part: Meter) -> None:
@@ -150,11 +222,12 @@ def _summary(answer: Answer) -> str:
     return "; ".join(answer.errors[:_MAX_ERRORS_SHOWN])
 
 
-def _reask(request: AgentRequest, previous: str, answer: Answer) -> AgentRequest:
-    prompt = (
-        f"{request.prompt}\n\nThis task was already attempted, and the reply was:\n"
-        f"<reply>\n{previous[-_MAX_REPLY_QUOTED:]}\n</reply>\n"
-        f"That reply does not match the schema: {_summary(answer)}\n"
-        "Do not repeat work that is already done. Reply with the corrected JSON document only."
+def _quotation(reply: str) -> str:
+    return f"This task was already attempted, and the reply was:\n<reply>\n{reply[-_MAX_REPLY_QUOTED:]}\n</reply>"
+
+
+def _correction(answer: Answer, schema: Mapping[str, Json]) -> str:
+    return (
+        f"The last reply cannot be used: {_summary(answer)}\n"
+        f"Do not repeat work that is already done. {schema_instruction(schema)}"
     )
-    return request._replace(prompt=prompt, session=None)

@@ -7,13 +7,44 @@ from http.server import BaseHTTPRequestHandler
 
 from tests.support.model_server import ModelServer
 from wf.providers import catalog
-from wf.providers.protocol import AgentRequest, Meter
+from wf.providers.protocol import AgentRequest, Meter, Supervisor
 
 DONE = {"text": "done"}
 
 
 def use(tool, **arguments):
     return {"tool": tool, "input": arguments}
+
+
+class StopError(Exception):
+    pass
+
+
+class Overseer(Supervisor):
+    """Has a failed request repeated at once, up to `patience` times, and notes what it is told."""
+
+    def __init__(self, patience=0, on_check=lambda: None):
+        self.patience, self.check = patience, on_check
+        self.sessions, self.refusals, self.waiting = [], [], []
+
+    def session_began(self, session):
+        self.sessions.append(session)
+
+    async def refused(self, error, own_delay_ms=None):
+        self.refusals.append(error.failure_class)
+        if len(self.refusals) > self.patience:
+            raise error
+
+    def messages(self):
+        return self.waiting
+
+    def delivered(self, count):
+        del self.waiting[:count]
+
+    @property
+    def going_on(self):
+        """The fields of the call that continues the last one."""
+        return {"session": self.sessions[-1], "was_cut_short": True, "prompt": "Carry on.", "supervisor": self}
 
 
 class Agent:

@@ -51,9 +51,38 @@ def test_options_reach_the_request(agent):
     assert agent.server.requests[0]["headers"]["anthropic-beta"] == "a-1,b-2"
 
 
-def test_a_thinking_budget_leaves_room_for_the_answer(agent):
-    agent.call(DONE, options={"thinking": {"type": "enabled", "budgetTokens": 40_000}})
-    assert agent.bodies[0]["max_tokens"] > agent.bodies[0]["thinking"]["budget_tokens"] == 40_000
+def budget(tokens):
+    return {"type": "enabled", "budget_tokens": tokens}
+
+
+ADAPTIVE, DISABLED = {"type": "adaptive"}, {"type": "disabled"}
+
+
+@pytest.mark.parametrize(
+    ("name", "asked", "effort", "sent", "max_tokens"),
+    [
+        ("sonnet", DISABLED, None, ADAPTIVE, 128_000),
+        ("sonnet", budget(5000), None, ADAPTIVE, 128_000),
+        ("haiku", DISABLED, "high", DISABLED, 128_000),
+        ("haiku", DISABLED, "max", ADAPTIVE, 128_000),
+        ("claude-sonnet-5-5", DISABLED, None, {"type": "between_tools"}, 128_000),
+        ("us.anthropic.claude-opus-4-7-v1", DISABLED, None, DISABLED, 128_000),
+        ("claude-sonnet-4-6", ADAPTIVE, None, ADAPTIVE, 64_000),
+        ("claude-sonnet-4-6", budget(90_000), None, budget(56_000), 64_000),
+        ("claude-haiku-4-5-20251001", ADAPTIVE, None, budget(16_000), 64_000),
+        ("claude-opus-4-20250514", budget(5000), None, budget(5000), 32_000),
+        ("local", budget(40_000), None, budget(40_000), 48_000),
+    ],
+)
+def test_each_model_gets_the_thinking_and_the_room_that_it_takes(agent, name, asked, effort, sent, max_tokens):
+    agent.call(DONE, model=name, effort=effort, options={"thinking": asked})
+    assert (agent.bodies[0]["thinking"], agent.bodies[0]["max_tokens"]) == (sent, max_tokens)
+    assert bool(agent.events("warning")) == (sent == ADAPTIVE != asked)
+
+
+def test_the_fallback_model_gets_its_own_thinking(agent):
+    agent.call({"status": 529}, DONE, options={"thinking": "adaptive", "fallbackModel": "claude-haiku-4-5"})
+    assert [body["thinking"]["type"] for body in agent.bodies] == ["adaptive", "enabled"]
 
 
 @pytest.mark.parametrize(
@@ -90,14 +119,15 @@ def test_a_turn_that_ends_badly_is_no_answer_and_runs_no_tool(agent, reason, fai
     with pytest.raises(failure):
         agent.call(use("Bash", command="touch ran") | {"text": "All done", "stop_reason": reason}, DONE)
     assert not (agent.cwd / "ran").exists()
-    assert (agent.meter.stop_reason, agent.meter.tokens["output"], agent.meter.tokens_unknown) == (reason, 100, False)
+    assert (agent.meter.tokens["output"], agent.meter.tokens_unknown) == (100, False)
+    assert agent.meter.stop_reason == (None if reason == "server_timeout" else reason)
 
 
 def test_a_paused_turn_is_sent_back_but_not_forever(agent):
     paused = {"text": "wait", "stop_reason": "pause_turn"}
     assert agent.call(paused, DONE).text == "done"
     assert agent.bodies[1]["messages"][-1] == {"role": "assistant", "content": [{"type": "text", "text": "wait"}]}
-    with pytest.raises(ProviderError, match="paused"):
+    with pytest.raises(OutputContractError, match="paused"):
         agent.call(paused | {"repeat": True})
 
 
@@ -153,9 +183,11 @@ def test_text_is_shown_whole_and_never_split_within_a_line(raw_agent, monkeypatc
     assert [event["text"] for event in raw_agent.events("agent_message_chunk")] == ["a secret\n", "another"]
 
 
-def test_a_ping_is_a_sign_of_life(raw_agent):
-    raw_agent.call([{"type": "ping"}] * 50 + frames(text("done")))
-    assert raw_agent.emitted.count(None) > 50
+@pytest.mark.parametrize(("place", "counts"), [(0, False), (1, False), (2, True), (3, False), (4, False)])
+def test_a_ping_is_progress_only_while_the_model_thinks(raw_agent, place, counts):
+    events = frames([{"type": "thinking", "thinking": ""}], text("done"))
+    raw_agent.call(events[:place] + [{"type": "ping"}] * 50 + events[place:])
+    assert (raw_agent.emitted.count(None) > 50) == counts
 
 
 def test_counts_that_a_server_leaves_out_are_not_zero(raw_agent):

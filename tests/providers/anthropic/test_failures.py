@@ -67,6 +67,14 @@ def test_spent_credit_is_not_something_to_wait_out(raw_agent, status, error):
     assert failure(raw_agent, step).failure_class == "quota_exhausted"
 
 
+@pytest.mark.parametrize("scope", ["", "workspace "])
+def test_a_spend_limit_that_the_user_set_is_a_spent_quota(agent, scope):
+    message = f"You have reached your specified {scope}API usage limits. "
+    message += "You will regain access on 2027-01-01 at 00:00 UTC."
+    error = failure(agent, {"status": 400, "message": message})
+    assert (error.failure_class, error.reset_at) == ("quota_exhausted", "2027-01-01T00:00:00.000Z")
+
+
 def test_a_refusal_after_a_turn_keeps_that_turns_tokens_known(agent):
     failure(agent, use("Bash", command="true"), {"status": 429})
     assert (agent.meter.tokens["input"], agent.meter.tokens_unknown) == (1000, False)

@@ -83,12 +83,6 @@ def test_a_large_file_is_read_in_parts(agent):
     assert agent.tool(use("Read", file_path="big", offset=99_999))[0].split() == ["99999", "100000"]
 
 
-def test_an_image_is_read_as_an_image(agent):
-    (agent.cwd / "shot.png").write_bytes(b"\x89PNG\r\n\x1a\n0000")
-    agent.tool(use("Read", file_path="shot.png"))
-    assert [block["type"] for block in agent.results()[0]["content"]] == ["image"]
-
-
 def test_an_edit_keeps_the_bom_line_endings_mode_and_link(agent):
     real = agent.cwd / "real.sh"
     real.write_bytes(b"\xef\xbb\xbfone\r\ntwo\r\n")

@@ -15,6 +15,8 @@ from wf.providers.protocol import AgentRequest, ProviderError
 class Agent:
     exit_seconds = EXIT_SECONDS
     """How long the agent may take to leave after its turn."""
+    saves_as_it_goes = False
+    """Whether its session is known to hold a turn that was killed. The protocol does not promise that."""
 
     def __init__(self, request: AgentRequest, scratch: Path) -> None:
         self.request, self.scratch = request, scratch
@@ -40,8 +42,11 @@ class Agent:
     def before_prompt(self, session: str) -> None:
         """Notes where the session stands."""
 
+    def keep(self, session: str) -> None:
+        """Makes sure that a later call can find the session."""
+
     def review(self, turn: Turn) -> None:
-        """Corrects the turn once the agent has left, even if it was cancelled or killed."""
+        """Corrects the turn: its meter between requests, and the rest once the agent has left, however it did."""
 
     @property
     def home(self) -> Path:

@@ -2,11 +2,13 @@
 
 import logging
 import os
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import cast
 
 import acp
+from acp.client.connection import ClientSideConnection
 from pydantic import ValidationError
 
 from wf.providers.acp.agent import Agent
@@ -15,7 +17,8 @@ from wf.providers.acp.gemini import Gemini
 from wf.providers.acp.opencode import OpenCode
 from wf.providers.acp.pi import Pi
 from wf.providers.acp.session import open_session
-from wf.providers.acp.turn import Turn, failure_of
+from wf.providers.acp.supervision import Supervision
+from wf.providers.acp.turn import RECORD_ERRORS, Turn, failure_of
 from wf.providers.agent_process import AgentProcess, spawn
 from wf.providers.protocol import AgentReply, AgentRequest, Emit, Meter, ProviderError
 
@@ -26,6 +29,7 @@ _AGENTS: dict[str, type[Agent]] = {"opencode": OpenCode, "gemini": Gemini, "copi
 
 
 async def call(request: AgentRequest, meter: Meter, emit: Emit) -> AgentReply:
+    request.supervisor.check()
     turn = Turn(request, meter, emit)
     os.makedirs(request.session_dir, exist_ok=True)
     with TemporaryDirectory(dir=request.session_dir) as scratch:
@@ -37,8 +41,8 @@ async def call(request: AgentRequest, meter: Meter, emit: Emit) -> AgentReply:
         finally:
             if turn.session:
                 _review(agent, turn)
-    if turn.failure is not None:
-        raise turn.failure
+    if failure := turn.stopped_by or turn.failure:
+        raise failure
     return AgentReply(turn.text, turn.session if resumable else None)
 
 
@@ -46,8 +50,8 @@ def _review(agent: Agent, turn: Turn) -> None:
     meter = turn.meter
     try:
         agent.review(turn)
-    except (OSError, LookupError, TypeError, AttributeError) as error:
-        # The records are the agent's own, and a new version may change them. Without them, success is not known.
+    except RECORD_ERRORS as error:
+        # Without the record, success is not known.
         evidence = f"wf cannot read {agent.request.provider}'s record of the session: {error!r}"
         turn.failure, meter.tokens_unknown = turn.failure or ProviderError("unknown", evidence), True
     meter.cost_partial = meter.cost_usd is not None and meter.tokens_unknown
@@ -62,11 +66,10 @@ async def _converse(process: AgentProcess, agent: Agent, turn: Turn, emit: Emit)
     try:
         session, resumable = await open_session(connection, agent, emit)
         agent.before_prompt(session)
+        supervision = Supervision(agent, turn, resumable)
         turn.begin(session, agent.banner)
-        try:
-            turn.end(await connection.prompt(session_id=session, prompt=[_prompt(agent)]))
-        except acp.RequestError as error:
-            turn.fail(error)
+        exchange = _exchange(connection, turn, _prompt(agent, supervision.prompt))
+        await supervision.follow(exchange, partial(connection.cancel, session_id=session))
         return resumable
     except ConnectionError as error:
         raise await process.death() from error
@@ -79,8 +82,15 @@ async def _converse(process: AgentProcess, agent: Agent, turn: Turn, emit: Emit)
         await connection.close()
 
 
-def _prompt(agent: Agent) -> acp.schema.TextContentBlock:
-    text = "\n\n".join(part for part in (*agent.preamble, agent.request.prompt) if part)
+async def _exchange(connection: ClientSideConnection, turn: Turn, prompt: acp.schema.TextContentBlock) -> None:
+    try:
+        turn.end(await connection.prompt(session_id=turn.session, prompt=[prompt]))
+    except acp.RequestError as error:
+        turn.fail(error)
+
+
+def _prompt(agent: Agent, prompt: str) -> acp.schema.TextContentBlock:
+    text = "\n\n".join(part for part in (*agent.preamble, prompt) if part)
     if text.lstrip().startswith("/"):
         text = f"Task:\n{text}"  # Agents run a leading slash as a command of their own.
     return acp.schema.TextContentBlock(type="text", text=text)

@@ -67,7 +67,7 @@ class Copilot(Agent):
                 requests.append(event["data"]["usage"])
             elif event.get("type") in ("assistant.message", "session.error"):
                 last, answer_from, settled = event, settled, len(requests)
-        if requests and turn.meter.tokens is None:
+        if requests and not turn.reported_tokens:
             turn.meter.tokens = total(*map(_tokens, requests))
         if not turn.answered or turn.failure is not None:
             return

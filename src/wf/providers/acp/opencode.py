@@ -35,6 +35,8 @@ _PARTS = """
 
 
 class OpenCode(Agent):
+    saves_as_it_goes = True
+
     def prepare(self) -> None:
         allowed, denied = self.tool_lists(_TOOLS)
         if allowed is None and not denied:

@@ -24,6 +24,8 @@ _SCRIPT = '#!/bin/sh\n{command} "$@" || {{ status=$?; kill -KILL $PPID; exit $st
 
 
 class Pi(Agent):
+    saves_as_it_goes = True
+
     def prepare(self) -> None:
         self._notes = self.scratch / "notes.jsonl"
         program = self.env.get(_COMMAND_VARIABLE, "pi")
@@ -35,6 +37,11 @@ class Pi(Agent):
 
     def opened(self, extras: Mapping[str, Json]) -> None:
         self.banner = extras.get("piAcp", {}).get("startupInfo")
+
+    def keep(self, session: str) -> None:
+        notes = list(json_lines(self._notes))
+        if not (link := self._link(session)).is_symlink():
+            link.symlink_to(notes[0]["file"])
 
     def review(self, turn: Turn) -> None:
         notes = list(json_lines(self._notes))
@@ -54,7 +61,7 @@ class Pi(Agent):
         turn.text = "".join(part["text"] for part in last["content"] if part["type"] == "text")
         turn.meter.stop_reason = reason = last["stopReason"]
         with suppress(OSError):  # The work is done: without the link, the next call finds the session gone.
-            self._link(turn.session).symlink_to(notes[0]["file"])
+            self.keep(turn.session)
         if reason == "length":
             turn.failure = OutputContractError(CUT_OFF["max_tokens"])
         elif reason in ("error", "aborted"):

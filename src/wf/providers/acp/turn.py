@@ -1,5 +1,6 @@
 """The client's side of one ACP prompt: what to record, what was spent, and how it ended."""
 
+from collections.abc import Callable
 from typing import Any
 
 import acp
@@ -13,6 +14,9 @@ from wf.providers.protocol import AgentRequest, Emit, FailureClass, Meter, Outpu
 from wf.providers.statuses import class_of_status
 
 _ERROR_CODES: dict[int, FailureClass] = {-32000: "auth", -32003: "quota_exhausted", -32004: "overloaded"}
+_WORTH_A_CHECK = ("tool_call", "tool_call_update", "token_usage", "usage_update")
+RECORD_ERRORS = (OSError, LookupError, TypeError, AttributeError)
+"""From reading an agent's own records, which a new version may change."""
 CUT_OFF = {
     "max_tokens": "the reply was cut off at the token limit",
     "max_turn_requests": "the agent ran out of turns",
@@ -28,12 +32,22 @@ class Turn:
         self.meter = meter
         self.session = ""
         self.failure: Exception | None = None
+        self.stopped_by: Exception | None = None
+        """What the supervisor raised."""
+        self.on_tool_call: Callable[[], None] = lambda: None
+        self.between_requests: Callable[[], None] = lambda: None
         self.answered = False
         """Whether the agent responded to the prompt, with a result or an error."""
         self.usage_updates = 0
         self.spoke_since_usage = False
+        self.reported_tokens: Totals = {}
+        """Those that came over the protocol."""
         self._baseline = read_baseline(request)
         self._heard = self._missed_tokens = False
+        self._tools_at_work: set[str] = set()
+        self._tools_have_ended = False
+        """Every tool call has, and the model has said nothing since."""
+        self._last_update: object = None
         self._usage_in_reply: object = None
         self._chunks: list[str] = []
         self._message_id: str | None = None
@@ -58,7 +72,7 @@ class Turn:
         self.answered = True
         self.meter.stop_reason = response.stop_reason
         # An agent that reports both ways reports the same tokens.
-        if self._usage_in_reply is not None and self.meter.tokens is None:
+        if self._usage_in_reply is not None and not self.reported_tokens:
             self._count(self._usage_in_reply)
         if response.stop_reason == "cancelled":
             self.failure = ProviderError("transient", f"{self._request.provider} cancelled its own turn")
@@ -70,7 +84,8 @@ class Turn:
     def fail(self, error: acp.RequestError) -> None:
         self.answered = True
         self.failure = failure = failure_of(self._request.provider, error, "unknown")
-        self.meter.tokens_unknown = self._heard or failure.failure_class in ("transient", "unknown")
+        all_counted = not self._heard or (self._tools_have_ended and self.reported_tokens and not self._missed_tokens)
+        self.meter.tokens_unknown = not all_counted or failure.failure_class in ("transient", "unknown")
 
     def observe(self, event: StreamEvent) -> None:
         """Many agents put usage in the prompt's reply. The protocol has no such field, so the library drops it."""
@@ -88,13 +103,24 @@ class Turn:
         self._emit(None)
         # Never `allow_always`: an agent may write that into the user's own settings.
         once = next((option for option in options if option.kind == "allow_once"), None)
-        outcome = {"outcome": "selected", "optionId": once.option_id} if once else {"outcome": "cancelled"}
+        outcome = {"outcome": "cancelled"}
+        if once and not self.stopped_by:
+            outcome = {"outcome": "selected", "optionId": once.option_id}
         return schema.RequestPermissionResponse.model_validate({"outcome": outcome})
 
     async def session_update(self, session_id: str, update: Any, **_: Any) -> None:
-        self._emit(None)
+        if update != self._last_update:  # To say the same again is only a keep-alive.
+            self._emit(None)
+        self._last_update = update
         if session_id != self.session:
             return
+        if update.session_update in ("agent_message_chunk", "agent_thought_chunk", "tool_call"):
+            self._tools_have_ended = False
+        self._take(update)
+        if self._tools_have_ended and update.session_update in _WORTH_A_CHECK:
+            self.between_requests()
+
+    def _take(self, update: Any) -> None:
         match update.session_update:
             case "user_message_chunk":
                 self._chunks = []
@@ -113,6 +139,8 @@ class Turn:
             case "tool_call":
                 self._heard = True
                 self._chunks = []
+                self._tools_at_work.add(update.tool_call_id)
+                self.on_tool_call()
                 name = update.name or update.kind or "tool"
                 self._unannounced[update.tool_call_id] = events.tool_call(update.tool_call_id, name)
                 self._tool_changed(update)
@@ -138,6 +166,8 @@ class Turn:
             texts = [getattr(getattr(part, "content", None), "text", "") for part in update.content or ()]
             output = "\n".join(filter(None, texts)) or None
             self._emit(events.tool_call_update(update.tool_call_id, update.status, output))
+            self._tools_at_work.discard(update.tool_call_id)
+            self._tools_have_ended = not self._tools_at_work
 
     def _announce(self, call_id: str) -> None:
         self._emit(self._unannounced.pop(call_id))
@@ -150,7 +180,7 @@ class Turn:
         if tokens is None:
             self._missed_tokens = True
         else:
-            self.meter.tokens = total(self.meter.tokens or {}, tokens)
+            self.meter.tokens = self.reported_tokens = total(self.reported_tokens, tokens)
 
     def _priced(self, totals: Totals) -> None:
         save_baseline(self._request, self.session, totals)

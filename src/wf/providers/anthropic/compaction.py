@@ -22,18 +22,17 @@ class Compactor:
         self._session = session
         self._model = model
         self._emit = emit
-        self._prompt = request.prompt
-        self._prompt_tokens = rough_tokens([text_block(request.prompt)])
         self._limit = count_setting(request, "compact_at_tokens", _COMPACT_AT_TOKENS)
         self._gave_up = False
 
-    async def before_prompt(self) -> None:
-        if self._is_due(self._session.context_tokens + self._prompt_tokens, kept=0):
+    async def before_prompt(self, prompt: str) -> None:
+        if self._is_due(self._session.context_tokens + rough_tokens([text_block(prompt)]), kept=0):
             await self._compact("")
 
-    async def after_tools(self) -> None:
-        if self._is_due(self._session.context_tokens, kept=self._prompt_tokens):
-            await self._compact(f"\n\nCarry on from there with the current task:\n\n{self._prompt}")
+    async def in_mid_turn(self) -> None:
+        task = self._session.task
+        if self._is_due(self._session.context_tokens, kept=rough_tokens([text_block(task)])):
+            await self._compact(f"\n\nCarry on from there with the current task:\n\n{task}")
 
     def _is_due(self, context_tokens: int, kept: int) -> bool:
         if self._gave_up or context_tokens < self._limit:
@@ -45,11 +44,11 @@ class Compactor:
     async def _compact(self, ending: str) -> None:
         before = self._session.context_tokens
         self._emit(events.compaction("started", before))
-        question = {"role": "user", "content": [text_block(_INSTRUCTION)]}
-        summary = await self._model.summarise([*self._session.messages, question])
+        summary = await self._model.summarise(_INSTRUCTION)
         if summary.stop_reason != "end_turn" or not summary.text.strip():
             self._gave_up = True
             self._emit(events.warning("compaction_failed", "the model wrote no whole summary; the history is kept"))
             return
-        self._session.restart(f"A summary of the conversation so far:\n\n{summary.text}{ending}")
+        opening = text_block(f"A summary of the conversation so far:\n\n{summary.text}{ending}")
+        self._session.replace([{"role": "user", "content": [opening]}])
         self._emit(events.compaction("completed", before))

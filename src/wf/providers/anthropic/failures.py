@@ -1,5 +1,9 @@
-"""Classes a failed request by its status, error type and error code, never by its wording."""
+"""Classes a failed request by its status, error type and error code.
 
+Its wording is read only for a spend limit, which the API reports in no other way.
+"""
+
+import re
 import ssl
 from collections.abc import Iterator, Mapping
 
@@ -32,6 +36,8 @@ _BY_STATUS: Mapping[int, FailureClass] = {
     501: "misconfigured",
     529: "overloaded",
 }
+_SPENT = re.compile(r"You have reached your specified (\w+ )?API usage limits|Your credit balance is too low")
+_RESET = re.compile(r"regain access on (\d{4}-\d\d-\d\d) at (\d\d:\d\d) UTC")
 
 
 class ApiError(ProviderError):
@@ -42,11 +48,18 @@ class ApiError(ProviderError):
         if not isinstance(error, dict):
             error = {"message": body}
         kind = str(error.get("type") or "error")
+        message = str(error.get("message") or "no detail given")[:1000]
+        details = error["details"] if isinstance(error.get("details"), dict) else {}
         where = f"HTTP {status}" if status else "mid-stream"
-        evidence = f"{where} {kind}: {str(error.get('message') or 'no detail given')[:1000]}"
+        evidence = f"{where} {kind}: {message}"
         if request_id := headers.get("request-id"):
             evidence += f" (request {request_id})"
-        super().__init__(_classify(status, kind, error.get("details")), evidence, retry_after_ms(headers))
+        super().__init__(_classify(status, kind, details, message), evidence, retry_after_ms(headers))
+        if self.failure_class == "quota_exhausted" and (reset := _RESET.search(message)):
+            self.reset_at = f"{reset[1]}T{reset[2]}:00.000Z"
+        side = details.get("max_side_length_pixels")
+        self.max_image_side = side if isinstance(side, int) and side > 0 else None
+        self.status = status
         self.model_unavailable = self.failure_class == "overloaded" or kind == "not_found_error"
 
     @classmethod
@@ -73,10 +86,10 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
         error = error.__cause__ or error.__context__
 
 
-def _classify(status: int | None, kind: str, details: Json) -> FailureClass:
-    code = str(details.get("error_code")) if isinstance(details, dict) else ""
+def _classify(status: int | None, kind: str, details: Mapping[str, Json], message: str) -> FailureClass:
+    code = str(details.get("error_code"))
     # A spent limit shares its status with errors that waiting would cure.
-    if kind == "billing_error" or code.endswith("spend_limit_reached"):
+    if kind == "billing_error" or code.endswith("spend_limit_reached") or _SPENT.match(message):
         return "quota_exhausted"
     if status is None or kind == "overloaded_error":
         return _BY_TYPE.get(kind, "transient")

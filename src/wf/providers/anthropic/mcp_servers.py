@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from wf.errors import install_command
 from wf.language.plan import Json
 from wf.providers import events
+from wf.providers.anthropic.tool_schemas import acceptable
 from wf.providers.anthropic.toolbox import Result, Tool
 from wf.providers.protocol import AgentRequest, Emit, ProviderError
 
@@ -22,8 +23,6 @@ if TYPE_CHECKING:
 _START_TIMEOUT_SECONDS = 120
 _CALL_TIMEOUT_SECONDS = 600
 _MAX_NAME = 128
-_IMAGE_TYPES = ("image/gif", "image/jpeg", "image/png", "image/webp")
-_MAX_IMAGE_CHARACTERS = 5 * 1024 * 1024
 
 
 async def connect(request: AgentRequest, stack: AsyncExitStack, emit: Emit) -> list[Tool]:
@@ -118,7 +117,7 @@ class _Server:
             for tool in page.tools:
                 name = re.sub(r"[^\w-]", "_", f"mcp__{self.name}__{tool.name}", flags=re.ASCII)[:_MAX_NAME]
                 run = partial(self._call, client, tool.name)
-                tools.append(Tool(name, tool.description or tool.name, tool.input_schema, run))
+                tools.append(Tool(name, *acceptable(tool.description or tool.name, tool.input_schema), run))
             if not (cursor := page.next_cursor):
                 return tools
 
@@ -141,7 +140,7 @@ def _result(reply: Any) -> Result:
             texts.append(item.resource.text)
         elif item.type == "resource_link":
             texts.append(str(item.uri))
-        elif item.type == "image" and item.mime_type in _IMAGE_TYPES and len(item.data) <= _MAX_IMAGE_CHARACTERS:
+        elif item.type == "image":
             source = {"type": "base64", "media_type": item.mime_type, "data": item.data}
             images.append({"type": "image", "source": source})
         else:

@@ -1,21 +1,24 @@
 """From a node's options to the parameters of a Messages request."""
 
+import hashlib
+import json
 import platform
 from collections.abc import Mapping
 from typing import Any
 
 from wf.language.plan import Json
+from wf.providers import events
 from wf.providers.anthropic.output_format import native_schema
 from wf.providers.anthropic.sessions import text_block
+from wf.providers.anthropic.thinking import ROOM_AFTER_THINKING, accepted_thinking, asked_thinking, longest_reply
 from wf.providers.catalog import ANTHROPIC
-from wf.providers.protocol import AgentRequest, ProviderError
+from wf.providers.protocol import AgentRequest, Emit, ProviderError
 from wf.providers.structured import schema_instruction
 
 CACHED = {"cache_control": {"type": "ephemeral"}}
 
 _MAX_TOKENS = 32_000
 _MAX_TOKENS_BY_EFFORT = {"xhigh": 64_000, "max": 64_000}
-_ROOM_AFTER_THINKING = 8_000
 _ROLE = (
     "You are a coding agent carrying out one step of an automated workflow. Nobody can answer questions, so make "
     "reasonable decisions and finish the task. Your final message is the step's output, which later steps read: "
@@ -38,25 +41,40 @@ def count_setting(request: AgentRequest, name: str, default: int) -> int:
     return value
 
 
-def parameters(request: AgentRequest, tools: list[dict[str, Any]]) -> dict[str, Any]:
-    """All but the model and the messages. What the author did not ask for is left out, for servers that lack it."""
-    thinking = _thinking(request.options.get("thinking"))
-    max_tokens = max(
-        _MAX_TOKENS_BY_EFFORT.get(request.effort or "", _MAX_TOKENS),
-        thinking.get("budget_tokens", 0) + _ROOM_AFTER_THINKING,
-    )
-    output_config: dict[str, Json] = {"effort": request.effort} if request.effort else {}
-    if request.schema is not None and (schema := native_schema(request.schema)):
-        output_config["format"] = {"type": "json_schema", "schema": schema}
-    chosen = {
-        "max_tokens": count_setting(request, "max_tokens", max_tokens),
-        "system": [text_block(_system_prompt(request, bool(tools))) | CACHED],
-        "tools": tools,
-        "thinking": thinking,
-        "output_config": output_config,
-        "extra_headers": _beta_header(request.options.get("betas") or ()),
-    }
-    return {name: value for name, value in chosen.items() if value}
+class Parameters:
+    """All of a request but its messages. What the author did not ask for is left out, for servers that lack it."""
+
+    def __init__(self, request: AgentRequest, tools: list[dict[str, Any]], instructions: list[str], emit: Emit) -> None:
+        self._request, self._emit = request, emit
+        self._thinking = asked_thinking(request.options.get("thinking"))
+        output_config: dict[str, Json] = {"effort": request.effort} if request.effort else {}
+        if request.schema is not None and (schema := native_schema(request.schema)):
+            output_config["format"] = {"type": "json_schema", "schema": schema}
+        self._for_any_model = {
+            "system": [text_block(_system_prompt(request, bool(tools), instructions)) | CACHED],
+            "tools": tools,
+            "output_config": output_config,
+            "extra_headers": _beta_header(request.options.get("betas") or ()),
+        }
+
+    @property
+    def digest(self) -> str:
+        chosen = [first_model(self._request), self._thinking, self._for_any_model]
+        return hashlib.sha256(json.dumps(chosen).encode()).hexdigest()
+
+    def for_model(self, model: str) -> dict[str, Any]:
+        request, asked = self._request, self._thinking
+        max_tokens = count_setting(request, "max_tokens", longest_reply(model) or self._modest_max_tokens())
+        thinking = accepted_thinking(asked, model, request.effort, max_tokens)
+        if thinking != asked and thinking["type"] == "adaptive":
+            message = f"{model} decides for itself how much to think; set `effort` in place of `thinking`"
+            self._emit(events.warning("option_ignored", message))
+        chosen = {"model": model, "max_tokens": max_tokens, "thinking": thinking, **self._for_any_model}
+        return {name: value for name, value in chosen.items() if value}
+
+    def _modest_max_tokens(self) -> int:
+        budget: int = self._thinking.get("budget_tokens", 0)
+        return max(_MAX_TOKENS_BY_EFFORT.get(self._request.effort or "", _MAX_TOKENS), budget + ROOM_AFTER_THINKING)
 
 
 def summary_parameters(usual: Mapping[str, Any]) -> dict[str, Any]:
@@ -65,29 +83,16 @@ def summary_parameters(usual: Mapping[str, Any]) -> dict[str, Any]:
     return changed | {"tool_choice": {"type": "none"}} if "tools" in usual else changed
 
 
-def _system_prompt(request: AgentRequest, has_tools: bool) -> str:
+def _system_prompt(request: AgentRequest, has_tools: bool, instructions: list[str]) -> str:
     parts = [
         request.system_prompt or request.options.get("systemPrompt") or _ROLE,
         f"Working directory: {request.cwd} ({platform.system()})" if has_tools else None,
+        *instructions,
         request.system_context,
         # The native format omits some constraints, and some servers ignore it without saying so.
         None if request.schema is None else schema_instruction(request.schema),
     ]
     return "\n\n".join(part for part in parts if part)
-
-
-def _thinking(option: Json) -> dict[str, Json]:
-    if option is None:
-        return {}
-    given = option if isinstance(option, Mapping) else {"type": option}
-    kind, budget = given.get("type"), given.get("budgetTokens", given.get("budget_tokens"))
-    if kind == "disabled" or kind is False:
-        return {"type": "disabled"}
-    if kind == "enabled" and isinstance(budget, int):
-        return {"type": "enabled", "budget_tokens": budget}
-    if kind in ("enabled", "adaptive", True):
-        return {"type": "adaptive"}
-    raise ProviderError("misconfigured", f"thinking must be adaptive, enabled or disabled, not {kind!r}")
 
 
 def _beta_header(betas: Json) -> dict[str, str]:

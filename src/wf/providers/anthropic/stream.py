@@ -1,7 +1,7 @@
 """Builds one model turn from the events of its stream.
 
 The SDK's own accumulator is not used: it returns a stream that merely stopped as a message, completes half-written
-tool input, parses that input again on every delta, and hides the pings that show a silent model is alive.
+tool input, parses that input again on every delta, and hides the pings that show a model is thinking unseen.
 """
 
 import time
@@ -23,6 +23,7 @@ _DELTA_FIELDS = {
 }
 _SHOWN: dict[str, Callable[[str], events.Event]] = {"text": events.message_chunk, "thinking": events.thought_chunk}
 _SHOW_EVERY_SECONDS = 0.25
+_LONGEST_THOUGHT_SECONDS = 3_600
 _INPUT_COUNTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 
 
@@ -42,6 +43,7 @@ class Turn:
         self._unshown: list[str] = []
         self._unshown_field = "text"
         self._shown_at = time.monotonic()
+        self._thinks_until = 0.0
 
     @property
     def content(self) -> list[Block]:
@@ -76,6 +78,11 @@ class Turn:
         tokens = self.tokens
         return None if tokens is None else int(tokens["input"] + tokens["output"])
 
+    @property
+    def is_thinking(self) -> bool:
+        """A model that hides its thinking sends only pings meanwhile. At any other time they are no progress."""
+        return time.monotonic() < self._thinks_until
+
     def take(self, event: Json) -> None:
         match event["type"]:
             case "message_start":
@@ -83,9 +90,12 @@ class Turn:
                 self._count(event["message"].get("usage"))
             case "content_block_start":
                 self._blocks[event["index"]] = event["content_block"]
+                if event["content_block"]["type"] == "thinking":
+                    self._thinks_until = time.monotonic() + _LONGEST_THOUGHT_SECONDS
             case "content_block_delta":
                 self._extend(event["index"], event["delta"])
             case "content_block_stop":
+                self._thinks_until = 0.0
                 self.show_rest()
                 if event.get("incomplete"):
                     self._drop(event["index"])

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from wf.language.plan import Json
 from wf.providers import events
+from wf.providers.anthropic.attachments import fitted
 from wf.providers.anthropic.permissions import Permissions
 from wf.providers.anthropic.sessions import Block, text_block
 from wf.providers.protocol import AgentRequest, Emit
@@ -14,6 +15,8 @@ from wf.providers.protocol import AgentRequest, Emit
 MAX_RESULT_CHARACTERS = 120_000
 _HEARTBEAT_SECONDS = 0.2
 _MAX_TITLE = 200
+_INTERRUPTED = "This call was interrupted, and its result is lost. It may have done some or all of its work."
+_NOT_STARTED = "This call was not run, because an earlier one was interrupted."
 
 
 class Result(NamedTuple):
@@ -69,6 +72,7 @@ class Toolbox:
         try:
             with heartbeat(self._emit):
                 result = await self._attempt(use["name"], use["input"], garbled)
+                shown = [part for each in result.attachments for part in await asyncio.to_thread(fitted, each)]
         except asyncio.CancelledError:
             self._emit(events.tool_call_update(use["id"], "cancelled"))
             raise
@@ -78,8 +82,7 @@ class Toolbox:
         block = text_block(text)
         status = "failed" if result.failed else "completed"
         self._emit(events.tool_call_update(use["id"], status, block["text"], result.exit_code))
-        content = [block, *result.attachments] if text.strip() else list(result.attachments)
-        return {"type": "tool_result", "tool_use_id": use["id"], "content": content, "is_error": result.failed}
+        return _tool_result(use, [block, *shown] if text.strip() else shown, result.failed)
 
     async def _attempt(self, name: str, arguments: dict[str, Json], garbled: bool) -> Result:
         if name not in self._offered:
@@ -99,6 +102,18 @@ class Toolbox:
             f" In this step a command must match one of: {', '.join(patterns)}. Run one plain command at a time, "
             "with no pipes, redirections, variables, substitutions or unquoted wildcards."
         )
+
+
+def interrupted_results(calls: list[Block]) -> list[Block]:
+    """Calls run one at a time, so only the first of those left without a result can have begun."""
+    return [
+        _tool_result(use, [text_block(_NOT_STARTED if index else _INTERRUPTED)], failed=True)
+        for index, use in enumerate(calls)
+    ]
+
+
+def _tool_result(use: Block, content: list[Block], failed: bool) -> Block:
+    return {"type": "tool_result", "tool_use_id": use["id"], "content": content, "is_error": failed}
 
 
 def _title(arguments: dict[str, Json]) -> str | None:

@@ -25,6 +25,7 @@ _BASH_TIMEOUT_MS = 600_000
 _MAX_BASH_TIMEOUT_MS = 3_600_000
 _FILE_TIMEOUT_SECONDS = 60
 _MAX_EDIT_BYTES = 16 * 1024 * 1024
+_MAX_IMAGE_CHARACTERS = 100 * 1024 * 1024
 _NOT_SEARCHED = (".git", "node_modules", ".venv")
 _MOST_MATCHES = 200
 _NO_MATCHES = "no matches"
@@ -139,7 +140,7 @@ async def _sdk(name: str, **arguments: Json) -> Any:
 @cache
 def _sdk_tool(name: str) -> Any:
     # An agent has the user's rights, and a run's artifacts lie outside its checkout, so paths are not confined.
-    context = agent_toolset.AgentToolContext(workdir=os.sep)
+    context = agent_toolset.AgentToolContext(workdir=os.sep, max_image_base64_bytes=_MAX_IMAGE_CHARACTERS)
     if name == "edit":
         context.max_file_bytes = _MAX_EDIT_BYTES
     return getattr(agent_toolset, f"beta_{name}_tool")(context)
