@@ -16,8 +16,6 @@ from wf.engine.run import Run
 from wf.engine.scope import Scope
 from wf.errors import WfError
 from wf.host.artifacts import resolve_artifact
-from wf.host.git import git_paths
-from wf.language.places import is_within
 from wf.language.plan import Json, Node, Schema, Template
 from wf.language.values import schema_errors
 from wf.records.clock import epoch_seconds
@@ -87,8 +85,8 @@ def products_of(scope: Scope, node: Node) -> dict[str, bool]:
 
 def lacks_products(scope: Scope, node: Node) -> bool:
     """Whether a file that the node promised is gone, other than by the run's own doing."""
-    if not node.produces:
-        return False
+    if not node.produces or (scope.run.is_rehearsal and scope.run.row.is_remote):
+        return False  # Only the worker that drives a remote run has its files.
     seen = {**scope.run.history.files.products, **scope.run.root.history.files.products}
     return any(not exists and seen.get(pattern, True) for pattern, exists in products_of(scope, node).items())
 
@@ -128,12 +126,7 @@ def _is_of_this_run(attempt: Attempt, file: _Stamp) -> bool:
     baseline = run.journal.document["checkout_baseline"]
     if file.changed_at <= epoch_seconds(baseline["sampledAt"]) + 0.001:
         return False
-    if not (run.row.is_remote and baseline.get("commit") and is_within(os.path.normpath(file.path), run.cwd)):
-        return True
-    # Each worker that takes the run on writes the whole checkout anew, so only git can tell what is old.
-    only = (baseline["commit"], "--", os.path.relpath(file.path, run.cwd))
-    was_there = git_paths(run.cwd, "ls-tree", "-z", "--name-only", *only)
-    return not was_there or bool(git_paths(run.cwd, "diff", "-z", "--name-only", *only))
+    return not (run.driver.placement and run.driver.placement.has_only_brought(run, file.path, file.changed_at))
 
 
 def _artifact_pointers(value: Json) -> Iterator[dict[str, Json]]:

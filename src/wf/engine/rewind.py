@@ -83,7 +83,10 @@ async def _undo(run: Run, host: Run, ids: list[str], folder: str) -> dict[str, A
     for target in _targets(host, set(ids)):
         before, saved_to = host.history.files.latest[target.watcher.name], f"{folder}/{target.watcher.name}"
         states[target.watcher.name] = await _restore(target, saved_to)
-        _say_how_to_undo(run, target, saved_to, before or {})
+        if not run.history.is_forks_first_pass:
+            _say_how_to_undo(run, target, saved_to, before or {})
+    if run.driver.placement:
+        await run.driver.placement.checkpoint(run, states)
     return {"changes": ids, "states": states}
 
 

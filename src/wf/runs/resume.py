@@ -21,6 +21,7 @@ from wf.runs.drive import still_live
 from wf.runs.rehearsal import rehearse
 from wf.runs.relaunch import changes_between, relaunch, require_runnable
 from wf.runs.remote import files as remote_files
+from wf.runs.remote.rehearsal import fetch_sources, with_its_files
 from wf.store.ids import new_id
 from wf.store.rows import Message, RunRow
 
@@ -68,9 +69,10 @@ def foresee_resume(context: Context, row: RunRow, asked: Resumption) -> list[Out
     _, compiled, request = _request(context, row, asked)
 
     async def look_ahead(run: Run) -> list[Outlook]:
-        if asked.rewind:
-            await plan_rewind(run)
-        return await forecast(run)
+        with with_its_files(run):
+            if asked.rewind:
+                await plan_rewind(run)
+            return await forecast(run)
 
     return rehearse(context, row, look_ahead, request, compiled)
 
@@ -96,7 +98,7 @@ def _request(context: Context, row: RunRow, asked: Resumption) -> tuple[Launch, 
         _check_worktree(row)
     earlier = Launch.load(context.store, row.id)
     if row.is_remote:
-        remote_files.fetch_source(Blobs(), context.home, earlier.source)
+        fetch_sources(context, row)
     launch, compiled = relaunch(context, earlier, asked.reload, asked.provider, asked.model)
     if not (row.status == "failed" or asked.is_directed or asked.provider or asked.model):
         return launch, compiled, None

@@ -38,7 +38,7 @@ def diff_of(context: Context, row: RunRow, node: str | None = None, tell: Tell =
     Of a run with a worktree, it is all that a merge would land. The repository is only read, so the run may be live.
     """
     if row.is_remote:
-        return remote_diff(context, row) if node is None else remote_diff(context, row, node)
+        return remote_diff(context, row, node, tell)
     if node is None and (row.document["workspace"] or predates_checkpoints(context, host_of(context, row))):
         return patch_of_worktree(workspace_of(context, row))
     return patch_of(context, row, node, tell)
