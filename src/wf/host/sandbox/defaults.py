@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import filterfalse
 from os.path import realpath
 from typing import Any
 
@@ -145,7 +146,11 @@ def _credentials(checkout: str, env: Mapping[str, str]) -> Iterator[str]:
 def _sockets(env: Mapping[str, str], secrets: Collection[str], rules: Rules, allowed: list[str]) -> frozenset[str]:
     """A folder of sockets is left alone if it holds something that is granted."""
     needed = [*rules, *map(realpath, allowed + places.expand([f"${name}" for name in secrets], env))]
-    found = _existing(places.expand(places.SOCKETS, env), Access.HIDDEN)
+    # The sockets of wf's own panes go to a temporary folder when WF_HOME's path is too long.
+    panes = [
+        path for temp in places.expand(places.TEMPORARY, env) for path in glob.glob(f"{glob.escape(temp)}/wf-tmux-*")
+    ]
+    found = _existing([*places.expand(places.SOCKETS, env), *filterfalse(os.path.islink, panes)], Access.HIDDEN)
     needed = [path for path in needed if rules.get(path) is not Access.HIDDEN]
     closed: set[str] = set()
     pending = list(found)

@@ -34,7 +34,7 @@ class Undone(NamedTuple):
     outcome: str
 
     def __str__(self) -> str:
-        return f"{self.path} was {self.change}, which the sandbox does not allow; {self.outcome}"
+        return f"{self.path} was {self.change}, which needs `sandbox.filesystem.allowWrite`; {self.outcome}"
 
 
 class Watch:
