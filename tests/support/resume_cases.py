@@ -48,7 +48,9 @@ class StepAgent:
 
 
 def in_this_process(arguments):
-    assert run_command(arguments) in (0, 1, 3), f"`wf {' '.join(arguments)}` was refused"
+    # Not an AssertionError, so that a signal cannot pass for the discovery of a planted fault.
+    if (code := run_command(arguments)) not in (0, 1, 3):
+        raise RuntimeError(f"`wf {' '.join(arguments)}` exited with {code}")
 
 
 class Site:
