@@ -118,7 +118,7 @@ def predates_checkpoints(context: Context, host: RunRow) -> bool:
         return False
     for event in context.store.log.read(host.id, provider_events=False):
         if event["event_type"] in (CHANGED, "node_started"):
-            return event["event_type"] != CHANGED
+            return bool(event["event_type"] != CHANGED)
     return False
 
 
