@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.in_process import flows
-from wf.engine import commands
+from wf.engine.work import commands
 from wf.store.database import StoreError
 from wf.store.sqlite import SqliteDatabase
 from wf.store.store import Store

@@ -4,8 +4,8 @@ import time
 
 import pytest
 
-from wf.engine import closing
-from wf.engine.closing import mark_paused
+from wf.engine.drive import closing
+from wf.engine.drive.closing import mark_paused
 
 ITEMS = "fan_out: {items: '[1, 2, 3, 4, 5, 6]', as: item, max_parallel: 6}"
 LOOP = "loop: {prompt: Go, until: NEVER, max_iterations: 6}"

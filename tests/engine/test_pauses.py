@@ -1,7 +1,5 @@
 """Gates, `cancel` and the waits."""
 
-import time
-
 import pytest
 
 from tests.support.project import is_alive
@@ -148,9 +146,9 @@ def test_a_signal_reaches_every_wait_for_its_event(flows):
         run.signal("built")
 
 
-def test_a_late_signal_is_refused_and_an_expiry_that_is_read_completes_the_node(flows, monkeypatch):
-    run, clock = flows.run("returns: p\nnodes: [{id: p, wait: {event: built, deadline_ms: 1h}}]"), time.time
-    monkeypatch.setattr(time, "time", lambda: clock() + 3601)
+def test_a_late_signal_is_refused_and_an_expiry_that_is_read_completes_the_node(flows):
+    run = flows.run("returns: p\nnodes: [{id: p, wait: {event: built, deadline_ms: 1h}}]")
+    flows.clock.ahead = 3601
     with pytest.raises(RefusedError):
         run.signal("built")
     run = run.resume()
@@ -181,12 +179,12 @@ def test_an_answer_reaches_a_run_that_is_still_at_work(flows):
     assert run.status == "completed"
 
 
-def test_an_expiry_that_nothing_reads_fails_and_a_resume_waits_again(flows, monkeypatch):
-    run, clock = flows.run(f"- {{id: p, wait: {{event: built, deadline_ms: 1h}}}}{THEN}"), time.time
-    monkeypatch.setattr(time, "time", lambda: clock() + 3601)
+def test_an_expiry_that_nothing_reads_fails_and_a_resume_waits_again(flows):
+    run = flows.run(f"- {{id: p, wait: {{event: built, deadline_ms: 1h}}}}{THEN}")
+    flows.clock.ahead = 3601
     run = run.follow()
     assert (run.status, run.failure("p"), flows.has("log")) == ("failed", "timeout", False)
-    monkeypatch.setattr(time, "time", clock)
+    flows.clock.ahead = 0
     run = run.resume()
     assert (run.status, run.signal("built").status, flows.words("log")) == ("paused", "completed", ["ran"])
 

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from wf.engine.schedule import Dependency, Schedule, trigger_skip
+from wf.engine.decide.schedule import Dependency, Schedule, trigger_skip
 from wf.language.plan import Graph, Node
 
 

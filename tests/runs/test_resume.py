@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from wf.engine.observer import Observer
+from wf.engine.log.readers import Observer
 from wf.errors import RefusedError
 from wf.runs import resume
 from wf.runs.drive import drive

@@ -16,12 +16,13 @@ from tests.support.project import Project, RunView
 from tests.support.random_flows import PRICE, TOKENS
 from tests.support.record_fields import violations
 from wf.cli import run_command
-from wf.engine.forecast import by_path
-from wf.engine.observer import Observer
+from wf.engine.log.readers import Observer
+from wf.engine.resume.forecast import by_path
 from wf.language.capabilities import Capabilities
 from wf.language.places import find_places
 from wf.providers import catalog
 from wf.providers.protocol import AgentReply, ProviderError, SessionLostError
+from wf.records.clock import Clock
 from wf.records.events import CACHE_EVENT_TYPES, EXECUTION_EVENT_TYPES, NODE_EVENT_TYPES
 from wf.runs.answers import Which, send_answer, send_signal
 from wf.runs.cancel import cancel_run
@@ -33,6 +34,20 @@ from wf.runs.resume import Resumption, foresee_resume, request_resume
 from wf.runs.start import Request, compile_request, start_run
 
 ENDED = ("completed", "failed", "cancelled")
+
+
+class SkippingClock(Clock):
+    """It spares retries their waits, and can be set ahead."""
+
+    def __init__(self):
+        self.delays, self.ahead = [], 0
+
+    def time(self):
+        return super().time() + self.ahead
+
+    async def sleep(self, seconds):
+        self.delays.append(seconds)
+        await super().sleep(0)
 
 
 class PricedAgent:
@@ -75,7 +90,7 @@ class PricedAgent:
         if "do" in step:
             step["do"](request)
         if "sleep" in step:
-            await _real_sleep(step["sleep"])
+            await asyncio.sleep(step["sleep"])
         if "fail" in step:
             raise ProviderError(step["fail"], step.get("text", "scripted failure"))
         self.sessions[session] = thread
@@ -182,10 +197,9 @@ class Said(NamedTuple):
 class Flows(Project):
     def __init__(self, folder, home, model, capture):
         super().__init__(folder, home, model)
-        self.context = Context(find_places(str(folder)))
+        self.context = Context(find_places(str(folder)), SkippingClock())
         self.agent = PricedAgent()
-        self.delays = []
-        """The seconds that retries asked to wait, and were spared."""
+        self.clock, self.delays = self.context.clock, self.context.clock.delays
         self._capture = capture
         self._audited = set()
 
@@ -264,21 +278,12 @@ def _shape(value, key=None):
     return type(value) if key in _FREE_TEXT or type(value) in (int, float) else value
 
 
-_real_sleep = asyncio.sleep
-
-
 @pytest.fixture
 def flows(tmp_path, scratch_home, model, monkeypatch, capfd):
     """A working directory in which workflows run in this process, with no wait between retries."""
     made = Flows(tmp_path / "my prøject", scratch_home, model, capfd)
     find_plugin = catalog._plugin
 
-    async def sleep(seconds, result=None):
-        if seconds >= 1:
-            made.delays.append(seconds)
-        return await _real_sleep(0 if seconds >= 1 else seconds, result)
-
-    monkeypatch.setattr(asyncio, "sleep", sleep)
     monkeypatch.setattr(
         catalog, "_plugin", lambda name: made.agent if name in ("priced", "other") else find_plugin(name)
     )

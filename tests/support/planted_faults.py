@@ -1,6 +1,6 @@
 """Ways to get the comparison of traces wrong, each planted in this process only. The random cases must notice each."""
 
-from wf.engine import judging
+from wf.engine.execute import judging
 from wf.records.traces import differences
 
 

@@ -13,7 +13,7 @@ from typing import Any
 from campaign.runner import HUNG_SECONDS
 from tests.support.resume_cases import Case
 from wf.cli import run_command
-from wf.engine import rewind
+from wf.engine.resume import rewind
 
 STEPS = ("open", "os.remove", "os.rename", "os.mkdir", "os.rmdir", "os.chmod", "subprocess.Popen")
 """The audit events that a kill can come before: each use of a file, and each git command."""

@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple
 
 from tests.support.random_flows import LedgerAgent
 from wf.cli import run_command
-from wf.engine.nodes.kind import MODULES
+from wf.engine.execute.kind import KINDS
 from wf.providers import catalog
 from wf.store.log import Log
 from wf.store.sqlite import SqliteDatabase
@@ -20,7 +20,12 @@ AGENT_SECONDS = 0.05
 """Long enough that a fair share of the kills find an agent at work."""
 HUNG_SECONDS = 120
 # Runners are forked from this process, so what is imported here costs them no time.
-for _module in ("cli.seeing_through", "runs.start", "runs.resume", *(f"engine.nodes.{n}" for n in MODULES.values())):
+for _module in (
+    "cli.seeing_through",
+    "runs.start",
+    "runs.resume",
+    *("engine.nodes." + each.partition(".")[0] for each in KINDS.values()),
+):
     import_module(f"wf.{_module}")
 
 

@@ -14,7 +14,7 @@ from wf.api import arguments
 from wf.api.building import Workflow, plain_data
 from wf.api.reading import Run, places_at
 from wf.api.worker_thread import on_worker_thread
-from wf.engine.observer import Observer
+from wf.engine.log.readers import Observer
 from wf.language.compiler import Compiled, compile_text
 from wf.providers.catalog import capabilities
 from wf.runs.context import Context

@@ -6,7 +6,7 @@ import sys
 
 from wf.cli.narration import Line, narrate
 from wf.cli.printing import say
-from wf.engine.observer import Observer
+from wf.engine.log.readers import Observer
 from wf.host.secrets import Masker
 from wf.language.plan import Node, Plan
 from wf.records.events import Event

@@ -45,7 +45,7 @@ def get(reference: str, as_json: bool, verbose: bool, events: bool, as_html: boo
 @json_option
 def output(reference: str, node: str | None, as_json: bool) -> None:
     """Print the whole output of NODE, or the run's result."""
-    from wf.engine.outputs import ABSENT
+    from wf.engine.base.outputs import ABSENT
     from wf.runs.context import Context
     from wf.runs.outputs import read_output
 

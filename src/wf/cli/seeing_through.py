@@ -10,7 +10,7 @@ import click
 from wf.cli.endings import conclude
 from wf.cli.printing import harmless, print_json, say, show
 from wf.cli.progress import progress_for
-from wf.engine.driver import surroundings_of
+from wf.engine.context.services import surroundings_of
 from wf.errors import RefusedError
 from wf.language.compiler import Compiled, Overrides
 from wf.runs.answers import Which, choices_of, send_answer

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from wf.engine.launch import Launch
+from wf.engine.base.launch import Launch
 from wf.runs.remote.files import snapshots_of
 from wf.runs.remote.snapshots import Snapshot
 from wf.runs.remote.terms import git_terms

@@ -13,8 +13,8 @@ from collections.abc import Mapping
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
-from wf.engine.launch import Launch
-from wf.engine.results import folders_of
+from wf.engine.base.launch import Launch
+from wf.engine.base.outputs import folders_of
 from wf.host import remotes
 from wf.host.blobs import Blobs
 from wf.host.folders import RunFolders

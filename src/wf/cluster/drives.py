@@ -11,10 +11,10 @@ from wf.cluster.placement import WorkerPlacement
 from wf.cluster.visits import FINAL, InUse, drop_checkout
 from wf.cluster.waker import Waker
 from wf.cluster.write_off import DAMAGE, write_off
-from wf.engine.driver import Driver, surroundings_of
-from wf.engine.failures import Stop
-from wf.engine.observer import Observer
-from wf.engine.ownership import claim, is_responsive
+from wf.engine.base.failures import Stop
+from wf.engine.base.ownership import claim, is_responsive
+from wf.engine.context.services import Services, surroundings_of
+from wf.engine.drive.driver import Driver
 from wf.errors import WfError
 from wf.host.blobs import Blobs
 from wf.language.compiler import Compiled, Overrides
@@ -78,10 +78,10 @@ class Drives:
     async def _drive(self, row: RunRow) -> float | None:
         store = self.store
         placement = WorkerPlacement(store, self.home, self._blobs, self._waker)
-        driver = Driver(store, self.home, Observer(), placement=placement, surroundings=surroundings_of(self._places))
+        driver = Driver(Services(store, self.home, surroundings=surroundings_of(self._places)), placement=placement)
         if len(self._plans) > MOST_PLANS_KEPT:
             self._plans = {}
-        driver.plans = self._plans
+        driver.services.plans = self._plans
         leaving = asyncio.create_task(self._leave_on_shutdown(driver))
         try:
             stop = await driver.drive_top(row, stay=-1)

@@ -15,13 +15,12 @@ from wf.cluster.child_branches import branches_of_children
 from wf.cluster.luggage import Luggage
 from wf.cluster.visits import Visit
 from wf.cluster.waker import Waker
-from wf.engine.attempt import Attempt
-from wf.engine.crew import uninterrupted
-from wf.engine.launch import child_base, frozen_plan
-from wf.engine.placement import SetUp
-from wf.engine.results import folders_of
-from wf.engine.run import Run
-from wf.engine.workspace import setup_script
+from wf.engine.base.launch import child_base, frozen_plan
+from wf.engine.base.outputs import folders_of
+from wf.engine.base.tasks import uninterrupted
+from wf.engine.context.run import Run, SetUp
+from wf.engine.drive.workspace import setup_script
+from wf.engine.log.open_attempt import OpenAttempt
 from wf.errors import RefusedError, WfError
 from wf.host import blobs, remotes
 from wf.host.commits import operation_in_progress
@@ -107,11 +106,11 @@ class WorkerPlacement:
         if run.parent is not None:
             # The checkout is the parent's, and its snapshot must be in the log before this run's result is.
             await self.checkpoint(run.parent)
-            run.parent.journal.flush_if_pending()
+            run.parent.journal.commit()
         async with self._turn:
             self._child_terms.clear()
             # If this worker has been superseded, it finds out here, before it sends anything.
-            run.journal.flush()
+            run.journal.heartbeat()
             checkout = self._checkout if run.row.is_placed else None
             data = await _send_checkpoints(run, checkout, rewound) if checkout else {}
             known = dict(run.history.snapshots.files)
@@ -126,7 +125,7 @@ class WorkerPlacement:
                     raise WfError("branch_diverged", f"{problem}. `--from {attempt.path}` starts new children.")
 
     def has_only_brought(self, run: Run, path: str, written_at: float) -> bool:
-        work = _work_of(run.driver.runs[run.row.host_id])
+        work = _work_of(run.root)
         return self._checkout is not None and self._checkout.was_brought(path, written_at, work)
 
     async def terms_for_child(self, run: Run, plan: Plan, source: str, own_worktree: bool) -> dict[str, Any]:
@@ -141,7 +140,7 @@ class WorkerPlacement:
             return self._child_terms[kind]
 
     async def _terms_for_placed_child(self, run: Run, own_worktree: bool, base: str | None) -> dict[str, Any]:
-        host = run.driver.runs[run.row.host_id]
+        host = run.root
         if self._checkout and own_worktree:
             # As on one machine: all of a parent's own worktree, but of the user's files only those that it changed.
             work = None if host.launch.worktree else _work_of(host)
@@ -172,7 +171,7 @@ class WorkerPlacement:
         *above, _ = await _patiently(copies.lineage_of, self._store, copies.Holder(run.row, run.launch))
         for holder in above:
             await self.fetch_source(holder.launch.source)
-            if script := setup_script(run.driver.plan(holder.launch)):
+            if script := setup_script(run.services.plan(holder.launch)):
                 return script
         return setup_script(run.plan)
 
@@ -213,7 +212,7 @@ class WorkerPlacement:
             listed = await _patiently(copies.first_plain_files, self._blobs, run.launch)
             await _patiently(files.fetch_all, self._blobs, run.cwd, listed)
         elif run.row.parent_id is None and run.journal.document["checkout_baseline"] is None:
-            run.notice(None, "The run began outside a git repository, so its working directory starts empty.")
+            run.journal.notice(None, "The run began outside a git repository, so its working directory starts empty.")
 
     def _record_place(self, run: Run) -> None:
         _follow_products(run, self._home)
@@ -229,11 +228,13 @@ class WorkerPlacement:
 async def _restore(run: Run, checkout: TravellingCheckout) -> None:
     how = (run.row.parent_id is None, run.launch.base_branch, run.plan.config.init_submodules)
     for path in await _patiently(checkout.create, *how, past_states(run.history.files)):
-        run.notice(None, f"The checkout has moved without the commit that {path} was at, which was never pushed.")
+        run.journal.notice(
+            None, f"The checkout has moved without the commit that {path} was at, which was never pushed."
+        )
     pending = checkout.latest.state.get("operation", {}).keys() - operation_in_progress(f"{checkout.root}/.git").keys()
     if pending:
         loss = "Its files are here, with any conflict markers, but git cannot continue it"
-        run.notice(None, f"The checkout has moved in the middle of a git operation ({min(pending)}). {loss}.")
+        run.journal.notice(None, f"The checkout has moved in the middle of a git operation ({min(pending)}). {loss}.")
 
 
 async def _send_checkpoints(
@@ -278,7 +279,7 @@ def _follow_products(run: Run, home: str) -> None:
         run.journal.add(PRODUCTS_SEEN, None, {"patterns": moved})
 
 
-def _has_worktrees(attempt: Attempt) -> bool:
+def _has_worktrees(attempt: OpenAttempt) -> bool:
     return isinstance(attempt.node.action, Child) and attempt.node.action.own_worktree
 
 
@@ -295,7 +296,7 @@ def _finished_logs(run: Run) -> list[str]:
     """An empty log says nothing, but for a later command's stdout, which tells a reader that the command ran."""
     logs = []
     for attempt in run.attempts:
-        for number in range(1, attempt.commands_run + (not attempt.streams)):
+        for number in range(1, attempt.processes.commands_run + (not attempt.processes.streams)):
             stdout, stderr = run.folders.streams(attempt.id, number)
             logs += [path for path in (stdout, stderr) if _has_content(path) or (number > 1 and path == stdout)]
     return logs

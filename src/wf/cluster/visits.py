@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from wf.engine.ownership import awaits_resume
+from wf.engine.base.ownership import awaits_resume
 from wf.host.files import write_atomically
 from wf.host.folders import run_folders
 from wf.host.git import read_line

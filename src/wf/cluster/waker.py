@@ -8,7 +8,7 @@ import time
 
 from temporalio.client import Client
 
-from wf.engine.ownership import is_responsive
+from wf.engine.base.ownership import is_responsive
 from wf.errors import WfError
 from wf.host import temporal
 from wf.store.rows import RunRow

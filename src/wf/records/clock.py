@@ -28,3 +28,15 @@ def _spell(milliseconds: int) -> str:
 @lru_cache(maxsize=4)
 def _spell_second(second: int) -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(second))
+
+
+class Clock:
+    """The time that deadlines go by, and the waits between tries. Tests and dry runs bring their own."""
+
+    def time(self) -> float:
+        return time.time()
+
+    async def sleep(self, seconds: float) -> None:
+        import asyncio
+
+        await asyncio.sleep(seconds)

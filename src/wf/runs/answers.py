@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -96,7 +95,7 @@ def send_signal(
         events = ", ".join(dict.fromkeys(each["event"] for each in waits))
         instead = f"It waits for: {events}." if waits else f"It is {row.status}, and waits for no event."
         raise RefusedError("nothing_pending", f"Run {row.id[:8]} has no such wait for {event!r}. {instead}")
-    in_time = [each for each in meant if epoch_seconds(each["resume_at"]) > time.time()]
+    in_time = [each for each in meant if epoch_seconds(each["resume_at"]) > context.clock.time()]
     if in_time:
         _settle_hand_edits(context, row, keep)
     messages = (Message(each["run_id"], each["occurrence"], {**payload, "via": via}) for each in in_time)

@@ -5,8 +5,8 @@ from __future__ import annotations
 import time
 from contextlib import suppress
 
-from wf.engine.observer import Observer
-from wf.engine.ownership import is_responsive
+from wf.engine.base.ownership import is_responsive
+from wf.engine.log.readers import Observer
 from wf.errors import RefusedError, WfError
 from wf.runs.context import Context
 from wf.runs.detach import detach

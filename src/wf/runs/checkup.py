@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from wf.engine.driver import surroundings_of
+from wf.engine.context.services import surroundings_of
 from wf.errors import WfError
 from wf.host.git import version_error
 from wf.host.runtimes import INSTALL_HINTS, find_program

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
-from wf.engine.ownership import has_live_owner
+from wf.engine.base.ownership import has_live_owner
 from wf.errors import WfError
 from wf.host.file_reader import SIZE, files_under
 from wf.host.worktree_files import delete_folder

@@ -11,6 +11,7 @@ from wf.errors import WfError
 from wf.host.folders import RunFolders, run_folders
 from wf.host.projects import project_keys
 from wf.language.places import Places, find_places
+from wf.records.clock import Clock
 from wf.store.rows import UNFINISHED, RunRow
 from wf.store.store import Store, open_store
 
@@ -22,7 +23,8 @@ class RunNotFoundError(WfError):
 
 
 class Context:
-    def __init__(self, places: Places | None = None) -> None:
+    def __init__(self, places: Places | None = None, clock: Clock | None = None) -> None:
+        self.clock = clock or Clock()
         self.places = places or find_places()
         self.home = self.places.home
 

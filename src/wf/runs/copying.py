@@ -11,10 +11,10 @@ from contextlib import suppress
 from glob import escape, glob
 from typing import Any, NamedTuple
 
-from wf.engine.journal import fold_history
-from wf.engine.launch import Launch, frozen_plan
-from wf.engine.run import Run
-from wf.engine.workspace import make_worktree, restore_checkpoint, worktree_place
+from wf.engine.base.launch import Launch, frozen_plan
+from wf.engine.context.run import Run
+from wf.engine.log.journal import fold_history
+from wf.engine.drive.workspace import make_worktree, restore_checkpoint, worktree_place
 from wf.errors import WfError
 from wf.host.branches import HEADS
 from wf.host.checkout import Checkout

@@ -9,7 +9,7 @@ import sys
 import threading
 import time
 
-from wf.engine.ownership import awaits_resume, is_owned
+from wf.engine.base.ownership import awaits_resume, is_owned
 from wf.errors import WfError
 from wf.host.sweep import unmarked
 from wf.runs.context import Context
@@ -60,7 +60,7 @@ def _was_taken_up(context: Context, before: RunRow) -> bool:
 
 
 def main(run_id: str, stay: float) -> None:
-    from wf.engine.observer import Observer
+    from wf.engine.log.readers import Observer
     from wf.runs.drive import follow
 
     follow(Context(), run_id, Observer(), stay)

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
-from wf.engine.journal import fold_history
+from wf.engine.log.journal import fold_history
 from wf.errors import RefusedError
 from wf.host.checkout import Checkout
 from wf.host.checkpoints import Watched

@@ -9,11 +9,11 @@ import time
 from concurrent.futures import Future
 from typing import NamedTuple
 
-from wf.engine.driver import Driver
-from wf.engine.failures import Stop
-from wf.engine.observer import Observer
-from wf.engine.ownership import awaits_resume, claim, is_owned
-from wf.engine.upkeep import TICK_SECONDS
+from wf.engine.base.failures import Stop
+from wf.engine.base.ownership import TICK_SECONDS, awaits_resume, claim, is_owned
+from wf.engine.context.services import Services
+from wf.engine.drive.driver import Driver
+from wf.engine.log.readers import Observer
 from wf.errors import RefusedError
 from wf.host.identity import this_process
 from wf.language.compiler import Compiled, Overrides
@@ -71,9 +71,9 @@ def drive_here(
     claimed = claim(context.store, row)
     if claimed is None:
         raise still_live(row)
-    driver = Driver(context.store, context.home, observer)
+    driver = Driver(Services(context.store, context.home, observer, context.clock))
     if compiled:
-        driver.plans[compiled[0].source.digest, compiled[1]] = compiled[0]
+        driver.services.plans[compiled[0].source.digest, compiled[1]] = compiled[0]
     stop = asyncio.run(_drive_until_signalled(driver, claimed, stay, signals))
     number = signal.Signals[stop.reason] if stop and stop.kind == "signal" else None
     return Ending(context.store.runs.get(row.id), number)
@@ -116,7 +116,7 @@ def follow(context: Context, root_id: str, observer: Observer, stay: float = DEF
         for event in store.log.read(root_id, seen):
             observer.event(event)
             seen = event["event_order"]
-        is_at_rest = row.status == "paused" and not has_mail and (due is None or due - time.time() > stay)
+        is_at_rest = row.status == "paused" and not has_mail and (due is None or due - context.clock.time() > stay)
         if (row.status in ENDED or is_at_rest) and not is_resuming:
             return Ending(row)
         if not (row.is_remote or is_owned(row)):

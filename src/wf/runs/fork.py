@@ -9,10 +9,10 @@ import os
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from wf.engine.launch import Launch
-from wf.engine.ownership import has_live_owner
-from wf.engine.rewind import plan_rewind
-from wf.engine.run import Run
+from wf.engine.base.launch import Launch
+from wf.engine.base.ownership import has_live_owner
+from wf.engine.context.run import Run
+from wf.engine.resume.rewind import plan_rewind
 from wf.errors import RefusedError, WfError
 from wf.host.branches import check_can_branch
 from wf.host.git import find_root

@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from wf.engine.transcript import encode_lines
+from wf.engine.log.readers import encode_lines
 from wf.host.folders import RunFolders
 from wf.records.events import EXECUTION_EVENT_TYPES, Event
 from wf.records.snapshots import SNAPSHOT

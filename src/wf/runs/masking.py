@@ -34,7 +34,7 @@ def masker_for(context: Context, row: RunRow) -> Masker:
         # Compiling is slow, so only a workflow that names a secret is compiled.
         files = Frozen(f"{sources_folder(context.home)}/{launch['source']}").files.values()
         if any(SECRET_AS_A_KEY.search(content.replace(b"\0", b"")) for content in files):
-            from wf.engine.launch import Launch, frozen_plan
+            from wf.engine.base.launch import Launch, frozen_plan
 
             learn_authored_secrets(masker, frozen_plan(Launch.load(context.store, row.id), context.home).require())
     return masker

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from wf.engine.outputs import Output
-from wf.engine.results import last_row, output_at, result_of
+from wf.engine.base.outputs import Output, last_row, output_at, result_of
 from wf.errors import WfError
 from wf.records.terminal import STATE_AFTER
 from wf.runs.context import Context

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from wf.engine.conditions import condition_skip
-from wf.engine.failures import NodeError
+from wf.engine.base.failures import NodeError
+from wf.engine.decide.conditions import condition_skip
 from wf.errors import RefusedError
 from wf.host.runtimes import INSTALL_HINTS, find_program
 from wf.language.compiler import Compiled

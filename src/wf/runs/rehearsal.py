@@ -6,11 +6,10 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
-from wf.engine.driver import Driver
-from wf.engine.migration import migrate
-from wf.engine.observer import Observer
-from wf.engine.passes import begin_pass
-from wf.engine.run import Run
+from wf.engine.context.run import Run
+from wf.engine.context.services import Services
+from wf.engine.resume.migration import migrate
+from wf.engine.resume.passes import begin_pass
 from wf.language.compiler import Compiled
 from wf.runs.context import Context
 from wf.store.rows import RunRow
@@ -28,9 +27,9 @@ def rehearse(
     """Do `work` on the run as it would stand once `request` had begun a pass. Not for a thread with an event loop."""
 
     async def rehearsal() -> T:
-        run = Run(Driver(context.store, context.home, Observer()), row, None, is_rehearsal=True)
+        run = Run(Services(context.store, context.home), row)
         if compiled:
-            run.driver.plans[compiled.source.digest, run.launch.overrides] = compiled
+            run.services.plans[compiled.source.digest, run.launch.overrides] = compiled
         migrate(run)
         if request is not None:
             begin_pass(run, request)

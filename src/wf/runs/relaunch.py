@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from wf.engine.driver import surroundings_of
-from wf.engine.launch import Launch, frozen_plan
+from wf.engine.base.launch import Launch, frozen_plan
+from wf.engine.context.services import surroundings_of
 from wf.language.compiler import Compiled, compile_target
 from wf.language.places import Places
 from wf.language.plan import NOTHING, Json

@@ -5,8 +5,8 @@ from __future__ import annotations
 import time
 from typing import Any
 
-from wf.engine.ownership import is_owned
-from wf.engine.results import last_row
+from wf.engine.base.outputs import last_row
+from wf.engine.base.ownership import is_owned
 from wf.errors import WfError
 from wf.runs.context import Context
 from wf.runs.node_names import path_named

@@ -11,13 +11,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
-from wf.engine.attempt import Attempt
-from wf.engine.failures import NodeError
-from wf.engine.nodes.kind import kind_of
-from wf.engine.references import spelled
-from wf.engine.run import Run
-from wf.engine.scope import Scope, top_scope
-from wf.engine.tracing import trace_of
+from wf.engine.base.failures import NodeError, spelled
+from wf.engine.context.attempt import World
+from wf.engine.context.run import Run
+from wf.engine.context.scope import Scope, top_scope
+from wf.engine.execute.kind import attempt_at, kind_of
+from wf.engine.execute.tracing import trace_of
 from wf.errors import WfError
 from wf.language.inputs import input_variable
 from wf.language.plan import Exec, InputRef, JinjaTemplate, Json, Node, ScriptFile
@@ -63,9 +62,9 @@ def _traces(scope: Scope) -> Iterator[tuple[tuple[str, LoopKey], tuple[Node, Tra
         entry = scope.entry(node.id)
         if entry is not None and entry.trace is not None:
             yield (entry.path, scope.loop_key), (node, trace_of(scope, node))
-            attempt = Attempt(scope, node, kind_of(node), entry)
+            attempt = attempt_at(scope, node, World(), entry)
             with suppress(NodeError, WfError):
-                for inner in attempt.kind.inner_scopes(attempt):
+                for inner in kind_of(node).inner_scopes(attempt):
                     yield from _traces(inner)
         scope.settle(node, entry or Entry(scope.path(node.id)))
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from wf.engine.forecast import Outlook, by_path, forecast
-from wf.engine.hand_edits import HandEdits, find_hand_edits
-from wf.engine.launch import Launch
-from wf.engine.ownership import has_live_owner
-from wf.engine.rewind import plan_rewind
-from wf.engine.run import Run
+from wf.engine.base.launch import Launch
+from wf.engine.base.ownership import has_live_owner
+from wf.engine.context.run import Run
+from wf.engine.resume.forecast import Outlook, by_path, forecast
+from wf.engine.resume.hand_edits import HandEdits, find_hand_edits
+from wf.engine.resume.rewind import plan_rewind
 from wf.errors import RefusedError, WfError
 from wf.host.blobs import Blobs
 from wf.host.identity import Owner, is_alive, this_process

@@ -6,7 +6,7 @@ import os
 from itertools import count
 from typing import NamedTuple
 
-from wf.engine.launch import Launch, frozen_plan
+from wf.engine.base.launch import Launch, frozen_plan
 from wf.errors import WfError
 from wf.host.blobs import Blobs
 from wf.host.git import find_root

@@ -6,8 +6,8 @@ import os
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from wf.engine.driver import surroundings_of
-from wf.engine.launch import Launch, create_run, worktree_base
+from wf.engine.base.launch import Launch, create_run, worktree_base
+from wf.engine.context.services import surroundings_of
 from wf.errors import RefusedError, WfError
 from wf.host.branches import check_base, check_can_branch, default_base_branch
 from wf.host.folders import sources_folder

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from typing import Any
 
-from wf.engine.ownership import has_live_owner
+from wf.engine.base.ownership import has_live_owner
 from wf.records.clock import epoch_seconds
 from wf.runs.context import Context
 from wf.runs.documents import Document, pending_of

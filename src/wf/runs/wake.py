@@ -6,7 +6,7 @@ import time
 from collections.abc import Container
 from typing import NamedTuple
 
-from wf.engine.ownership import is_owned
+from wf.engine.base.ownership import is_owned
 from wf.runs.context import Context
 from wf.runs.detach import detach
 from wf.runs.resume import EditedByHandError, settle_hand_edits

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from wf.engine.ownership import has_live_owner
+from wf.engine.base.ownership import has_live_owner
 from wf.errors import WfError
 from wf.host.git import version_error
 from wf.host.merging import MergeIntent, apply_merge, commit_work, plan_merge, recover_merge

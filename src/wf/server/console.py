@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Header, Query, Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response, StreamingResponse
 
-from wf.engine.driver import surroundings_of
+from wf.engine.context.services import surroundings_of
 from wf.host.secrets import Masker
 from wf.language.discovery import list_workflows
 from wf.records.parts.terminal import RunStatus

@@ -121,10 +121,10 @@ class Inbox:
         rows = self._database.query("SELECT MIN(due) FROM pauses WHERE root_id = ?", (root_id,))
         return None if rows[0][0] is None else float(rows[0][0])
 
-    def due(self, root_id: str) -> list[tuple[str, str]]:
+    def due(self, root_id: str, now: float) -> list[tuple[str, str]]:
         """Run id and occurrence of each pause under a top-level run whose deadline has come."""
         sql = "SELECT run_id, occurrence FROM pauses WHERE root_id = ? AND due <= ?"
-        return [(row[0], row[1]) for row in self._database.query(sql, (root_id, time.time()))]
+        return [(row[0], row[1]) for row in self._database.query(sql, (root_id, now))]
 
     def deadlines(self, root_id: str) -> list[tuple[str, float]]:
         """Each run under a top-level one that has a deadline, with its earliest."""

@@ -88,3 +88,9 @@ class Change:
         self.for_parent: Message | None = None
         self.release = False
         self.durable = False
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.events or self.pauses or self.outcomes or self.usage) and all(
+            value is None for value in (self.status, self.document, self.launch, self.active, self.budget)
+        )

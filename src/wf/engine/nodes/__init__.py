@@ -1,1 +1,1 @@
-"""One module per node kind. A kind does its own work; `engine.lifecycle` writes its records."""
+"""Each kind of node. `wf.engine.execute.kind` says what one provides."""

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
-from wf.engine.attempt import Attempt
-from wf.engine.failures import NodeError
-from wf.engine.nodes.kind import Kind
-from wf.engine.outputs import Output
-from wf.engine.sessions import Continued, save_session, session_to_continue
-from wf.engine.turns import DEFAULT_RETRY, Caller, Turn
-from wf.language.plan import Agent, Node
+from wf.engine.base.failures import NodeError
+from wf.engine.base.outputs import Output, Turn
+from wf.engine.context.attempt import Attempt
+from wf.engine.execute.kind import Kind, Work
+from wf.engine.work.sessions import Continued, save_session, session_to_continue
+from wf.engine.work.turns import DEFAULT_RETRY, Caller
+from wf.language.plan import Agent
 from wf.providers.protocol import SessionLostError
 
 EARLIER_WORK = (
@@ -19,27 +20,22 @@ EARLIER_WORK = (
 )
 
 
-def identify(node: Node) -> dict[str, Any]:
-    assert isinstance(node.action, Agent)
-    source = {"kind": "command", "name": node.action.command} if node.action.command else {"kind": "inline"}
-    return {"id": node.id, "kind": "agent", "source": source}
+def describe(action: Agent) -> dict[str, Any]:
+    return {"source": {"kind": "command", "name": action.command} if action.command else {"kind": "inline"}}
 
 
-async def prepare(attempt: Attempt) -> None:
-    action = attempt.node.action
-    assert isinstance(action, Agent)
+def prepare(attempt: Attempt[Agent]) -> Work:
+    action = attempt.action
     caller = Caller(attempt, action.settings)
     continued = session_to_continue(attempt, action, caller)
     attempt.binding["sessionOrigin"] = "resumed" if continued else "fresh"
     if action.resume_from:
         attempt.diagnostics.update(sessionSourceNodeId=action.resume_from, sessionForkRequested=True)
-    attempt.prepared = (caller, continued)
+    return partial(_work, attempt, caller, continued)
 
 
-async def perform(attempt: Attempt) -> Output:
-    action = attempt.node.action
-    assert isinstance(action, Agent)
-    caller, continued = attempt.prepared
+async def _work(attempt: Attempt[Agent], caller: Caller, continued: Continued | None) -> Output:
+    action = attempt.action
     prompt = attempt.reader.text(action.prompt)
     if _checkout_has_moved(attempt):
         prompt += EARLIER_WORK
@@ -51,13 +47,13 @@ async def perform(attempt: Attempt) -> Output:
     return turn.output
 
 
-def _checkout_has_moved(attempt: Attempt) -> bool:
+def _checkout_has_moved(attempt: Attempt[Agent]) -> bool:
     """Since the invocation's first attempt began."""
     first, now = (attempt.record[group].get("checkoutStart", {}) for group in ("invocation", "attempt"))
     return first.get("kind") == now.get("kind") == "git" and any(first[k] != now[k] for k in ("commit", "worktree"))
 
 
-async def _call(attempt: Attempt, caller: Caller, prompt: str, continued: Continued | None) -> Turn:
+async def _call(attempt: Attempt[Agent], caller: Caller, prompt: str, continued: Continued | None) -> Turn:
     if continued is None:
         return await caller.call(prompt, attempt.reader, None)
     try:
@@ -65,7 +61,7 @@ async def _call(attempt: Attempt, caller: Caller, prompt: str, continued: Contin
     except SessionLostError as error:
         if continued.why == "named":
             raise NodeError("fatal", f"The session that `context.resume` names is gone: {error}") from error
-        attempt.run.notice(attempt.path, "The session to continue is gone, so this one starts fresh.")
+        attempt.notice("The session to continue is gone, so this one starts fresh.")
         attempt.binding["sessionOrigin"] = "resume-failed-cold"
         return await caller.call(prompt, attempt.reader, None)
     if continued.why == "named":
@@ -76,4 +72,6 @@ async def _call(attempt: Attempt, caller: Caller, prompt: str, continued: Contin
     return turn
 
 
-KIND = Kind(identify, perform, prepare, is_work=True, uses_checkout=True, default_retry=DEFAULT_RETRY)
+AGENT = Kind(
+    name="agent", describe=describe, prepare=prepare, is_work=True, uses_checkout=True, default_retry=DEFAULT_RETRY
+)

@@ -3,33 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from functools import partial
 
-from wf.engine.attempt import Attempt
-from wf.engine.budget import fail_if_refused
-from wf.engine.children import Children
-from wf.engine.failures import NodeError
-from wf.engine.fan_out import FailedItem, joined
-from wf.engine.graph import run_items
-from wf.engine.heeding import unheeded_outcome
-from wf.engine.launch import Launch
-from wf.engine.nodes.kind import Kind
-from wf.engine.outputs import Output, capped, stored
+from wf.engine.base.failures import NodeError
+from wf.engine.base.launch import Launch
+from wf.engine.base.outputs import Output, capped, stored
+from wf.engine.context.attempt import Attempt
+from wf.engine.execute.graph import run_items
+from wf.engine.execute.kind import Kind, Work
+from wf.engine.nodes.children import Children
+from wf.engine.nodes.fan_out import FailedItem, joined
+from wf.engine.work.pauses import unheeded_outcome
 from wf.errors import RefusedError
-from wf.language.plan import Child, FanOut, Node
+from wf.language.plan import Child, FanOut
 from wf.records.traces import FILES_OF
 
 
-def identify(node: Node) -> dict[str, Any]:
-    assert isinstance(node.action, Child)
-    return {"id": node.id, "kind": "workflow", **({"fanOut": True} if node.action.fan_out else {})}
+def prepare(attempt: Attempt[Child]) -> Work:
+    return partial(attempt.world.children, attempt, partial(_run_children, attempt))
 
 
-async def perform(attempt: Attempt) -> Output:
-    run, action = attempt.run, attempt.node.action
-    assert isinstance(action, Child)
-    if run.driver.stand_in:
-        return run.driver.stand_in.child(attempt)
+async def _run_children(attempt: Attempt[Child]) -> Output:
+    run, action = attempt.run, attempt.action
     children = Children(attempt, action)
     await children.look_back()
     if action.fan_out:
@@ -46,16 +41,16 @@ async def perform(attempt: Attempt) -> Output:
     return capped(own._replace(structured=result.structured, paths=result.paths), run.folders, attempt.path)
 
 
-async def _result(attempt: Attempt, children: Children, index: int) -> Output | FailedItem:
+async def _result(attempt: Attempt[Child], children: Children, index: int) -> Output | FailedItem:
     run, child_id = attempt.run, children.id_of(index)
     if run.store.runs.get(child_id).document["outcome"] == "failed":
-        field = run.driver.plan(Launch.load(run.store, child_id)).outcome_field
+        field = run.services.plan(Launch.load(run.store, child_id)).outcome_field
         if problem := unheeded_outcome(attempt, field):
             return FailedItem(problem)
     return await children.result(index)
 
 
-async def _fan_out(attempt: Attempt, fan_out: FanOut, children: Children) -> Output:
+async def _fan_out(attempt: Attempt[Child], fan_out: FanOut, children: Children) -> Output:
     attempt.diagnostics["fanOut"] = True
     items = children.terms.items
     to_do = [index for index in range(len(items)) if not children.has_completed(index)]
@@ -69,7 +64,7 @@ async def _fan_out(attempt: Attempt, fan_out: FanOut, children: Children) -> Out
 
     await run_items(attempt.run, len(to_do), fan_out.max_parallel, run_item)
     children.record_their_files()
-    fail_if_refused(attempt.run)
+    attempt.run.budgets.fail_if_refused()
     if items and len(refused) == len(items):
         raise refused[0]
     # Only now are results read: a parent that is woken for each child must not read them all each time.
@@ -80,10 +75,14 @@ async def _fan_out(attempt: Attempt, fan_out: FanOut, children: Children) -> Out
     return joined(attempt, fan_out, results)
 
 
-def outlasts(node: Node, changed: Sequence[str]) -> bool:
+def outlasts(action: Child, changed: Sequence[str]) -> bool:
     """A worktree is cut once, so a child that has its own cannot follow its parent's files."""
-    assert isinstance(node.action, Child)
-    return not (node.action.own_worktree and any(name.startswith(FILES_OF) for name in changed))
+    return not (action.own_worktree and any(name.startswith(FILES_OF) for name in changed))
 
 
-KIND = Kind(identify, perform, outlasts=outlasts)
+CHILD = Kind(
+    name="workflow",
+    describe=lambda action: {"fanOut": True} if action.fan_out else {},
+    prepare=prepare,
+    outlasts=outlasts,
+)

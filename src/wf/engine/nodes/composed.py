@@ -4,36 +4,29 @@ from __future__ import annotations
 
 import hashlib
 from collections import Counter
-from typing import Any
+from functools import partial
+from typing import Any, Final
 
-from wf.engine.admission import admit
-from wf.engine.attempt import Attempt
-from wf.engine.dropping import drop_former_items
-from wf.engine.failures import NodeError
-from wf.engine.fan_out import FailedItem, handed_down, items_of, joined
-from wf.engine.graph import run_items
-from wf.engine.lifecycle import run_node
-from wf.engine.nodes.instance import NO_RESULT
-from wf.engine.nodes.kind import Kind, judged_inside, plain
-from wf.engine.outputs import Output
-from wf.engine.references import as_json
-from wf.engine.scope import Scope
+from wf.engine.base.failures import NodeError
+from wf.engine.base.outputs import Output, as_json
+from wf.engine.context.attempt import Attempt
+from wf.engine.context.scope import Scope
+from wf.engine.execute.admission import admit
+from wf.engine.execute.graph import run_graph, run_items
+from wf.engine.execute.kind import Kind, Work, judged_inside, only
+from wf.engine.execute.lifecycle import run_node
+from wf.engine.execute.recovery import drop_former_items
+from wf.engine.nodes.fan_out import FailedItem, handed_down, items_of, joined
 from wf.language.plan import Composed, Constant, Graph, Instance, Node
 from wf.language.values import canonical
 from wf.records.history import fan_out_scope
 
-
-class InstancesScope(Scope):
-    """Holds the instances. They are not written in the plan, so each has the site of the node that fans out."""
-
-    def site(self, node_id: str) -> str:
-        assert self.container is not None
-        return self.container.site
+NO_RESULT: Final = "output_contract"
+"""How an instance fails when nothing in it failed, yet it has no value. No join forgives that."""
 
 
-async def perform(attempt: Attempt) -> Output:
-    run, action = attempt.run, attempt.node.action
-    assert isinstance(action, Composed)
+async def perform(attempt: Attempt[Composed]) -> Output:
+    run, action = attempt.run, attempt.action
     instances = _instances(attempt, action)
     scope = _scope(attempt, action, instances)
     if instances != attempt.entry.progress.instances:
@@ -46,7 +39,7 @@ async def perform(attempt: Attempt) -> Output:
 
     async def run_instance(index: int) -> None:
         identity = instances[index]["identity"]
-        if instance := await admit(scope, scope.graph.nodes[identity]):
+        if instance := await admit(scope, scope.graph.nodes[identity], attempt.world):
             await run_node(instance)
         entry = scope.entry(identity)
         assert entry is not None
@@ -60,12 +53,11 @@ async def perform(attempt: Attempt) -> Output:
     return joined(attempt, action.fan_out, results)
 
 
-def inner_scopes(attempt: Attempt) -> list[Scope]:
-    assert isinstance(attempt.node.action, Composed)
-    return [_scope(attempt, attempt.node.action, _instances(attempt, attempt.node.action))]
+def inner_scopes(attempt: Attempt[Composed]) -> list[Scope]:
+    return [_scope(attempt, attempt.action, _instances(attempt, attempt.action))]
 
 
-def _scope(attempt: Attempt, action: Composed, instances: list[dict[str, Any]]) -> Scope:
+def _scope(attempt: Attempt[Composed], action: Composed, instances: list[dict[str, Any]]) -> Scope:
     nodes = {
         each["identity"]: Node(
             each["identity"],
@@ -75,13 +67,12 @@ def _scope(attempt: Attempt, action: Composed, instances: list[dict[str, Any]]) 
         )
         for each in instances
     }
-    graph, floor = Graph(nodes, (tuple(nodes),), ()), attempt.entry.progress.floor
     prefix = fan_out_scope(attempt.path, attempt.node.id, attempt.scope.loop_path) + "__"
     inherited = handed_down(attempt.scope.dependencies(attempt.node), action.fan_out)
-    return InstancesScope(attempt.run, graph, attempt.reader.inputs(), attempt, prefix, floor, inherited=inherited)
+    return attempt.inner_scope(Graph(nodes, (tuple(nodes),), ()), prefix, inherited=inherited)
 
 
-def _instances(attempt: Attempt, action: Composed) -> list[dict[str, Any]]:
+def _instances(attempt: Attempt[Composed], action: Composed) -> list[dict[str, Any]]:
     items = items_of(attempt, action.fan_out)
     shared = {name: as_json(attempt.reader.bound(binding)) for name, binding in action.inputs.items()}
     seen: Counter[str] = Counter()
@@ -95,11 +86,40 @@ def _instances(attempt: Attempt, action: Composed) -> list[dict[str, Any]]:
     return instances
 
 
-KIND = Kind(
-    plain("compose_fan_out"),
-    perform,
-    accounting="aggregate",
-    pause_point="fan_out",
+COMPOSED = Kind(
+    name="compose_fan_out",
+    prepare=only(perform),
     outlasts=judged_inside,
     inner_scopes=inner_scopes,
+    accounting="aggregate",
+    pause_point="fan_out",
+)
+
+
+def _prepare_item(attempt: Attempt[Instance]) -> Work:
+    attempt.diagnostics.update(identity=attempt.node.id, ordinal=attempt.action.ordinal)
+    return partial(_run_item, attempt)
+
+
+async def _run_item(attempt: Attempt[Instance]) -> Output:
+    [scope] = _item_scopes(attempt)
+    await run_graph(scope, attempt.world)
+    if scope.failed:
+        raise NodeError("child_failed", scope.failure_summary())
+    result_node = scope.graph.returns or scope.graph.sinks[0]
+    if scope.settled[result_node].state != "completed":
+        raise NodeError(NO_RESULT, f"The item has no result, because '{result_node}' did not complete.")
+    return scope.output(scope.settled[result_node])
+
+
+def _item_scopes(attempt: Attempt[Instance]) -> list[Scope]:
+    return [attempt.inner_scope(attempt.action.block, f"{attempt.path}__", inherited=attempt.scope.inherited)]
+
+
+INSTANCE = Kind(
+    name="compose_fan_out_instance",
+    prepare=_prepare_item,
+    outlasts=judged_inside,
+    inner_scopes=_item_scopes,
+    accounting="instance",
 )

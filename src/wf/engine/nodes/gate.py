@@ -1,26 +1,25 @@
-"""`approval`: a person's decision, with rounds of rework in between if the gate has `on_reject`."""
+"""The nodes that can end a run: `approval`, with rounds of rework if it has `on_reject`, and `cancel`."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from typing import Any
 
-from wf.engine.attempt import Attempt
-from wf.engine.failures import NodeError
-from wf.engine.graph import run_graph
-from wf.engine.nodes.kind import Kind, plain
-from wf.engine.outputs import Output, json_output
-from wf.engine.pauses import APPROVE, approval_style, cancel_run, offered, text_of, wait_for, wait_for_verdict
-from wf.engine.scope import Scope
-from wf.language.plan import Gate
+from wf.engine.base.failures import NodeError
+from wf.engine.base.outputs import Output, json_output
+from wf.engine.context.attempt import Attempt
+from wf.engine.context.scope import Scope
+from wf.engine.execute.graph import run_graph
+from wf.engine.execute.kind import Kind, only
+from wf.engine.work.pauses import APPROVE, approval_style, cancel_run, offered, text_of, wait_for, wait_for_verdict
+from wf.language.plan import Gate, Halt
 from wf.language.walk import inner_graph, upstream
 from wf.records.file_changes import CHECKOUT
 from wf.records.wording import some_of
 
 
-async def perform(attempt: Attempt) -> Output:
-    gate = attempt.node.action
-    assert isinstance(gate, Gate)
+async def perform(attempt: Attempt[Gate]) -> Output:
+    gate = attempt.action
     answers = attempt.entry.progress.answers
 
     def describe() -> Mapping[str, Any]:
@@ -43,29 +42,33 @@ async def perform(attempt: Attempt) -> Output:
         if gate.rework is None or round_number >= gate.max_rejections:
             await cancel_run(attempt, text or f"'{attempt.path}' was rejected.")
         [scope] = inner_scopes(attempt)
-        await run_graph(scope)
+        await run_graph(scope, attempt.world)
         if scope.failed:
             raise NodeError("child_failed", scope.failure_summary())
         round_number += 1
 
 
-def inner_scopes(attempt: Attempt) -> list[Scope]:
+def inner_scopes(attempt: Attempt[Gate]) -> list[Scope]:
     """That of the rework after the latest rejection."""
     graph, answers = inner_graph(attempt.node), attempt.entry.progress.answers
     if graph is None or not answers:
         return []
     answer, since = answers[max(answers)]
-    inputs, variables = attempt.reader.inputs(), {"REJECTION_REASON": text_of(answer)}
-    return [Scope(attempt.run, graph, inputs, attempt, attempt.scope.prefix, since, variables)]
+    return [attempt.inner_scope(graph, attempt.scope.prefix, since, variables={"REJECTION_REASON": text_of(answer)})]
 
 
-def _results_before_rework(attempt: Attempt) -> str:
+def _results_before_rework(attempt: Attempt[Gate]) -> str:
     """The nodes that led up to the gate, if its rework has changed files since. Outside git it may have."""
     scope, entry = attempt.scope, attempt.entry
-    is_seen = CHECKOUT in attempt.run.files.checkout.host.history.files.latest
+    is_seen = CHECKOUT in attempt.run.files.checkout.host.history.latest
     if not inner_graph(attempt.node) or (is_seen and entry.marked_at < entry.began_at):
         return ""
     return some_of([each for each in upstream(scope.graph, attempt.node.id) if scope.settled[each].result])
 
 
-KIND = Kind(plain("gate"), perform, inner_scopes=inner_scopes)
+async def _halt(attempt: Attempt[Halt]) -> Output:
+    await cancel_run(attempt, attempt.reader.text(attempt.action.reason))
+
+
+GATE = Kind(name="gate", prepare=only(perform), inner_scopes=inner_scopes)
+HALT = Kind(name="halt", prepare=only(_halt))

@@ -2,42 +2,35 @@
 
 from __future__ import annotations
 
-import asyncio
 import time
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
-from wf.engine.attempt import Attempt
-from wf.engine.budget import admit_work
-from wf.engine.failures import NodeError
-from wf.engine.looping import Iteration, elapsed_ms, repeat
-from wf.engine.nodes.kind import Kind
-from wf.engine.outputs import ABSENT, EMPTY, Output
-from wf.engine.references import Reader
-from wf.engine.retries import next_retry
-from wf.engine.signals import without_signals
-from wf.engine.turns import DEFAULT_RETRY, Caller, Turn
-from wf.language.plan import Loop, Node
+from wf.engine.base.failures import NodeError
+from wf.engine.base.outputs import ABSENT, EMPTY, Output, Turn
+from wf.engine.context.attempt import Attempt
+from wf.engine.context.references import Reader
+from wf.engine.decide.retries import next_retry
+from wf.engine.decide.signals import without_signals
+from wf.engine.execute.kind import Kind, Work
+from wf.engine.nodes.looping import Iteration, elapsed_ms, repeat
+from wf.engine.work.turns import DEFAULT_RETRY, Caller
+from wf.language.plan import Loop
 from wf.providers.protocol import SessionLostError
 from wf.records.traces import is_check
 
 
-def identify(node: Node) -> dict[str, Any]:
-    assert isinstance(node.action, Loop)
-    return {"id": node.id, "kind": "loop", **({"command": node.action.command} if node.action.command else {})}
-
-
-async def prepare(attempt: Attempt) -> None:
-    assert isinstance(attempt.node.action, Loop)
-    attempt.prepared = Caller(attempt, attempt.node.action.settings)
+def prepare(attempt: Attempt[Loop]) -> Work:
+    caller = Caller(attempt, attempt.action.settings)
     attempt.binding["sessionOrigin"] = "fresh"
     if attempt.state == "suspended":
         attempt.binding = dict(attempt.record["binding"])
+    return partial(_work, attempt, caller)
 
 
-async def perform(attempt: Attempt) -> Output:
-    node, action = attempt.node, attempt.node.action
-    assert isinstance(action, Loop)
+async def _work(attempt: Attempt[Loop], caller: Caller) -> Output:
+    node, action = attempt.node, attempt.action
     turns = attempt.entry.progress.turns
 
     async def one_iteration(number: int, feedback: str) -> Iteration:
@@ -45,9 +38,9 @@ async def perform(attempt: Attempt) -> Output:
         previous = without_signals(before.output, action.control.until).text
         variables = {"LOOP_USER_INPUT": feedback, "LOOP_PREV_OUTPUT": previous, "iteration": number}
         if number not in turns:
-            continues = attempt.prepared.can.resumes and not action.control.fresh_context
+            continues = caller.can.resumes and not action.control.fresh_context
             reader = Reader(attempt.scope, node.frames, variables)
-            await _answer(attempt, action, number, reader, before.session if continues else None)
+            await _answer(attempt, caller, number, reader, before.session if continues else None)
         turn = _turn(attempt, turns[number])
         attempt.session_id = turn.session
         reader = Reader(attempt.scope, node.frames, variables, strict=True)
@@ -56,35 +49,36 @@ async def perform(attempt: Attempt) -> Output:
     return await repeat(attempt, action.control, one_iteration)
 
 
-def _turn(attempt: Attempt, answered: Mapping[str, Any]) -> Turn:
+def _turn(attempt: Attempt[Loop], answered: Mapping[str, Any]) -> Turn:
     paths = attempt.node.schema.paths if attempt.node.schema else None
     return Turn(
         Output(answered["output"], answered.get("structured_output", ABSENT), paths), answered.get("session_id")
     )
 
 
-async def _answer(attempt: Attempt, action: Loop, number: int, reader: Reader, session: str | None) -> None:
+async def _answer(attempt: Attempt[Loop], caller: Caller, number: int, reader: Reader, session: str | None) -> None:
     """Get this iteration's answer into the log. Retries do not use up iterations."""
-    prompt = reader.text(action.prompt)
+    prompt = reader.text(attempt.action.prompt)
     while True:
         try:
-            async with await attempt.run.seat(attempt.node.read_only):
+            async with attempt.run.seats.take(attempt.node.read_only):
                 await attempt.start()
-                admit_work(attempt.run)
-                return await _call(attempt, number, prompt, reader, session)
+                attempt.run.budgets.admit_work()
+                return await _call(attempt, caller, number, prompt, reader, session)
         except SessionLostError:
-            attempt.run.notice(attempt.path, "The loop's session is gone, so this iteration starts fresh.")
+            attempt.notice("The loop's session is gone, so this iteration starts fresh.")
             attempt.binding["sessionOrigin"], session = "resume-failed-cold", None
         except NodeError as error:
             wait = next_retry(attempt.node.retry or DEFAULT_RETRY, error, attempt.entry.retries, is_agent=False)
             if wait is None or (attempt.deadline and time.time() >= attempt.deadline):
                 raise
             attempt.log("node_retry_scheduled", {**wait.to_event(attempt.node.id), "iteration": number})
-            await asyncio.sleep(wait.delay_ms / 1000)
+            await attempt.run.services.clock.sleep(wait.delay_ms / 1000)
 
 
-async def _call(attempt: Attempt, number: int, prompt: str, reader: Reader, session: str | None) -> None:
-    caller: Caller = attempt.prepared
+async def _call(
+    attempt: Attempt[Loop], caller: Caller, number: int, prompt: str, reader: Reader, session: str | None
+) -> None:
     about = {"nodeId": attempt.node.id, "iteration": number}
     began = time.monotonic()
     await attempt.run.files.enter(attempt)
@@ -92,12 +86,12 @@ async def _call(attempt: Attempt, number: int, prompt: str, reader: Reader, sess
         try:
             turn = await caller.call(prompt, reader, session)
         except (NodeError, SessionLostError):
-            await attempt.end_processes()
+            await attempt.processes.end()
             await attempt.run.files.leave(attempt)
             raise
         await attempt.checkpoint()
     except BaseException as error:
-        why = attempt.run.mask(str(error)) or "The call was stopped."
+        why = attempt.run.journal.mask(str(error)) or "The call was stopped."
         attempt.log(
             "loop_iteration_failed", {**about, "duration": elapsed_ms(began), "error": why, "spend": caller.spend}
         )
@@ -110,9 +104,16 @@ async def _call(attempt: Attempt, number: int, prompt: str, reader: Reader, sess
     attempt.log("loop_turn_answered", answered)
 
 
-def outlasts(node: Node, changed: Sequence[str]) -> bool:
+def outlasts(action: Loop, changed: Sequence[str]) -> bool:
     """Its turns hold while only the test of their outcome has changed."""
     return all(map(is_check, changed))
 
 
-KIND = Kind(identify, perform, prepare, uses_checkout=True, pause_point="interactive_loop", outlasts=outlasts)
+LOOP = Kind(
+    name="loop",
+    describe=lambda action: {"command": action.command} if action.command else {},
+    prepare=prepare,
+    outlasts=outlasts,
+    uses_checkout=True,
+    pause_point="interactive_loop",
+)

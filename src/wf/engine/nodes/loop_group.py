@@ -5,26 +5,25 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterator
 
-from wf.engine.attempt import Attempt
-from wf.engine.dropping import drop_later_iterations, set_aside_inside
-from wf.engine.failures import NodeError
-from wf.engine.graph import run_graph
-from wf.engine.looping import Iteration, elapsed_ms, feedback_for, repeat
-from wf.engine.nodes.kind import Kind, judged_inside, plain
-from wf.engine.outputs import EMPTY, Output, capped
-from wf.engine.references import Reader
-from wf.engine.scope import Scope
-from wf.engine.signals import without_signals
+from wf.engine.base.failures import NodeError
+from wf.engine.base.outputs import EMPTY, Output, capped
+from wf.engine.context.attempt import Attempt
+from wf.engine.context.references import Reader
+from wf.engine.context.scope import Scope
+from wf.engine.decide.signals import without_signals
+from wf.engine.execute.graph import run_graph
+from wf.engine.execute.kind import Kind, judged_inside, only
+from wf.engine.execute.recovery import drop_later_iterations, set_aside_inside
+from wf.engine.nodes.looping import Iteration, elapsed_ms, feedback_for, repeat
 from wf.language.plan import Graph, LoopGroup, Question
 from wf.records.history import Entry
 from wf.records.traces import FILES_OF, digest
 
 
 class Iterations:
-    def __init__(self, attempt: Attempt) -> None:
-        assert isinstance(attempt.node.action, LoopGroup)
-        self._attempt, self._inputs = attempt, attempt.reader.inputs()
-        self._body, self.control = attempt.node.action
+    def __init__(self, attempt: Attempt[LoopGroup]) -> None:
+        self._attempt = attempt
+        self._body, self.control = attempt.action
         self._questions = [each for each in self._body.sinks if isinstance(self._body.nodes[each].action, Question)]
         self._speakers = _speakers(self._body, self._questions)
         self._files_after = [""]
@@ -32,9 +31,7 @@ class Iterations:
 
     def scope(self, number: int) -> Scope:
         attempt, progress = self._attempt, self._attempt.entry.progress
-        scope = Scope(
-            attempt.run, self._body, self._inputs, attempt, f"{attempt.path}.", progress.floor, iteration=number
-        )
+        scope = attempt.inner_scope(self._body, f"{attempt.path}.", iteration=number)
         previous = self._output(scope, lambda node_id: scope.earlier_entry(node_id, number - 1))
         previous = without_signals(previous, self.control.until)
         own = {"LOOP_USER_INPUT": feedback_for(attempt, number), "LOOP_PREV_OUTPUT": previous}
@@ -51,7 +48,7 @@ class Iterations:
 
     async def work(self, number: int, feedback: str) -> Iteration:
         attempt, began, scope = self._attempt, time.monotonic(), self.scope(number)
-        await run_graph(scope)
+        await run_graph(scope, attempt.world)
         if scope.failed:
             error = f"Iteration {number}: {scope.failure_summary()}"
             about = {"nodeId": attempt.node.id, "iteration": number, "duration": elapsed_ms(began)}
@@ -69,7 +66,7 @@ class Iterations:
         return next((each._replace(paths=None) for each in outputs if each.text.strip()), EMPTY)
 
 
-async def perform(attempt: Attempt) -> Output:
+async def perform(attempt: Attempt[LoopGroup]) -> Output:
     """Once its trace has changed, a group goes through its iterations again, keeping in each what still holds."""
     run, progress, iterations = attempt.run, attempt.entry.progress, Iterations(attempt)
     if progress.furthest and not progress.iteration:
@@ -80,7 +77,7 @@ async def perform(attempt: Attempt) -> Output:
     return capped(output, run.folders, attempt.path)
 
 
-def inner_scopes(attempt: Attempt) -> Iterator[Scope]:
+def inner_scopes(attempt: Attempt[LoopGroup]) -> Iterator[Scope]:
     return map(Iterations(attempt).scope, range(1, attempt.entry.progress.furthest + 1))
 
 
@@ -91,4 +88,6 @@ def _speakers(body: Graph, questions: list[str]) -> list[str]:
     return [node_id for node_id in body.nodes if node_id in wanted] or questions
 
 
-KIND = Kind(plain("loop_group"), perform, accounting="aggregate", outlasts=judged_inside, inner_scopes=inner_scopes)
+LOOP_GROUP = Kind(
+    name="loop_group", prepare=only(perform), outlasts=judged_inside, inner_scopes=inner_scopes, accounting="aggregate"
+)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from wf.engine.pauses import APPROVE
+from wf.engine.work.pauses import APPROVE
 from wf.language.plan import Json
 from wf.language.values import canonical
 from wf.runs.answers import choices_of

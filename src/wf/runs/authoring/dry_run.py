@@ -9,19 +9,19 @@ from contextlib import closing
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
-from wf.engine.driver import Driver, Surroundings, surroundings_of
-from wf.engine.journal import fold_history
-from wf.engine.launch import Launch, create_run
-from wf.engine.observer import Observer
-from wf.engine.outputs import output_of_row
-from wf.engine.ownership import claim
-from wf.engine.results import folders_of, result_of
+from wf.engine.base.launch import Launch, create_run
+from wf.engine.base.outputs import folders_of, output_of_row, result_of
+from wf.engine.base.ownership import claim
+from wf.engine.context.services import Services, Surroundings, surroundings_of
+from wf.engine.drive.driver import Driver
+from wf.engine.log.journal import fold_history
 from wf.host.folders import RunFolders, sources_folder
 from wf.host.git import commit_of, find_root, git, git_environment
 from wf.language.compiler import Compiled
 from wf.language.fixtures import Fixture
 from wf.language.plan import Plan
 from wf.records import wording
+from wf.records.clock import Clock
 from wf.runs.authoring.executions import Execution, executions
 from wf.runs.authoring.masked import masked
 from wf.runs.authoring.stand_in import StubbedWorld
@@ -36,6 +36,11 @@ if TYPE_CHECKING:
     from wf.records.authoring_documents import DryRunDocument, Step
 
 USUAL_BASE = "main"
+
+
+class _Impatient(Clock):
+    async def sleep(self, seconds: float) -> None:
+        """A dry run retries at once."""
 
 
 def dry_run(
@@ -54,8 +59,8 @@ def dry_run(
         launch = launch._replace(cwd=_scratch_checkout(launch, checkout, with_files=fixture.exec_code))
         compiled.source.freeze(sources_folder(home))
         surroundings = _surroundings(context, home)
-        driver = Driver(store, home, Observer(), world, surroundings=surroundings)
-        driver.plans[launch.source, launch.overrides] = compiled
+        driver = Driver(Services(store, home, clock=_Impatient(), surroundings=surroundings), world)
+        driver.services.plans[launch.source, launch.overrides] = compiled
         row = claim(store, create_run(store, home, new_id(), plan, launch, None))
         assert row is not None
         asyncio.run(driver.drive_top(row, stay=-1))
@@ -84,7 +89,7 @@ def _surroundings(context: Context, home: str) -> Surroundings:
 def _document(
     driver: Driver, row: RunRow, plan: Plan, world: StubbedWorld, mask: Callable[[str], str]
 ) -> DryRunDocument:
-    stubs, folders = world.stubs, folders_of(driver.home, row)
+    stubs, folders = world.stubs, folders_of(driver.services.home, row)
     ran = executions(plan.graph, fold_history(driver.store, row.id))
     document: DryRunDocument = masked(
         {
@@ -92,7 +97,9 @@ def _document(
             "outcome": row.status,
             "authoredOutcome": row.document["outcome"],
             "error": row.document["metadata"].get("error"),
-            "result": result_of(driver.store, driver.home, row).whole_text() if row.status == "completed" else None,
+            "result": result_of(driver.store, driver.services.home, row).whole_text()
+            if row.status == "completed"
+            else None,
             "trace": [_step(each, world, folders) for each in ran],
             "missingStubs": list(stubs.missing),
             "toleratedMissingStubs": list(stubs.tolerated),

@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from wf.engine.journal import fold_history
-from wf.engine.launch import Launch
+from wf.engine.base.launch import Launch
+from wf.engine.log.journal import fold_history
 from wf.errors import WfError
 from wf.language.discovery import discover
 from wf.language.models import resolve_model

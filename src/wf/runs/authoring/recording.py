@@ -7,11 +7,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from wf.engine.journal import fold_history
-from wf.engine.launch import Launch
-from wf.engine.outputs import ABSENT, Output, output_of_row
-from wf.engine.pauses import REJECT, text_of
-from wf.engine.results import result_of
+from wf.engine.base.launch import Launch
+from wf.engine.base.outputs import ABSENT, Output, output_of_row, result_of
+from wf.engine.log.journal import fold_history
+from wf.engine.work.pauses import REJECT, text_of
 from wf.errors import WfError
 from wf.language import limits
 from wf.language.fixtures import CALLS, EXIT_CODE, FAILS, ITEMS, PAUSE, TIMEOUT, is_plain, is_reserved

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from wf.engine.attempt import Attempt
-from wf.engine.references import Reader, as_text, not_a_number
+from wf.engine.base.failures import not_a_number
+from wf.engine.base.outputs import as_text
+from wf.engine.context.attempt import Attempt
+from wf.engine.context.references import Reader
 from wf.language.parsing.references import find_references
-from wf.language.plan import Code, ScriptFile
+from wf.language.plan import Action, Code, ScriptFile
 from wf.language.quoting.program import is_shell_number
 from wf.language.quoting.slots import apply_edits
 
@@ -27,7 +29,7 @@ def _filled(code: Code, reader: Reader) -> str:
     return apply_edits(code.written, [(start, end, values[ref]) for start, end, ref in spans if ref in values])
 
 
-def resolved_bindings(attempt: Attempt) -> dict[str, str]:
+def resolved_bindings(attempt: Attempt[Action]) -> dict[str, str]:
     """The node's `with`, that of the includes around it, and its `env`. Each is read, as it would be in a real run."""
     node, reader = attempt.node, attempt.reader
     bound = {name: as_text(reader.input(name)) for frame in node.frames for name in frame}

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from wf.engine.driver import surroundings_of
+from wf.engine.context.services import surroundings_of
 from wf.errors import WfError
 from wf.language.config import load_config
 from wf.language.config_types import Config

@@ -7,17 +7,17 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from wf.engine.attempt import Attempt
-from wf.engine.failures import NodeError, Skip
-from wf.engine.fan_out import FailedItem, items_of, joined
-from wf.engine.heeding import unheeded_outcome
-from wf.engine.outputs import Output, json_output
-from wf.engine.references import Reader, as_json
+from wf.engine.base.failures import NodeError, Skip
+from wf.engine.base.outputs import Output, Turn, as_json, json_output
+from wf.engine.context.attempt import Attempt, Effect, World
+from wf.engine.context.references import Reader
+from wf.engine.nodes.fan_out import FailedItem, items_of, joined
+from wf.engine.work.pauses import unheeded_outcome
 from wf.host.folders import sources_folder
 from wf.language.compiler import compile_child
 from wf.language.fixtures import EXIT_CODE, FAILS, PAUSE, TIMEOUT, Fixture, is_directive
 from wf.language.inputs import check_inputs
-from wf.language.plan import NOTHING, Agent, Child, Exec, Json, Loop, LoopGroup, Plan, Schema
+from wf.language.plan import NOTHING, Action, Agent, Child, Exec, Json, Loop, LoopGroup, Plan, Schema
 from wf.language.values import canonical, parse_json, schema_errors
 from wf.providers.catalog import capabilities
 from wf.records.history import LoopKey
@@ -38,7 +38,9 @@ class Call(NamedTuple):
     bindings: Mapping[str, str] = NOTHING
 
 
-class StubbedWorld:
+class StubbedWorld(World):
+    makes_files = False
+
     def __init__(self, plan: Plan, fixture: Fixture, default_stubs: bool) -> None:
         self._plan, self._runs_code, self._makes_up = plan, fixture.exec_code, default_stubs
         self.stubs = Stubs(fixture.stubs)
@@ -50,39 +52,40 @@ class StubbedWorld:
     def _placeholders(self) -> Placeholders:
         return Placeholders(self._plan.graph)
 
-    def agent(self, attempt: Attempt, prompt: str) -> Output:
+    async def agent(self, attempt: Attempt[Action], prompt: str, call: Effect[Turn]) -> Turn:
         action = attempt.node.action
         assert isinstance(action, Agent | Loop)
         bindings = resolved_bindings(attempt)
         if action.settings.system_prompt:
             bindings["systemPrompt"] = attempt.reader.text(action.settings.system_prompt)
         self._note(attempt, Call("prompt", prompt, bindings))
-        return self._output(attempt, self.stubs.take(attempt), attempt.node.schema)
+        return Turn(self._output(attempt, self.stubs.take(attempt), attempt.node.schema), "stubbed")
 
-    def command(self, attempt: Attempt) -> Output | Skip | None:
-        action = attempt.node.action
-        assert isinstance(action, Exec)
+    async def step(self, attempt: Attempt[Exec], run: Effect[Output | Skip]) -> Output | Skip:
+        action = attempt.action
         self._note(attempt, Call("code", resolved_code(action.commands, attempt.reader), resolved_bindings(attempt)))
         stub = self.stubs.take(attempt)
         if stub is NO_STUB and self._runs_code and not action.in_tmux:
-            return None
+            return await run()
         if action.skip_on_timeout and is_directive(stub) and TIMEOUT in stub:
             return Skip("timeout", {"kind": "timeout"})
         return self._output(attempt, stub.removesuffix("\n") if isinstance(stub, str) else stub, attempt.node.schema)
 
-    def check(self, attempt: Attempt, reader: Reader) -> bool | None:
+    async def check(self, attempt: Attempt[Action], reader: Reader, run: Effect[int]) -> int:
         action = attempt.node.action
         assert isinstance(action, Loop | LoopGroup) and action.control.until_bash
         self._note(attempt, Call("until_bash", resolved_code([action.control.until_bash], reader)))
         stub = self.stubs.take(attempt, CHECK)
         if stub is NO_STUB:
-            return None if self._runs_code else True
+            return await run() if self._runs_code else 0
         self._fail_if_told(attempt, stub)
         if not isinstance(stub, bool):
             raise self.stubs.misfit(attempt, "must be true or false", CHECK)
-        return stub
+        return 0 if stub else 1
 
-    def answer(self, attempt: Attempt, pause: Mapping[str, Any]) -> dict[str, Any] | None:
+    async def answer(
+        self, attempt: Attempt[Action], pause: Mapping[str, Any], wait: Effect[dict[str, Any]]
+    ) -> dict[str, Any]:
         asked = pause["message"] if "form" in pause else pause.get("event", pause["resume_at"])
         self._note(attempt, Call("question" if "form" in pause else "wait", asked))
         part = GATE if pause["kind"] == "interactive_loop" else ""
@@ -90,7 +93,7 @@ class StubbedWorld:
         if stub is NO_STUB and (self._makes_up or pause["kind"] not in ("attention", "event")):
             stub = usual_answer(pause)
         if stub is NO_STUB or stub == {PAUSE: True}:
-            return None
+            return await wait()
         self.stubbed.add((attempt.path, attempt.scope.loop_key))
         self._answers[attempt.path] += "form" in pause
         if self._answers[attempt.path] > MOST_ANSWERS:
@@ -100,9 +103,8 @@ class StubbedWorld:
         except ValueError as error:
             raise self.stubs.misfit(attempt, str(error), part) from None
 
-    def child(self, attempt: Attempt) -> Output:
-        action, reader = attempt.node.action, attempt.reader
-        assert isinstance(action, Child)
+    async def children(self, attempt: Attempt[Child], run: Effect[Output]) -> Output:
+        action, reader = attempt.action, attempt.reader
         inputs = {name: as_json(reader.bound(binding)) for name, binding in action.inputs.items()}
         plan, fan_out = _plan_of_child(attempt, action), action.fan_out
         if fan_out is None:
@@ -117,7 +119,12 @@ class StubbedWorld:
         return joined(attempt, fan_out, results)
 
     def _child_run(
-        self, attempt: Attempt, plan: Plan | None, message: str, inputs: Mapping[str, Json], item: int | None = None
+        self,
+        attempt: Attempt[Action],
+        plan: Plan | None,
+        message: str,
+        inputs: Mapping[str, Json],
+        item: int | None = None,
     ) -> Output:
         self._note(attempt, Call("workflow", message, {name: canonical(value) for name, value in inputs.items()}))
         schema = None
@@ -134,10 +141,10 @@ class StubbedWorld:
             raise NodeError("child_failed", problem)
         return json_output(stub) if schema is None and isinstance(stub, dict | list) else output
 
-    def _note(self, attempt: Attempt, call: Call) -> None:
+    def _note(self, attempt: Attempt[Action], call: Call) -> None:
         self.calls[attempt.path, attempt.scope.loop_key].append(call)
 
-    def _output(self, attempt: Attempt, stub: Json, schema: Schema | None) -> Output:
+    def _output(self, attempt: Attempt[Action], stub: Json, schema: Schema | None) -> Output:
         is_made_up = stub is NO_STUB
         if is_made_up:
             stub = self._made_up(attempt, schema)
@@ -151,7 +158,7 @@ class StubbedWorld:
             raise self.stubs.misfit(attempt, f"{origin}does not match output_format: {'; '.join(problems[:5])}")
         return json_output(value, schema.paths)
 
-    def _made_up(self, attempt: Attempt, schema: Schema | None) -> Json:
+    def _made_up(self, attempt: Attempt[Action], schema: Schema | None) -> Json:
         node = attempt.node
         if not self._makes_up:
             if node.trigger_rule != "all_done":
@@ -160,7 +167,7 @@ class StubbedWorld:
             self.stubs.tolerated[node.id] = None
         return self._placeholders.output_of(node, schema and schema.document)
 
-    def _fail_if_told(self, attempt: Attempt, stub: Json) -> None:
+    def _fail_if_told(self, attempt: Attempt[Action], stub: Json) -> None:
         """The failure is `fatal`, so that no time goes into retrying it."""
         if not is_directive(stub):
             return
@@ -183,10 +190,10 @@ def _value_in(stub: Json, schema: Schema) -> Json:
         return stub
 
 
-def _plan_of_child(attempt: Attempt, action: Child) -> Plan | None:
+def _plan_of_child(attempt: Attempt[Action], action: Child) -> Plan | None:
     """None for a workflow that only the run itself would write."""
     run = attempt.run
-    frozen = f"{sources_folder(run.driver.home)}/{run.launch.source}"
+    frozen = f"{sources_folder(run.services.home)}/{run.launch.source}"
     return compile_child(
         action.target, action.origin, run.places, capabilities, frozen, run.cwd, run.launch.overrides
     ).plan

@@ -6,10 +6,25 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from wf.engine.attempt import Attempt
-from wf.engine.failures import NodeError
+from wf.engine.base.failures import NodeError
+from wf.engine.context.attempt import Attempt
+from wf.engine.log.open_attempt import OpenAttempt
 from wf.language.fixtures import CALLS, ITEMS, is_directive
-from wf.language.plan import Agent, Child, Exec, Gate, Graph, Instance, Json, Loop, LoopGroup, Node, Question, TimeWait
+from wf.language.plan import (
+    Action,
+    Agent,
+    Child,
+    Exec,
+    Gate,
+    Graph,
+    Instance,
+    Json,
+    Loop,
+    LoopGroup,
+    Node,
+    Question,
+    TimeWait,
+)
 from wf.language.walk import all_nodes
 
 NO_STUB: Any = object()
@@ -35,11 +50,11 @@ def _parts(node: Node) -> list[str]:
     return parts
 
 
-def items_around(attempt: Attempt) -> tuple[int, ...]:
+def items_around(attempt: OpenAttempt) -> tuple[int, ...]:
     """The position of the item in each fan-out that encloses the node, outermost first."""
-    if (container := attempt.scope.container) is None:
+    if (container := attempt.location.container) is None:
         return ()
-    action: object = container.node.action
+    action = container.node.action
     return (*items_around(container), action.ordinal) if isinstance(action, Instance) else items_around(container)
 
 
@@ -60,15 +75,15 @@ class Stubs:
     def unused(self) -> list[str]:
         return [key for key in self._written if key not in self._used]
 
-    def take(self, attempt: Attempt, part: str = "", item: int | None = None) -> Json:
+    def take(self, attempt: Attempt[Action], part: str = "", item: int | None = None) -> Json:
         """The stub for the node's next call, or NO_STUB. `item` is a position in the node's own fan-out."""
-        keys = (name + part for name in names_of(attempt.site, attempt.node))
+        keys = (name + part for name in names_of(attempt.location.site, attempt.node))
         if (key := next(filter(self._written.__contains__, keys), None)) is None:
             return NO_STUB
         self._used.add(key)
         items = items_around(attempt) + (() if item is None else (item,))
-        stub, call = self._written[key], self._calls[attempt.site + part, items]
-        self._calls[attempt.site + part, items] += 1
+        stub, call = self._written[key], self._calls[attempt.location.site + part, items]
+        self._calls[attempt.location.site + part, items] += 1
         positions = iter(items)
         while is_directive(stub) and (CALLS in stub or ITEMS in stub):
             choices, index = (stub[CALLS], call) if CALLS in stub else (stub[ITEMS], next(positions, None))
@@ -77,7 +92,7 @@ class Stubs:
             stub = choices[min(index, len(choices) - 1)]
         return stub
 
-    def misfit(self, attempt: Attempt, problem: str, part: str = "") -> NodeError:
+    def misfit(self, attempt: Attempt[Action], problem: str, part: str = "") -> NodeError:
         message = f"The stub for '{attempt.node.id}{part}' {problem}."
         self.misfits[message] = None
         return NodeError("config", message)

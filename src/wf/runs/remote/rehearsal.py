@@ -7,8 +7,8 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from wf.engine.launch import Launch
-from wf.engine.run import Run
+from wf.engine.base.launch import Launch
+from wf.engine.context.run import Run
 from wf.host import remotes
 from wf.host.blobs import Blobs
 from wf.runs.context import Context
@@ -40,7 +40,7 @@ def with_its_files(run: Run) -> Iterator[None]:
         run.cwd_on_worker = root = os.path.realpath(scratch)
         if terms := git_terms(run.launch.remote):
             latest, past = terms.latest(logged), past_states(run.history.files)
-            mirror = remotes.fill_mirror(run.driver.home, terms.remote, latest.anchor)
+            mirror = remotes.fill_mirror(run.services.home, terms.remote, latest.anchor)
             check_out(blobs, run.folders.checkpoints, mirror, terms.remote, root, latest, past)
             run.cwd_on_worker = os.path.normpath(f"{root}/{terms.subfolder}")
             os.makedirs(run.cwd, exist_ok=True)

@@ -6,7 +6,7 @@ import asyncio
 import os
 from typing import Any
 
-from wf.engine.launch import Launch, create_run
+from wf.engine.base.launch import Launch, create_run
 from wf.errors import RefusedError, WfError
 from wf.host import remotes, temporal
 from wf.host.blobs import Blobs

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from wf.engine.ownership import awaits_resume
+from wf.engine.base.ownership import awaits_resume
 from wf.errors import WfError
 from wf.host import temporal
 from wf.store.rows import ENDED, RunRow

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import NamedTuple
 
-from wf.engine.launch import Launch
+from wf.engine.base.launch import Launch
 from wf.errors import WfError
 from wf.host import remotes
 from wf.host.blobs import Blobs

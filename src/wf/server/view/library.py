@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
-from wf.engine.launch import Launch
+from wf.engine.base.launch import Launch
 from wf.errors import WfError
 from wf.host.secrets import Masker
 from wf.language.inputs import input_variable

@@ -9,7 +9,7 @@ from functools import cached_property
 from heapq import nlargest
 from typing import NamedTuple
 
-from wf.engine.ownership import has_live_owner
+from wf.engine.base.ownership import has_live_owner
 from wf.errors import WfError
 from wf.records.clock import epoch_seconds
 from wf.runs.documents import Document, pending_of

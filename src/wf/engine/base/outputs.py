@@ -1,0 +1,179 @@
+"""A node's output: kept in its row when small, and in a spill file, never in memory, when large."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import chain
+from typing import Any, NamedTuple, TypeAlias
+
+from wf.engine.base.failures import NodeError
+from wf.errors import WfError
+from wf.host.folders import RunFolders, run_folders
+from wf.language.plan import FieldPaths, Json
+from wf.language.values import canonical
+from wf.records.events import NODE_EVENT_TYPES, Event
+from wf.records.serializer import OUTPUT_CAP, preview
+from wf.records.terminal import STATE_AFTER
+from wf.store.ids import new_id
+from wf.store.rows import RunRow
+from wf.store.store import Store
+
+ABSENT: Any = object()
+"""No structured value. JSON's null is a real one."""
+CHUNK_BYTES = 1 << 20
+OUTPUT_LIMIT = 256 << 20
+
+
+class Output(NamedTuple):
+    text: str
+    """Only a preview if `size` is set."""
+    structured: Json = ABSENT
+    paths: FieldPaths | None = None
+    size: int | None = None
+    spill: str | None = None
+
+    def whole_file(self) -> str:
+        """The spill file, once it is known to be complete."""
+        if self.spill is None or not os.path.isfile(self.spill) or os.path.getsize(self.spill) != self.size:
+            raise WfError(
+                "output_lost",
+                f"The file with the whole output ({self.size} bytes) is missing or incomplete: {self.spill}."
+                " Produce it again with `wf resume RUN --from NODE`.",
+            )
+        return self.spill
+
+    def chunks(self) -> Iterator[bytes]:
+        if self.size is None:
+            yield self.text.encode(errors="replace")
+            return
+        with open(self.whole_file(), "rb") as file:
+            yield from iter(lambda: file.read(CHUNK_BYTES), b"")
+
+    def whole_text(self) -> str:
+        return self.text if self.size is None else b"".join(self.chunks()).decode()
+
+    def value(self) -> Json:
+        return self.whole_text() if self.structured is ABSENT else self.structured
+
+    def to_record(self) -> dict[str, Any]:
+        record: dict[str, Any] = {"text": self.text}
+        if self.structured is not ABSENT:
+            record["structured"] = self.structured
+        if self.paths is not None:
+            record["declaredOutputPaths"] = [list(path) for path in self.paths]
+        if self.size is not None:
+            record["persisted"] = {"text": self.text, "truncated": True, "originalBytes": self.size}
+            if self.spill is not None:
+                record["persisted"]["spillPath"] = self.spill
+        return record
+
+
+EMPTY = Output("")
+
+
+def too_much_output() -> NodeError:
+    return NodeError("output_contract", "The output is over the limit of 256 MiB. Write it to $ARTIFACTS_DIR instead.")
+
+
+def json_output(value: Json, paths: FieldPaths | None = None) -> Output:
+    return Output(canonical(value), value, paths)
+
+
+def output_of_row(data: Mapping[str, Any], folders: RunFolders) -> Output:
+    paths = data.get("declared_output_paths")
+    output = Output(
+        data.get("node_output", ""),
+        data.get("structured_output", ABSENT),
+        None if paths is None else tuple(map(tuple, paths)),
+    )
+    if not data.get("node_output_truncated"):
+        return output
+    # By name, not by the recorded path: the run may have moved to another home.
+    recorded = data.get("node_output_spill_path")
+    spill = recorded and f"{folders.spills}/{os.path.basename(recorded)}"
+    return output._replace(size=data.get("node_output_original_bytes", -1), spill=spill)
+
+
+def capped(output: Output, folders: RunFolders, path: str) -> Output:
+    """The same output, spilled if it is over the cap."""
+    if output.size is not None or len(output.text) * 4 <= OUTPUT_CAP:
+        return output
+    return stored(output.chunks, folders, path)._replace(structured=output.structured, paths=output.paths)
+
+
+def stored(read: Callable[[], Iterable[bytes]], folders: RunFolders, path: str) -> Output:
+    """An output made of the UTF-8 chunks that `read` gives."""
+    chunks = iter(read())
+    head = b""
+    for chunk in chunks:
+        head += chunk
+        if len(head) > OUTPUT_CAP:
+            break
+    else:
+        return Output(head.decode())
+    spill = f"{folders.spills}/{re.sub(r'[^A-Za-z0-9_.-]', '_', path)[-150:]}.{new_id()[:13]}.nodeoutput"
+    try:
+        size, digest = _write_spill(spill, chain([head], chunks))
+    except OSError:
+        # With nowhere to spill, the row keeps it all: that is slower, but a shortened value would be wrong.
+        return Output(b"".join(read()).decode())
+    return Output(preview(head, size, digest), size=size, spill=spill)
+
+
+def _write_spill(spill: str, chunks: Iterable[bytes]) -> tuple[int, str]:
+    os.makedirs(os.path.dirname(spill), exist_ok=True)
+    digest = hashlib.sha256()
+    with open(spill, "xb") as file:
+        try:
+            for chunk in chunks:
+                digest.update(chunk)
+                file.write(chunk)
+            file.flush()
+        except BaseException:
+            os.unlink(spill)
+            raise
+        return file.tell(), digest.hexdigest()
+
+
+Value: TypeAlias = Output | Json
+"""A whole output stays an `Output` for as long as possible, since it may be too large to load."""
+
+
+def as_text(value: Value) -> str:
+    return value.whole_text() if isinstance(value, Output) else canonical(value)
+
+
+def as_json(value: Value) -> Json:
+    return value.value() if isinstance(value, Output) else value
+
+
+class Turn(NamedTuple):
+    """An agent's answer."""
+
+    output: Output
+    session: str | None
+
+
+def folders_of(home: str, row: RunRow) -> RunFolders:
+    return run_folders(home, row.project, row.id, row.root_id)
+
+
+def last_row(store: Store, run_id: str, path: str) -> Event | None:
+    return store.log.last(run_id, tuple(NODE_EVENT_TYPES), path)
+
+
+def output_at(store: Store, home: str, row: RunRow, path: str) -> Output | None:
+    """None unless the node's last row says that it completed."""
+    event = last_row(store, row.id, path)
+    if event is None or STATE_AFTER[event["event_type"]] != "completed":
+        return None
+    return output_of_row(event["data"], folders_of(home, row))
+
+
+def result_of(store: Store, home: str, row: RunRow) -> Output:
+    path = row.document["metadata"].get("result_node")
+    output = output_at(store, home, row, path) if path else None
+    return EMPTY if output is None else output

@@ -1,0 +1,94 @@
+"""Limits on what works at the same time.
+
+To work, a node needs a *seat*: its run's lock on the checkout, a turn at the checkout, and a slot in its run and in
+each run above it in this process. Everyone acquires in that order, so nobody can hold what an earlier waiter needs.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import math
+from collections import deque
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
+
+from wf.host.checkout_lock import CheckoutLock
+
+
+class Slots:
+    """First come, first served: at most `limit` holders at once, all of the same group."""
+
+    def __init__(self, limit: float) -> None:
+        self._limit = limit
+        self._holders = 0
+        self._group: object = None
+        self._queue: deque[tuple[object, asyncio.Future[None]]] = deque()
+
+    async def acquire(self, group: object = None) -> None:
+        if not self._queue and self._take(group):
+            return
+        turn = asyncio.get_running_loop().create_future()
+        self._queue.append((group, turn))
+        try:
+            await turn
+        except asyncio.CancelledError:
+            if turn.cancelled():
+                self._admit()
+            else:
+                self.release()
+            raise
+
+    def release(self) -> None:
+        self._holders -= 1
+        self._admit()
+
+    def _admit(self) -> None:
+        while self._queue and (self._queue[0][1].cancelled() or self._take(self._queue[0][0])):
+            turn = self._queue.popleft()[1]
+            if not turn.cancelled():
+                turn.set_result(None)
+
+    def _take(self, group: object) -> bool:
+        if self._holders >= self._limit or (self._holders and group != self._group):
+            return False
+        self._holders += 1
+        self._group = group
+        return True
+
+
+class Seats:
+    """Those of one run. It holds the lock while it works, and gives it up while it only waits."""
+
+    def __init__(
+        self, slots: Sequence[Slots], turns: Slots | None, lock: CheckoutLock | None, on_wait: Callable[[], None]
+    ) -> None:
+        """`turns` are those of the run whose checkout it shares. They keep read-only nodes apart from the others."""
+        self.slots, self.turns, self.lock, self._on_wait = slots, turns or Slots(math.inf), lock, on_wait
+        self._holds_lock = False
+        self._acquiring = asyncio.Lock()
+
+    @asynccontextmanager
+    async def take(self, read_only: bool) -> AsyncIterator[None]:
+        await self.lock_checkout()
+        held: list[Slots] = []
+        try:
+            for slots, group in ((self.turns, read_only), *((each, False) for each in self.slots)):
+                await slots.acquire(group)
+                held.append(slots)
+            yield
+        finally:
+            for slots in reversed(held):
+                slots.release()
+
+    async def lock_checkout(self) -> None:
+        if self._holds_lock or self.lock is None:
+            return
+        async with self._acquiring:
+            if not self._holds_lock:
+                await self.lock.acquire(self._on_wait)
+                self._holds_lock = True
+
+    def unlock_checkout(self) -> None:
+        if self._holds_lock and self.lock is not None:
+            self._holds_lock = False
+            self.lock.release()

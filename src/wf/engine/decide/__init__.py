@@ -1,0 +1,1 @@
+"""Pure decisions, which tests drive with plain values."""

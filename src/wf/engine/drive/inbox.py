@@ -1,0 +1,117 @@
+"""Brings the inbox to the nodes that wait for it: answers, signals, deadlines, reports and cancels."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from wf.engine.base.failures import NodeError, Stop
+from wf.engine.base.outputs import ABSENT, EMPTY, Output, json_output
+from wf.engine.context.run import Run
+from wf.engine.log.open_attempt import OpenAttempt
+from wf.engine.resume.hand_edits import find_hand_edits
+from wf.engine.work.contracts import conforming
+from wf.store.inbox import ACCEPTED, CANCEL, CHILDREN_MOVED, IGNORED, REPORT
+from wf.store.rows import Message
+
+
+def deliver(runs: Mapping[str, Run]) -> list[tuple[Run, Message]]:
+    """Act on every message that can be acted on. Returns the others, each with the nearest run being driven."""
+    top = next(iter(runs.values()))
+    inbox, root_id = top.store.inbox, top.row.root_id
+    for run_id, occurrence in inbox.due(root_id, top.services.clock.time()):
+        # A deadline competes with a signal for the same subject, so whichever came first stands.
+        if (run := _nearest_driven(runs, run_id)[0]) is not None and not _stops_for_hand_edits(run.root):
+            inbox.post(root_id, Message(run_id, occurrence, {"expired": True}))
+    undelivered = []
+    for message in inbox.waiting(root_id):
+        run, child_id = _nearest_driven(runs, message.run_id)
+        if run is None or run.stop:
+            continue
+        if child_id is not None and run.activity.is_parked(child_id):
+            run.activity.wake(child_id)
+        elif child_id is not None or not _act_on(run, message):
+            undelivered.append((run, message))
+    return undelivered
+
+
+def _stops_for_hand_edits(run: Run) -> bool:
+    """An owner that has sat out a timer must no more guess than `wf wake` does."""
+    if run.journal.status == "paused" and not run.stop and (edits := find_hand_edits(run)):
+        run.journal.notice(None, edits.refusal(run.id).message)
+        run.halt(Stop("pause"))
+    return run.stop is not None and run.stop.kind == "pause"
+
+
+def wakes(run: Run, runs: Mapping[str, Run]) -> bool:
+    """Whether the inbox has anything for a run in which only pauses remain."""
+    run.journal.commit()
+    undelivered = deliver(runs)
+    notice_ended_children(run)
+    if run.activity.tokens or run.stop:
+        return True
+    for nearest, message in undelivered:
+        # Every pause that the run still has is being waited for by now, so nothing will ever want this.
+        if nearest is run:
+            run.store.inbox.dismiss(message)
+    return False
+
+
+def notice_ended_children(run: Run) -> None:
+    """Wake the nodes whose child run has come to its end in another process."""
+    if run.awaited_children:
+        for child_id in run.awaited_children - run.store.runs.unsettled_children(run.id).keys():
+            run.activity.wake(child_id)
+
+
+def _nearest_driven(runs: Mapping[str, Run], run_id: str | None) -> tuple[Run | None, str | None]:
+    """That run or the nearest above it that is being driven; if above, also its child on the way down."""
+    below = None
+    while run_id is not None and run_id not in runs:
+        row = next(iter(runs.values())).store.runs.get(run_id)
+        below, run_id = run_id, None if row.is_placed else row.parent_id
+    return runs.get(run_id or ""), below
+
+
+def _act_on(run: Run, message: Message) -> bool:
+    subject = message.subject
+    if subject == CANCEL:
+        run.halt(Stop("cancel", message.data["reason"]))
+    elif subject.startswith(REPORT):
+        _take_report(run, subject, message.data)
+    elif subject == CHILDREN_MOVED:
+        # Taken before the children are looked at, so that a child which moves meanwhile sends it again.
+        run.unpause()
+        run.journal.settle_messages([subject])
+        run.journal.commit()
+        notice_ended_children(run)
+        run.activity.stirred.set()
+    elif run.activity.is_parked(subject):
+        run.activity.wake(subject, message.data)
+    else:
+        return False
+    return True
+
+
+def _take_report(run: Run, subject: str, report: dict[str, Any]) -> None:
+    working = (each for each in run.attempts if each.kind.is_work and each.state == "started")
+    attempt = next((each for each in working if each.id == report["attempt_id"]), None)
+    taken = attempt is not None and attempt.interrupt(_verdict(attempt, report))
+    data = {key: value for key, value in report.items() if key != "path"}
+    run.journal.add("node_report_received" if taken else "node_report_ignored", report["path"], data)
+    run.journal.settle_messages([subject], ACCEPTED if taken else IGNORED)
+    run.journal.commit()
+
+
+def _verdict(attempt: OpenAttempt, report: dict[str, Any]) -> Output | NodeError:
+    data = report.get("data", ABSENT)
+    if report["status"] == "failed":
+        return NodeError(
+            "exec_failed", "Reported as failed" + ("." if data is ABSENT else f": {json_output(data).text}")
+        )
+    if attempt.node.schema is None:
+        return EMPTY if data is ABSENT else json_output(data)
+    try:
+        return conforming(None if data is ABSENT else data, attempt.node.schema)
+    except NodeError as error:
+        return error

@@ -1,0 +1,1 @@
+"""Writing a run down: its events, its attempts, its spend and the changes to its files."""

@@ -1,0 +1,92 @@
+"""Budgets. Usage is charged in the store to a run and all above it, so a ceiling holds across processes too."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping
+from typing import Any, NoReturn
+
+from wf.engine.base.failures import NodeError
+from wf.engine.log.journal import Journal
+from wf.language.plan import Budget
+from wf.records.history import is_unpriced
+from wf.store.rows import Usage
+
+REFUSED = "budget_refused"
+
+
+class Budgets:
+    """A run's own, and those of the runs above it."""
+
+    def __init__(self, journal: Journal) -> None:
+        self._journal, self._history = journal, journal.history
+        self._own: Budget | None = None
+        self._apply = False
+
+    def publish(self, own: Budget | None) -> None:
+        """Put the run's ceilings where its children can read them."""
+        journal, self._own = self._journal, own
+        limits = {key: value for key, value in own._asdict().items() if value is not None} if own else {}
+        if "max_duration_ms" in limits:
+            # A parent whose children are on other machines stays `running` from one owner to the next.
+            used = self._history.seconds_driven(time.time() if journal.status == "running" else None)
+            limits["deadline"] = time.time() + limits["max_duration_ms"] / 1000 - used
+        journal.set_ceilings(limits and {**limits, "run_id": journal.row.id})
+        self._apply = bool(limits or (journal.ancestors and journal.store.runs.budgets(journal.ancestors)))
+
+    def go_on_after_pause(self) -> None:
+        """The pause did not count against `max_duration`, and child runs read the deadline from the store."""
+        if self._apply:
+            self.publish(self._own)
+            self._journal.commit()
+
+    def admit_work(self) -> None:
+        """Charge one unit of work, or refuse it."""
+        self.fail_if_refused()
+        for limits, used in self._standing():
+            for key, amount in zip(("max_work_units", "max_tokens", "max_spend_usd"), used, strict=True):
+                if key in limits and amount >= limits[key]:
+                    self._refuse(limits, f"{key} is {limits[key]:g}, and {amount:g} is used")
+            if time.time() >= limits.get("deadline", float("inf")):
+                self._refuse(limits, f"max_duration of {limits['max_duration_ms'] / 1000:g} s has passed")
+        self._charge(Usage(work_units=1))
+
+    def fail_if_refused(self) -> None:
+        if self._history.budget_refusal:
+            raise NodeError("fatal", self._history.budget_refusal["error"])
+
+    def charge_call(self, tokens: Mapping[str, float] | None, spend: Mapping[str, Any]) -> None:
+        """`tokens` are those counted, even if more were lost: a lower bound still counts against a ceiling."""
+        counted = tokens.get("input", 0) + tokens.get("output", 0) if tokens else 0
+        self._charge(Usage(0, counted, spend["costUsd"].get("value", 0)))
+        self._journal.make_durable()
+
+    def require_priced(self, spend: Mapping[str, Any]) -> None:
+        """A spending limit cannot hold once a finished call has no cost, so no further work is admitted."""
+        unpriced = is_unpriced(spend) or "value" not in spend["costUsd"]
+        for limits, _ in self._standing() if unpriced else ():
+            if "max_spend_usd" in limits:
+                error = f"{REFUSED}: max_spend_usd is set, and the provider did not report what a call cost."
+                self.note_refusal(limits["run_id"], error)
+
+    def note_refusal(self, budget_of: str, error: str) -> None:
+        """From here on the run can only fail, whatever `allow_failure` or a join would forgive."""
+        if not self._history.budget_refusal:
+            self._journal.add("run_budget_refused", None, {"error": error, "budget_of": budget_of})
+
+    def _charge(self, usage: Usage) -> None:
+        self._journal.charge(usage)
+        if self._apply:
+            # Each child run batches its own commits, and a sibling must not be admitted on a total that lacks this.
+            self._journal.commit()
+
+    def _refuse(self, limits: Mapping[str, Any], reason: str) -> NoReturn:
+        error = f"{REFUSED}: {reason}. Raise the budget in the workflow, then `wf resume RUN --reload`."
+        self.note_refusal(limits["run_id"], error)
+        raise NodeError("fatal", error)
+
+    def _standing(self) -> list[tuple[dict[str, Any], Usage]]:
+        if not self._apply:
+            return []
+        self._journal.commit()
+        return self._journal.store.runs.budgets([self._journal.row.id, *self._journal.ancestors])

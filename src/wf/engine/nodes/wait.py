@@ -1,0 +1,99 @@
+"""`wait`: for attention, with no deadline; or for a duration, a time or an event, with one fixed on first arrival."""
+
+from __future__ import annotations
+
+import re
+import time
+from contextlib import suppress
+from typing import Any
+
+from wf.engine.base.failures import NodeError, unresolved
+from wf.engine.base.outputs import Output, as_json, json_output
+from wf.engine.context.attempt import Attempt
+from wf.engine.execute.kind import Kind, only
+from wf.engine.work.pauses import Data, PauseStyle, offered, wait_for_verdict
+from wf.language.plan import Action, Option, OutputRef, Question, TimeWait
+from wf.records.clock import epoch_seconds, iso, now
+from wf.records.wording import excerpt
+
+OPTION_ID = re.compile(r"[a-z0-9]+(-[a-z0-9]+)*")
+
+
+async def _ask(attempt: Attempt[Question]) -> Output:
+    style = PauseStyle("wait", "wait_started", lambda attempt, pause, message: ("wait_answered", message))
+    answer = await wait_for_verdict(attempt, style, lambda: _question(attempt))
+    return json_output({key: answer[key] for key in ("decision", "decisions", "text") if key in answer})
+
+
+def _question(attempt: Attempt[Question]) -> Data:
+    question, reader = attempt.action, attempt.reader
+    pause: dict[str, Any] = {"kind": "attention", "form": question.form, "message": reader.text(question.message)}
+    if not pause["message"].strip():
+        raise NodeError("config", "The question to ask is blank.")
+    if isinstance(question.options, OutputRef):
+        pause["options"] = offered(_options_from(attempt, question.options))
+    elif question.options:
+        pause["options"] = offered(question.options)
+    if question.labels:
+        pause["labels"] = {key: reader.text(template) for key, template in question.labels.items()}
+    return pause
+
+
+def _options_from(attempt: Attempt[Question], ref: OutputRef) -> list[Option]:
+    listed = as_json(attempt.reader.value(ref))
+    if not (isinstance(listed, list) and listed and all(map(_is_option, listed))):
+        raise unresolved(ref, "options must be a list of one or more {id, label}, each id in kebab-case")
+    if len({each["id"] for each in listed}) < len(listed):
+        raise unresolved(ref, "two options have the same id")
+    return [Option(each["id"], each.get("label")) for each in listed]
+
+
+def _is_option(value: object) -> bool:
+    if not isinstance(value, dict) or not isinstance(value.get("id"), str):
+        return False
+    return bool(OPTION_ID.fullmatch(value["id"])) and isinstance(value.get("label"), str | None)
+
+
+QUESTION = Kind(name="wait", prepare=only(_ask))
+
+
+async def _wait(attempt: Attempt[TimeWait]) -> Output:
+    answer = await wait_for_verdict(attempt, PauseStyle("wait", "wait_started", _closing), lambda: _deadline(attempt))
+    attempt.diagnostics["status"] = answer["status"]
+    return json_output({key: answer[key] for key in ("status", "waited_ms", "event", "payload") if key in answer})
+
+
+def _deadline(attempt: Attempt[TimeWait]) -> Data:
+    wait = attempt.action
+    since = now()
+    if wait.until is not None:
+        return {"kind": "time", "since": since, "resume_at": _timestamp(attempt.reader.text(wait.until).strip())}
+    pause = {"kind": "time", "since": since, "resume_at": iso(epoch_seconds(since) + (wait.duration_ms or 0) / 1000)}
+    if wait.event is None:
+        return pause
+    if not (event := attempt.reader.text(wait.event).strip()):
+        raise NodeError("config", "The name of the event to wait for is blank.")
+    return {**pause, "kind": "event", "event": event}
+
+
+def _timestamp(text: str) -> str:
+    with suppress(ValueError, OverflowError):
+        if text.endswith("Z") and "T" in text:
+            return iso(epoch_seconds(text))
+    raise NodeError("config", f"wait.until needs a UTC time such as 2031-05-04T09:00:00Z, not {excerpt(text, 60)!r}.")
+
+
+def _closing(attempt: Attempt[Action], pause: Data, message: Data) -> tuple[str, Data]:
+    expired = "event" in pause and "expired" in message
+    waited_ms = max(round((time.time() - epoch_seconds(pause["since"])) * 1000), 0)
+    answer: dict[str, Any] = {"status": "expired" if expired else "satisfied", "waited_ms": waited_ms}
+    if "event" in pause:
+        answer["event"] = pause["event"]
+    if "payload" in message:
+        answer["payload"] = message["payload"]
+    if "event" in pause and not expired:
+        attempt.log("wait_signaled", {**message, "event": pause["event"], "occurrence": pause["occurrence"]})
+    return "wait_expired" if expired else "wait_completed", answer
+
+
+TIME_WAIT = Kind(name="wait", prepare=only(_wait))

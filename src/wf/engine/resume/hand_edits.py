@@ -1,0 +1,84 @@
+"""Finds out whether a run's work has been changed from outside while it stood still.
+
+Its work is everything in its own worktree. In the user's checkout it is the files that the run changed, and every
+tracked file once a person has been asked about them. The workflow's own files are never work.
+"""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING, NamedTuple
+
+from wf.errors import RefusedError, WfError
+from wf.language.places import find_roots, in_checkout
+from wf.records.file_changes import CHECKOUT, State
+from wf.records.wording import some_of
+
+if TYPE_CHECKING:
+    from wf.engine.context.run import Run
+
+
+class HandEdits(NamedTuple):
+    files: list[str]
+    nodes: list[str]
+    """The completed nodes that ran on those files as they were."""
+    before: State
+    after: State
+
+    def refusal(self, run_id: str) -> RefusedError:
+        files, run = some_of(self.files), run_id[:8]
+        return RefusedError(
+            "files_changed",
+            f"The work of run {run} has been changed from outside: {files}.\n"
+            f"These nodes completed before that: {some_of(self.nodes)}. Say which of them still hold:\n"
+            f"  wf resume {run} --from NODE   runs NODE, and all after it, again\n"
+            "  --keep                        keeps them all, and goes on with the files as they are",
+        )
+
+
+def find_hand_edits(run: Run) -> HandEdits | None:
+    """Blocks. For a top-level run on this machine in which no node is at work."""
+    files, before = run.history.files, run.history.files.latest.get(CHECKOUT)
+    if run.row.is_remote or before is None or files.rewind is not None:
+        return None
+    after = run.files.checkout.place.sample().state
+    if after is None or after["files"] == before["files"]:
+        return None
+    try:
+        work = _edited_work(run, before, after)
+    except WfError:
+        work = {"(its checkpoints are gone, so there is no telling which files)": 0}
+    since = min(work.values(), default=run.history.position)
+    entries = ((node_id, run.history.find(node_id, ())) for node_id in run.plan.graph.nodes)
+    # A container that has not completed may hold nodes that have.
+    inside = [each for each in run.history.entries.values() if each.result and each.settled_at > since]
+    nodes = [node_id for node_id, entry in entries if entry and entry.result and entry.settled_at > since]
+    nodes = nodes or list(dict.fromkeys(each.path for each in inside)) or _open_children(run, since)
+    return HandEdits(sorted(work), nodes, before, after) if work and nodes else None
+
+
+def _open_children(run: Run, since: int) -> list[str]:
+    callers = (each for each in run.history.entries.values() if each.data["node"]["kind"] == "workflow")
+    return [each.path for each in callers if each.is_unfinished and each.at > since]
+
+
+def _edited_work(run: Run, before: State, after: State) -> dict[str, int]:
+    """Each file with the position from which nodes ran on it as the run's work."""
+    checkout, changes = run.files.checkout.place, run.history.files.by_nodes(CHECKOUT)
+    edited = set(checkout.changed([(before, after)])[0]) - source_files(run)
+    if run.launch.worktree or not edited:
+        return dict.fromkeys(edited, 0)
+    work: dict[str, int] = {}
+    for change, paths in zip(changes, checkout.changed([each.span for each in changes]), strict=True):
+        work = dict.fromkeys(edited.intersection(paths), change.at) | work
+    if run.history.has_asked or any("form" in pause for pause in run.store.inbox.pending(run.id)):
+        work |= dict.fromkeys(edited & checkout.tracked(before), 0)
+    return work
+
+
+def source_files(run: Run) -> set[str]:
+    """The workflow's files and the config, by their paths in the checkout, but for those that the run wrote."""
+    config = [f"{root.folder}/{name}" for root in find_roots(run.places) for name in ("config.yaml", ".env")]
+    files = set(in_checkout([*run.compiled.source.files, *config], run.places, run.cwd))
+    written = {os.path.normpath(os.path.join(run.cwd, path)) for path in run.history.files.written_sources}
+    return {os.path.relpath(path, run.files.checkout.place.root) for path in files - written}

@@ -1,0 +1,150 @@
+"""A durable pause: a node asks once, holds nothing while it waits, and takes the first answer.
+
+A "no" that nothing in the workflow reads fails its node, or what follows would go ahead.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from typing import Any, NamedTuple, NoReturn, TypeAlias
+
+from wf.engine.base.failures import NodeError, Stop
+from wf.engine.context.attempt import Attempt
+from wf.engine.context.scope import Scope
+from wf.language.plan import Action, Instance, LoopGroup, Node, Option, Question
+from wf.language.walk import outputs_read_by, outputs_read_in
+from wf.store.ids import new_id
+
+Data: TypeAlias = Mapping[str, Any]
+SHOWN_WHILE_PENDING = ("occurrence", "kind", "form", "message", "options", "labels", "event", "resume_at")
+APPROVE, REJECT = "approve", "reject"
+
+
+class PauseStyle(NamedTuple):
+    point: str
+    """What the suspended row says."""
+    opening_event: str
+    closing: Callable[[Attempt[Action], Data, Data], tuple[str, Data]]
+    """From the pause and the message that ended it, the event that records the answer."""
+
+
+async def wait_for(
+    attempt: Attempt[Action], style: PauseStyle, describe: Callable[[], Data], round_number: int = 1
+) -> Data:
+    """The answer to this round, from the log if it already has one. `describe` is called when the pause opens."""
+    run, progress = attempt.run, attempt.entry.progress
+    if round_number not in progress.answers:
+        if progress.pause is None or progress.pause["round"] != round_number:
+            opening = {**describe(), "occurrence": new_id(), "round": round_number}
+            if "message" in opening:
+                opening["message"] = run.journal.mask(opening["message"])
+            attempt.log(style.opening_event, opening)
+        pause = progress.pause
+        assert pause is not None
+        message = await attempt.world.answer(attempt, pause, partial(_suspend, attempt, style.point, pause))
+        event_type, answer = style.closing(attempt, pause, message)
+        attempt.log(event_type, {**answer, "occurrence": pause["occurrence"], "round": round_number})
+        run.journal.commit()
+    return progress.answers[round_number][0]
+
+
+async def wait_for_verdict(attempt: Attempt[Action], style: PauseStyle, describe: Callable[[], Data]) -> Data:
+    """The answer that becomes the node's output. A "no" that nothing reads fails it, and the next pass asks again."""
+    progress = attempt.entry.progress
+    round_number = max(progress.answers, default=1)
+    if progress.answers:
+        answer, position = progress.answers[round_number]
+        is_spent = position < attempt.run.history.pass_start and _unheeded_refusal(attempt, answer)
+        if is_spent or progress.pause is not None:
+            round_number += 1
+    answer = await wait_for(attempt, style, describe, round_number)
+    if refusal := _unheeded_refusal(attempt, answer):
+        raise refusal
+    return answer
+
+
+def _unheeded_refusal(attempt: Attempt[Action], answer: Data) -> NodeError | None:
+    if answer.get("status") == "expired" and goes_unheeded(attempt, "status"):
+        return NodeError("timeout", f"The event '{answer['event']}' did not come in time. A resume waits again.")
+    field = "decisions" if "decisions" in answer else "decision"
+    if REJECT in answer.get("decisions", [answer.get("decision")]) and goes_unheeded(attempt, field):
+        reason = answer.get("text") or text_of(answer)
+        return NodeError("fatal", f"It was rejected{f' ({reason})' if reason else ''}. A resume asks again.")
+    return None
+
+
+async def _suspend(attempt: Attempt[Action], point: str, pause: Data) -> dict[str, Any]:
+    run, occurrence = attempt.run, pause["occurrence"]
+    shown = {key: pause[key] for key in SHOWN_WHILE_PENDING if key in pause}
+    run.journal.open_pause(occurrence, {"run_id": run.id, "path": attempt.path, **shown})
+    attempt.processes.release()
+    attempt.suspend(point)
+    message: dict[str, Any] = await run.activity.park(occurrence)
+    run.unpause()
+    run.journal.close_pause(occurrence)
+    run.journal.settle_messages([occurrence])
+    return message
+
+
+def _decision(attempt: Attempt[Action], pause: Data, message: Data) -> tuple[str, Data]:
+    answer = {"decision": message["decision"], "via": message["via"]}
+    if message["text"]:
+        answer["reason" if message["decision"] == REJECT else "comment"] = message["text"]
+    if "iteration" in pause:
+        answer["iteration"] = pause["iteration"]
+    return "approval_received", answer
+
+
+def approval_style(point: str) -> PauseStyle:
+    return PauseStyle(point, "approval_requested", _decision)
+
+
+def text_of(decision: Data) -> str:
+    return str(decision.get("comment") or decision.get("reason") or "")
+
+
+def offered(options: Iterable[Option]) -> list[dict[str, str]]:
+    return [{"id": each.id} if each.label is None else {"id": each.id, "label": each.label} for each in options]
+
+
+async def cancel_run(attempt: Attempt[Action], reason: str) -> NoReturn:
+    """End the run as cancelled. The driver then stops this node along with the others."""
+    attempt.run.halt(Stop("cancel", reason))
+    await asyncio.get_running_loop().create_future()
+    raise AssertionError("only a cancellation ends that wait")
+
+
+def goes_unheeded(attempt: Attempt[Action], field: str) -> bool:
+    """Whether this field of the node's output is lost on the workflow. The archon dialect lets that pass."""
+    return attempt.node.dialect == "wf" and not is_read(attempt.scope, attempt.node, field)
+
+
+def unheeded_outcome(attempt: Attempt[Action], field: str | None) -> str | None:
+    """The error of a `workflow` node whose child's `outcome_field` is false."""
+    return f"Its outcome is failed: `{field}` is false." if field and goes_unheeded(attempt, field) else None
+
+
+def is_read(scope: Scope, node: Node, field: str) -> bool:
+    graph, container = scope.graph, scope.container
+    if container and scope.parent and isinstance(node.action, Instance):
+        return is_read(scope.parent, container.node, field)
+    refs = [ref for each in graph.nodes.values() for ref in outputs_read_by(each)]
+    if container and isinstance(container.node.action, LoopGroup):
+        refs += outputs_read_in(container.node.action.control)
+    if any(ref.node == node.id and ref.fields[:1] in ((), (field,)) for ref in refs):
+        return True
+    if container and scope.parent:
+        return _is_passed_on(scope, node) and is_read(scope.parent, container.node, field)
+    if scope.run.called_by:
+        return _is_passed_on(scope, node) and scope.run.called_by.reads(field)
+    return node.id == graph.returns
+
+
+def _is_passed_on(scope: Scope, node: Node) -> bool:
+    """Whether the node's output becomes that of the item, the group or the child run that it is in."""
+    graph = scope.graph
+    if scope.iteration is not None and isinstance(node.action, Question) and node.depends_on:
+        return False  # A group's output is what its closing question was about.
+    return node.id == (graph.returns or graph.sinks[0])

@@ -1,0 +1,92 @@
+"""Which conversation an agent node continues. It follows from the plan's layers and the log, so it survives resume."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from wf.engine.base.failures import NodeError
+from wf.engine.context.attempt import Attempt
+from wf.engine.context.scope import Scope
+from wf.engine.work.turns import Caller
+from wf.language.plan import Action, Agent, LoopGroup, Node
+from wf.records.history import Entry
+
+
+class Continued(NamedTuple):
+    session: str
+    why: Literal["named", "saved", "threaded"]
+
+
+def session_to_continue(attempt: Attempt[Action], action: Agent, caller: Caller) -> Continued | None:
+    provider = caller.model.provider
+    if action.context == "fresh":
+        return None
+    if action.resume_from is not None:
+        return Continued(_named(attempt, action, caller), "named")
+    if _persists(attempt, action) and (saved := (attempt.run.launch.saved_sessions or {}).get(attempt.node.id)):
+        if saved[0] == provider and caller.can.forks:
+            return Continued(saved[1], "saved")
+        attempt.notice(f"The saved session cannot be forked on {provider}, so this one starts fresh.")
+        return None
+    cursor = conversation_before(attempt.scope, attempt.node, action) if caller.can.resumes else None
+    return Continued(_session_of(cursor), "threaded") if cursor and cursor.data["provider"] == provider else None
+
+
+def conversation_before(scope: Scope, node: Node, action: Agent) -> Entry | None:
+    """The node whose conversation this one continues, if its provider can."""
+    if action.context == "fresh":
+        return None
+    if action.resume_from is None:
+        if node.opens_block and action.context != "shared":
+            return None
+        return next(filter(_session_of, _thread_before(scope, node.id)), None)
+    # A body node forks an outer session once, and from then on continues its own branch.
+    earlier = (
+        range(scope.iteration - 1, 0, -1) if scope.iteration and action.resume_from not in scope.graph.nodes else ()
+    )
+    own = (scope.earlier_entry(node.id, number) for number in earlier)
+    return next(filter(_session_of, own), None) or scope.lookup(action.resume_from)
+
+
+def save_session(attempt: Attempt[Action], action: Agent, provider: str, session: str | None) -> None:
+    run = attempt.run
+    if session and _persists(attempt, action):
+        run.store.save_session(run.launch.session_name(run.plan.name, attempt.node.id), json.dumps([provider, session]))
+
+
+def _persists(attempt: Attempt[Action], action: Agent) -> bool:
+    at_the_top = attempt.scope.container is None and attempt.run.launch.conversation is not None
+    return action.persist_session and action.context != "fresh" and at_the_top
+
+
+def _session_of(entry: Entry | None) -> str:
+    return str(entry.data.get("session_id", "")) if entry and entry.state == "completed" else ""
+
+
+def _named(attempt: Attempt[Action], action: Agent, caller: Caller) -> str:
+    source, name = conversation_before(attempt.scope, attempt.node, action), action.resume_from
+    if source is None or not _session_of(source):
+        raise NodeError("config", f"`context.resume` names '{name}', which did not complete with a session.")
+    if source.data["provider"] != caller.model.provider or not caller.can.forks:
+        raise NodeError("config", f"The provider {caller.model.provider} cannot fork the session of '{name}'.")
+    return _session_of(source)
+
+
+def _thread_before(scope: Scope, node_id: str) -> Iterator[Entry | None]:
+    """The nodes that ran alone before this one, latest first, back to the nearest parallel layer."""
+    layers = scope.graph.layers
+    own_layer = scope.layer_numbers[node_id]
+    for number in range(own_layer, -1, -1):
+        if len(layers[number]) > 1:
+            return
+        if number < own_layer:
+            yield scope.settled.get(layers[number][0])
+    group = scope.container and scope.container.node.action
+    if scope.iteration and isinstance(group, LoopGroup) and not group.control.fresh_context:
+        for iteration in range(scope.iteration - 1, 0, -1):
+            for layer in reversed(layers):
+                if len(layer) > 1:
+                    return
+                yield scope.earlier_entry(layer[0], iteration)
