@@ -8,11 +8,11 @@ import pytest
 from tests.support.repository import Repository
 from wf.cluster.checkout import TravellingCheckout
 from wf.errors import WfError
-from wf.host import remotes
-from wf.host.blobs import Blobs
-from wf.host.file_reader import LARGEST_KEPT
-from wf.host.folders import run_folders
-from wf.host.merging import apply_merge, plan_merge
+from wf.host.checkpoints.file_reader import LARGEST_KEPT
+from wf.host.files.blobs import Blobs
+from wf.host.files.folders import run_folders
+from wf.host.git import remotes
+from wf.host.git.merging import apply_merge, plan_merge
 from wf.runs.remote import work
 from wf.runs.remote.packing import pack_start
 from wf.runs.remote.snapshots import Snapshot

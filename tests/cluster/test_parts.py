@@ -6,8 +6,8 @@ import pytest
 
 from tests.support.repository import Repository
 from wf.cluster import given_branches, visits
-from wf.host.blobs import Blobs
-from wf.host.folders import run_folders
+from wf.host.files.blobs import Blobs
+from wf.host.files.folders import run_folders
 from wf.runs.remote.files import fetch_artifacts
 from wf.runs.remote.waking import is_in_hand
 from wf.store.rows import Change, RunRow

@@ -10,8 +10,8 @@ import pytest
 from tests.support.processes import process_in
 from tests.support.programs import require
 from tests.support.repository import Repository
-from wf.host.processes import Guardian
-from wf.host.worktrees import create_worktree
+from wf.host.git.worktrees import create_worktree
+from wf.host.processes.process_tree import Guardian
 
 
 @pytest.fixture

@@ -6,8 +6,9 @@ import pytest
 
 from tests.support.repository import Repository
 from wf.errors import WfError
-from wf.host import artifacts
-from wf.host.artifacts import TypedArtifacts, leave_behind_files, list_artifacts, resolve_artifact, scan_artifacts
+from wf.host.files import artifacts
+from wf.host.files.artifacts import leave_behind_files, list_artifacts, resolve_artifact, scan_artifacts
+from wf.host.files.typed_artifacts import TypedArtifacts
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import time
 import pytest
 
 from tests.support.repository import Repository
-from wf.host.checkout import Checkout
+from wf.host.checkpoints.checkout import Checkout
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs names that are not UTF-8")
 

@@ -9,9 +9,9 @@ import pytest
 
 from tests.support.repository import Repository
 from wf.errors import RefusedError
-from wf.host import file_reader
-from wf.host.checkout import Checkout, same_commits
-from wf.host.checkpoints import Artifacts
+from wf.host.checkpoints import file_reader
+from wf.host.checkpoints.checkout import Checkout, same_commits
+from wf.host.checkpoints.places import Artifacts
 
 NAMES = ["a.txt", "b.txt", "d", "d/e", "d/e/f", "d.x", '-é "q"\n*', "w.crlf", "d/r.rot", ":(top)"]
 CONTENTS = [b"", b"one\n", b"two\n", b"one\r\ntwo\r\n", b"one\ntwo\n", b"\0\xff", b"$Id$ no end"]

@@ -8,13 +8,13 @@ import psutil
 import pytest
 
 from tests.support.processes import eventually, running
-from wf.host import process_table
-from wf.host.identity import Owner, is_alive, this_process
+from wf.host.processes import process_table
+from wf.host.processes.identity import Owner, is_alive, this_process
 from wf.records.clock import epoch_seconds, iso, now
 
 OWNER = """
 import json, time
-from wf.host.identity import this_process
+from wf.host.processes.identity import this_process
 print(json.dumps(this_process()), flush=True)
 time.sleep(60)
 """

@@ -6,19 +6,19 @@ import pytest
 
 from tests.support.repository import Repository
 from wf.errors import WfError
-from wf.host.merging import apply_merge, commit_work, plan_merge, recover_merge
-from wf.host.worktrees import has_landed, patch_of_worktree, remove_worktree
+from wf.host.git.merging import apply_merge, commit_work, plan_merge, recover_merge
+from wf.host.git.worktrees import has_landed, patch_of_worktree, remove_worktree
 
 APPLY = """
 import json, os, sys
 os.environ["CALLER"] = str(os.getpid())
-from wf.host.merging import MergeIntent, apply_merge
+from wf.host.git.merging import MergeIntent, apply_merge
 apply_merge(MergeIntent(*json.loads(sys.argv[1])))
 """
 COMMIT = """
 import json, os, sys
 os.environ["CALLER"] = str(os.getpid())
-from wf.host.merging import Workspace, commit_work
+from wf.host.git.merging import Workspace, commit_work
 commit_work(Workspace(*json.loads(sys.argv[1])), "work")
 """
 # An orphan's parent is init, so the wrapper checks that its parent is the Python process that the test started.
@@ -163,7 +163,7 @@ def test_a_target_in_the_middle_of_a_rebase(repo, workspace):
 
 
 def test_the_users_own_index_lock_is_respected(repo, workspace, monkeypatch):
-    monkeypatch.setattr("wf.host.git_locks._INDEX_PATIENCE_SECONDS", 0)
+    monkeypatch.setattr("wf.host.git.locks._INDEX_PATIENCE_SECONDS", 0)
     repo.write({".git/index.lock": ""})
     assert_refused(repo, workspace, "git_busy", "another git command")
 

@@ -12,8 +12,8 @@ import pytest
 
 from tests.support.processes import eventually, running
 from tests.support.programs import require
-from wf.host import process_table, sweep
-from wf.host.processes import end_marked
+from wf.host.processes import process_table, sweep
+from wf.host.processes.process_tree import end_marked
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="best effort elsewhere")
 
@@ -30,13 +30,13 @@ ESCAPES = {
 ESCAPING = "\n".join(["until [ -e go ]; do sleep 0.01; done", *ESCAPES.values(), "echo so far; exec sh stay shell"])
 RUNNER = """
 import os, sys, time, uuid
-from wf.host.processes import Guardian
+from wf.host.processes.process_tree import Guardian
 guardian = Guardian()
 for script in sys.argv[1:]:
-    ward = guardian.watch(str(uuid.uuid4()))
-    ward.spawn(["sh", "-c", script], os.getcwd(), os.environ | ward.env, "out", "err")
+    tree = guardian.watch(str(uuid.uuid4()))
+    tree.spawn(["sh", "-c", script], os.getcwd(), os.environ | tree.env, "out", "err")
     if "released" in script:
-        ward.release()
+        tree.release()
 open("go", "w").close()
 time.sleep(60)
 """
@@ -66,15 +66,15 @@ def new_ward(guardian):
     return guardian.watch(str(uuid.uuid4()))
 
 
-def spawn(ward, folder, *argv, env=None):
-    env = os.environ | ward.env | (env or {})
-    return ward.spawn(argv, str(folder), env, str(folder / "out"), str(folder / "err"))
+def spawn(tree, folder, *argv, env=None):
+    env = os.environ | tree.env | (env or {})
+    return tree.spawn(argv, str(folder), env, str(folder / "out"), str(folder / "err"))
 
 
 def status_of(guardian, folder, *argv, env=None):
-    ward = new_ward(guardian)
-    status = asyncio.run(spawn(ward, folder, *argv, env=env).wait())
-    ward.release()
+    tree = new_ward(guardian)
+    status = asyncio.run(spawn(tree, folder, *argv, env=env).wait())
+    tree.release()
     return status
 
 
@@ -127,10 +127,10 @@ class TestStarting:
         ],
     )
     def test_a_failure_to_start_names_its_cause(self, guardian, folder, argv, env, cause):
-        ward = new_ward(guardian)
+        tree = new_ward(guardian)
         with pytest.raises(OSError, match=cause):
-            spawn(ward, folder, *argv, env=env)
-        ward.release()
+            spawn(tree, folder, *argv, env=env)
+        tree.release()
 
     @pytest.mark.parametrize("name", ["HUP", "TERM", "PIPE"])
     def test_signals_that_we_ignore_reach_the_child(self, guardian, folder, name):
@@ -187,13 +187,13 @@ def test_kill_9_of_the_runner_ends_its_open_attempts_and_nothing_else(started, f
 @linux_only
 def test_ending_a_ward_ends_all_its_processes_and_nothing_else(guardian, started, folder, either_way):
     require("setsid")
-    ward, sibling = new_ward(guardian), new_ward(guardian)
-    process = spawn(ward, folder, "sh", "-c", ESCAPING)
+    tree, sibling = new_ward(guardian), new_ward(guardian)
+    process = spawn(tree, folder, "sh", "-c", ESCAPING)
     spawn(sibling, folder, "sh", "stay", "sibling")
     (folder / "go").touch()
     doomed = [started.find(name) for name in [*ESCAPES, "shell"]]
     bystanders = start_bystanders(started)
-    asyncio.run(ward.end())
+    asyncio.run(tree.end())
     assert not any(map(running, doomed))
     assert asyncio.run(process.wait()) == 128 + signal.SIGTERM
     assert running(started.find("sibling"))
@@ -201,20 +201,20 @@ def test_ending_a_ward_ends_all_its_processes_and_nothing_else(guardian, started
 
 
 def test_a_process_may_clean_up_before_it_is_killed(guardian, started, folder):
-    ward = new_ward(guardian)
-    spawn(ward, folder, "sh", "-c", "trap 'sleep 0.1; echo tidy; exit' TERM; sh stay node & wait")
+    tree = new_ward(guardian)
+    spawn(tree, folder, "sh", "-c", "trap 'sleep 0.1; echo tidy; exit' TERM; sh stay node & wait")
     started.find("node")
-    asyncio.run(ward.end())
+    asyncio.run(tree.end())
     assert (folder / "out").read_text() == "tidy\n"
 
 
 def test_a_process_that_keeps_forking_is_ended(guardian, started, folder, monkeypatch):
     monkeypatch.setattr(sweep, "GRACE_SECONDS", 0.1)
-    ward = new_ward(guardian)
+    tree = new_ward(guardian)
     script = "trap '' TERM; echo $$ > node.pid; for i in $(seq 500); do sleep 20 & sleep 0.01; done"
-    session = spawn(ward, folder, "sh", "-c", script).pid
+    session = spawn(tree, folder, "sh", "-c", script).pid
     started.find("node")
-    asyncio.run(ward.end())
+    asyncio.run(tree.end())
     assert not [found for found in process_table.all_processes() if found.session == session and found.running]
 
 
@@ -232,9 +232,9 @@ def test_what_a_released_ward_left_lives_on(guardian, started, folder):
 
 
 def test_a_process_started_by_other_code_belongs_by_its_environment(guardian, started):
-    ward = new_ward(guardian)
-    child = started.popen(["sleep", "60"], env=os.environ | ward.env)
-    asyncio.run(ward.end())
+    tree = new_ward(guardian)
+    child = started.popen(["sleep", "60"], env=os.environ | tree.env)
+    asyncio.run(tree.end())
     assert child.wait(5) == -signal.SIGTERM
 
 
@@ -252,9 +252,9 @@ def test_a_takeover_ends_the_attempts_of_a_nested_runner_too(guardian, started, 
 
 def test_a_guardian_that_died_is_replaced(guardian, started, folder):
     before = set(psutil.Process().children())
-    ward = new_ward(guardian)
+    tree = new_ward(guardian)
     [first] = set(psutil.Process().children()) - before
-    spawn(ward, folder, "sh", "stay", "node")
+    spawn(tree, folder, "sh", "stay", "node")
     node = started.find("node")
     first.kill()
     eventually(lambda: not running(first))
@@ -275,9 +275,9 @@ def test_without_proc_a_ward_still_ends_its_processes(guardian, started, folder,
     monkeypatch.setattr(process_table, "HAS_PROC", False)
     # psutil's start times on Linux are only as exact as its whole-second boot time.
     monkeypatch.setattr(sweep, "_TICK_SLACK", 2)
-    ward = new_ward(guardian)
-    spawn(ward, folder, "sh", "-c", "env -i sh stay cleared & sh stay node")
+    tree = new_ward(guardian)
+    spawn(tree, folder, "sh", "-c", "env -i sh stay cleared & sh stay node")
     doomed = [started.find("cleared"), started.find("node")]
-    asyncio.run(ward.end())
-    ward.release()
+    asyncio.run(tree.end())
+    tree.release()
     assert not any(map(running, doomed))

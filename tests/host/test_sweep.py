@@ -5,8 +5,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from wf.host import sweep
-from wf.host.process_table import ProcessInfo
+from wf.host.processes import sweep
+from wf.host.processes.process_table import ProcessInfo
 
 INIT, KERNEL, LOGIN, PARENT, US, SIBLING, DAEMON, STRANGER, NODE, NODE_CHILD = 1, 2, *range(9_000_001, 9_000_009)
 # The pid, parent, group and session of each.

@@ -12,34 +12,34 @@ import pytest
 from tests.support.processes import eventually, running
 from tests.support.programs import require
 from wf.errors import WfError
-from wf.host.tmux import attach_argv, start_window
+from wf.host.processes.tmux import attach_argv, start_window
 
 RUNNER = """
 import asyncio, os, sys, uuid
-from wf.host.processes import Guardian
-from wf.host.tmux import start_window
+from wf.host.processes.process_tree import Guardian
+from wf.host.processes.tmux import start_window
 async def main():
-    ward = Guardian().watch(str(uuid.uuid4()))
-    argv, env = ["sh", "-c", sys.argv[1]], os.environ | ward.env
-    await (await start_window(ward, argv, ".", env, "out", "err", "node", "run", ".")).wait()
+    tree = Guardian().watch(str(uuid.uuid4()))
+    argv, env = ["sh", "-c", sys.argv[1]], os.environ | tree.env
+    await (await start_window(tree, argv, ".", env, "out", "err", "node", "run", ".")).wait()
 asyncio.run(main())
 """
 
 
 @pytest.fixture
-def ward(guardian):
+def tree(guardian):
     return guardian.watch(str(uuid.uuid4()))
 
 
 @pytest.fixture
-def in_window(ward, folder):
+def in_window(tree, folder):
     """Runs a program to its end, awaiting `meanwhile(window)` first, and checks that the server went with it."""
     require("tmux")
 
     async def scenario(argv, meanwhile, env, sockets):
         files = str(folder / "out"), str(folder / "err")
-        env = os.environ | ward.env | env
-        window = await start_window(ward, argv, str(folder), env, *files, "a.b:#{pid};", "0123456789", str(sockets))
+        env = os.environ | tree.env | env
+        window = await start_window(tree, argv, str(folder), env, *files, "a.b:#{pid};", "0123456789", str(sockets))
         server = psutil.Process(window.pid).parent()
         if meanwhile:
             await meanwhile(window)
@@ -118,10 +118,10 @@ def test_closing_the_window_fails_the_node_and_ends_it(in_window, started, folde
 
 
 @pytest.mark.parametrize(("trap", "status"), [("", 143), ("trap '' TERM HUP;", 137)])
-def test_ending_the_ward_keeps_the_screen(in_window, ward, started, folder, trap, status):
+def test_ending_the_ward_keeps_the_screen(in_window, tree, started, folder, trap, status):
     async def end(window):
         node = await asyncio.to_thread(started.find, "node")
-        await ward.end()
+        await tree.end()
         assert not running(node)
 
     assert in_window("sh", "-c", f"{trap} echo so far; echo $$ > node.pid; exec sleep 60", meanwhile=end) == status
@@ -144,8 +144,8 @@ def test_a_missing_program_is_named(in_window, folder):
     assert "no-such-program" in (folder / "err").read_text()
 
 
-def test_missing_tmux_is_named(ward, folder, monkeypatch):
+def test_missing_tmux_is_named(tree, folder, monkeypatch):
     monkeypatch.setenv("PATH", str(folder))
     with pytest.raises(WfError, match="needs tmux") as raised:
-        asyncio.run(start_window(ward, ["true"], str(folder), {}, "out", "err", "node", "run", str(folder)))
+        asyncio.run(start_window(tree, ["true"], str(folder), {}, "out", "err", "node", "run", str(folder)))
     assert raised.value.code == "tmux_missing"

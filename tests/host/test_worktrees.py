@@ -8,19 +8,20 @@ import pytest
 
 from tests.support.repository import Repository
 from wf.errors import RefusedError, WfError
-from wf.host import worktrees
-from wf.host.merging import commit_work
-from wf.host.worktrees import create_worktree, default_base_branch, has_landed, is_untouched, remove_worktree
+from wf.host.git import worktrees
+from wf.host.git.branches import default_base_branch
+from wf.host.git.merging import commit_work
+from wf.host.git.worktrees import create_worktree, has_landed, is_untouched, remove_worktree
 
 CREATE = """
 import json, os, sys
 os.environ["CALLER"] = str(os.getpid())
-from wf.host.worktrees import create_worktree
+from wf.host.git.worktrees import create_worktree
 print(json.dumps(create_worktree(*sys.argv[1:], None, remote=None, copy_files=[".env"], submodules=True)))
 """
 REMOVE_AND_DIE = """
 import itertools, json, os, sys
-from wf.host.worktrees import Workspace, remove_worktree
+from wf.host.git.worktrees import Workspace, remove_worktree
 count, unlink = itertools.count(1), os.unlink
 def unlink_and_die(*args, **options):
     unlink(*args, **options)

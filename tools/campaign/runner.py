@@ -21,7 +21,7 @@ AGENT_SECONDS = 0.05
 HUNG_SECONDS = 120
 # Runners are forked from this process, so what is imported here costs them no time.
 for _module in (
-    "cli.seeing_through",
+    "cli.driving",
     "runs.start",
     "runs.resume",
     *("engine.nodes." + each.partition(".")[0] for each in KINDS.values()),

@@ -45,8 +45,8 @@ def _send(
     as_json: bool,
     **how: Any,
 ) -> int:
+    from wf.cli.driving import drive_and_report
     from wf.cli.hand_edits import send_or_ask
-    from wf.cli.seeing_through import see_through
     from wf.runs.answers import Which
     from wf.runs.context import Context
     from wf.runs.node_names import path_named
@@ -55,7 +55,7 @@ def _send(
     row = find_or_refuse(context, reference)
     which = Which(node and path_named(context, row, node), occurrence)
     compiled = send_or_ask(context, partial(deliver, context, row, which), keep, as_json)
-    return see_through(context, context.store.runs.get(row.root_id), as_json, compiled=compiled, **how)
+    return drive_and_report(context, context.store.runs.get(row.root_id), as_json, compiled=compiled, **how)
 
 
 def _answer(choices: Sequence[str], text: str, **options: Any) -> int:

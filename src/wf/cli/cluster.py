@@ -29,7 +29,7 @@ def worker(slots: int, heartbeat_timeout: float) -> None:
     import logging
 
     from wf.host import temporal
-    from wf.host.blobs import Blobs
+    from wf.host.files.blobs import Blobs
     from wf.runs.context import Context
     from wf.runs.remote.submit import require_shared_database
 

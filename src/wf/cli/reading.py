@@ -122,7 +122,7 @@ def logs(reference: str, follow: bool, node: str | None, form: str) -> None:
 @json_option
 def artifacts(reference: str, path: str | None, as_json: bool) -> None:
     """List the files in a run's $ARTIFACTS_DIR, or print the one at PATH."""
-    from wf.host.artifacts import list_artifacts, resolve_artifact
+    from wf.host.files.artifacts import list_artifacts, resolve_artifact
     from wf.runs.context import Context
     from wf.runs.run_files import artifacts_folder
 

@@ -65,7 +65,7 @@ def run(
         from wf.cli.dry_run import show_dry_run
 
         return show_dry_run(context, compiled, request, stubs_file, default_stubs, as_json)
-    from wf.cli.seeing_through import see_through
+    from wf.cli.driving import drive_and_report
 
     if remote:
         from wf.runs.remote.submit import submit_run
@@ -73,7 +73,7 @@ def run(
         row = submit_run(context, compiled, request)
     else:
         row = start_run(context, compiled, request)
-    return see_through(context, row, as_json, detach, stay, (compiled, request.overrides))
+    return drive_and_report(context, row, as_json, detach, stay, (compiled, request.overrides))
 
 
 def _inputs(pairs: Sequence[str], file_pairs: Sequence[str]) -> dict[str, str]:
@@ -116,8 +116,8 @@ def _read_input(name: str, path: str) -> str:
 @json_option
 def resume(reference: str, dry_run: bool, stay: float | None, detach: bool, as_json: bool, **terms: Any) -> int:
     """Continue a failed, paused or abandoned run. A result is kept while all that it came from is unchanged."""
+    from wf.cli.driving import drive_and_report
     from wf.cli.hand_edits import choose
-    from wf.cli.seeing_through import see_through
     from wf.runs.context import Context
     from wf.runs.resume import EditedByHandError, Resumption, request_resume
 
@@ -132,7 +132,7 @@ def resume(reference: str, dry_run: bool, stay: float | None, detach: bool, as_j
     except EditedByHandError as refusal:
         asked, row = choose(refusal, as_json).applied_to(asked), context.store.runs.get(row.id)
         compiled = request_resume(context, row, asked)
-    return see_through(context, row, as_json, detach, stay, compiled)
+    return drive_and_report(context, row, as_json, detach, stay, compiled)
 
 
 @click.command()
@@ -156,10 +156,10 @@ def fork(
     **terms: Any,
 ) -> int:
     """Start a new run in a new worktree, with RUN's results and files as they were before NODE. RUN is untouched."""
-    from wf.cli.seeing_through import see_through
+    from wf.cli.driving import drive_and_report
     from wf.runs.context import Context
     from wf.runs.fork import Forking, fork_run
 
     context, asked = Context(), Forking(inputs=_inputs(pairs, file_pairs), **terms)
     row, compiled = fork_run(context, find_or_refuse(context, reference), asked)
-    return see_through(context, row, as_json, detach, stay, compiled)
+    return drive_and_report(context, row, as_json, detach, stay, compiled)

@@ -114,7 +114,7 @@ def _show_cleaning(report: CleanDocument, checkpoint_bytes: int) -> None:
 @click.argument("node", required=False)
 def attach(reference: str, node: str | None) -> None:
     """Step into the window of a running `host: tmux` NODE. Ctrl-b d leaves it running."""
-    from wf.host.tmux import attach_argv
+    from wf.host.processes.tmux import attach_argv
     from wf.runs.context import Context
     from wf.runs.windows import window_of
 

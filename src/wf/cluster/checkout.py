@@ -7,13 +7,13 @@ from collections.abc import Mapping, Sequence
 
 from wf.cluster import given_branches
 from wf.cluster.visits import checkout_path
-from wf.host import remotes
-from wf.host.blobs import Blobs
-from wf.host.branches import REMOTES, resolve_base
-from wf.host.checkout import Checkout
-from wf.host.depot import Depot
-from wf.host.files import write_atomically
-from wf.host.git import commit_of, git, try_git
+from wf.host.checkpoints.checkout import Checkout
+from wf.host.checkpoints.transfer import Depot
+from wf.host.files.blobs import Blobs
+from wf.host.files.writing import write_atomically
+from wf.host.git import remotes
+from wf.host.git.branches import REMOTES, resolve_base
+from wf.host.git.commands import commit_of, git, try_git
 from wf.language.places import is_within
 from wf.records.file_changes import State
 from wf.runs.remote import packing, unpacking

@@ -15,9 +15,9 @@ from typing import Any, NamedTuple
 
 from wf.engine.base.launch import Launch
 from wf.engine.base.outputs import folders_of
-from wf.host import remotes
-from wf.host.blobs import Blobs
-from wf.host.folders import RunFolders
+from wf.host.files.blobs import Blobs
+from wf.host.files.folders import RunFolders
+from wf.host.git import remotes
 from wf.runs.remote.files import snapshots_of
 from wf.runs.remote.packing import send, with_files_of
 from wf.runs.remote.snapshots import Snapshot

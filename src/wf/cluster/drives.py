@@ -16,7 +16,7 @@ from wf.engine.base.ownership import claim, is_responsive
 from wf.engine.context.services import Services, surroundings_of
 from wf.engine.drive.driver import Driver
 from wf.errors import WfError
-from wf.host.blobs import Blobs
+from wf.host.files.blobs import Blobs
 from wf.language.compiler import Compiled, Overrides
 from wf.language.places import Places
 from wf.store.inbox import PARENTS_RESUME, resume_subject

@@ -9,8 +9,8 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 
-from wf.host.branches import HEADS, current_branch
-from wf.host.git import git, is_ancestor
+from wf.host.git.branches import HEADS, current_branch
+from wf.host.git.commands import git, is_ancestor
 from wf.runs.remote.snapshots import MovedBranches
 
 GIVEN = "refs/wf-given/"

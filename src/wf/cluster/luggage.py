@@ -7,8 +7,8 @@ import stat
 import time
 from collections.abc import Iterable, Iterator, Mapping
 
-from wf.host.blobs import Blobs
-from wf.host.folders import RunFolders
+from wf.host.files.blobs import Blobs
+from wf.host.files.folders import RunFolders
 from wf.records.snapshots import EXECUTABLE
 from wf.runs.remote.files import fetch_all, fetch_artifacts
 

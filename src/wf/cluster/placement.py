@@ -22,10 +22,11 @@ from wf.engine.context.run import Run, SetUp
 from wf.engine.drive.workspace import setup_script
 from wf.engine.log.open_attempt import OpenAttempt
 from wf.errors import RefusedError, WfError
-from wf.host import blobs, remotes
-from wf.host.commits import operation_in_progress
-from wf.host.folders import worktree_name
-from wf.host.worktrees import Workspace
+from wf.host.checkpoints.commits import operation_in_progress
+from wf.host.files import blobs
+from wf.host.files.folders import worktree_name
+from wf.host.git import remotes
+from wf.host.git.worktrees import Workspace
 from wf.language.plan import Child, Plan
 from wf.records.file_changes import ARTIFACTS, CHECKOUT, PRODUCTS_SEEN, REWIND_FINISHED, FileChange, State
 from wf.records.history import OPEN
@@ -55,16 +56,16 @@ class WorkerPlacement:
         self._calls = asyncio.Semaphore(CALLS_AT_ONCE)
 
     async def fetch_source(self, digest: str) -> None:
-        await _patiently(files.fetch_source, self._blobs, self._home, digest)
+        await _retrying(files.fetch_source, self._blobs, self._home, digest)
 
     async def send_source(self, digest: str) -> None:
         if digest not in self._sources_sent:
-            await _patiently(files.send_source, self._blobs, self._home, digest)
+            await _retrying(files.send_source, self._blobs, self._home, digest)
             self._sources_sent.add(digest)
 
     async def fetch_files(self, row: RunRow) -> None:
         folders, listed = folders_of(self._home, row), files.snapshots_of(self._store, row.id).files
-        await _patiently(files.fetch_artifacts, self._blobs, folders, listed, folders.spills)
+        await _retrying(files.fetch_artifacts, self._blobs, folders, listed, folders.spills)
 
     async def place(self, row: RunRow) -> None:
         async with self._calls:
@@ -84,8 +85,8 @@ class WorkerPlacement:
             visit.note(in_order=False)
             if run.row.parent_id is None:
                 require_ready(frozen_plan(run.launch, self._home), run.launch.inputs, run.surroundings.env)
-            await _patiently(luggage.drop_what_never_travels)
-            await _patiently(luggage.unpack, dict(run.history.snapshots.files))
+            await _retrying(luggage.drop_what_never_travels)
+            await _retrying(luggage.unpack, dict(run.history.snapshots.files))
             if checkout:
                 _forget_what_was_never_sent(run)
                 await _restore(run, checkout)
@@ -114,7 +115,7 @@ class WorkerPlacement:
             checkout = self._checkout if run.row.is_placed else None
             data = await _send_checkpoints(run, checkout, rewound) if checkout else {}
             known = dict(run.history.snapshots.files)
-            if changed := await _patiently(self._luggage[run.id].pack, known, _finished_logs(run)):
+            if changed := await _retrying(self._luggage[run.id].pack, known, _finished_logs(run)):
                 data["files"] = changed
             if data:
                 run.journal.add(SNAPSHOT, None, data)
@@ -144,13 +145,13 @@ class WorkerPlacement:
         if self._checkout and own_worktree:
             # As on one machine: all of a parent's own worktree, but of the user's files only those that it changed.
             work = None if host.launch.worktree else _work_of(host)
-            return (await _patiently(self._checkout.terms_for_branch, base, work)).stored()
+            return (await _retrying(self._checkout.terms_for_branch, base, work)).stored()
         if self._checkout:
             return self._checkout.terms_for_copy().stored()
         if own_worktree:
             raise RefusedError("not_a_repository", "a worktree needs a git repository, and the run began outside one")
         listing = copies.plain_files(host.folders, host.history.snapshots.files)
-        return await _patiently(copies.plain_terms, self._blobs, listing)
+        return await _retrying(copies.plain_terms, self._blobs, listing)
 
     async def _set_up(self, run: Run, checkout: TravellingCheckout, set_up: SetUp) -> None:
         """On one machine it runs once, in a new worktree. Anywhere else it is only there to make the ignored files."""
@@ -161,14 +162,14 @@ class WorkerPlacement:
                 await self.checkpoint(run)
             run.journal.add("workspace_ready", None, {})
         elif script:
-            before = await _patiently(checkout.state)
+            before = await _retrying(checkout.state)
             await set_up(script)
-            await _patiently(checkout.put_back, before)
-            await _patiently(self._luggage[run.id].unpack, dict(run.history.snapshots.files))
+            await _retrying(checkout.put_back, before)
+            await _retrying(self._luggage[run.id].unpack, dict(run.history.snapshots.files))
 
     async def _setup_script(self, run: Run) -> str | None:
         """A read-only child's files were set up by the run that they are a copy of."""
-        *above, _ = await _patiently(copies.lineage_of, self._store, copies.Holder(run.row, run.launch))
+        *above, _ = await _retrying(copies.lineage_of, self._store, copies.Holder(run.row, run.launch))
         for holder in above:
             await self.fetch_source(holder.launch.source)
             if script := setup_script(run.services.plan(holder.launch)):
@@ -181,7 +182,7 @@ class WorkerPlacement:
         # On its first drive it has just been given them, and thousands of children need not read their parent's log.
         if not (run.row.is_placed and holder.is_copy) or run.row.epoch == 1:
             return False
-        update = await _patiently(copies.update_for, self._store, self._home, self._blobs, holder)
+        update = await _retrying(copies.update_for, self._store, self._home, self._blobs, holder)
         if update is None:
             return False
         visit.note(in_order=False)
@@ -192,8 +193,8 @@ class WorkerPlacement:
     async def _fetch_branches(self, invocation_id: str) -> list[str]:
         """Returns those that could not be brought up to date, since this run has moved them too."""
         # In a thread, since heartbeats must go on while the logs of thousands of children are read.
-        if self._checkout and (branches := await _patiently(branches_of_children, self._store, invocation_id)):
-            return await _patiently(self._checkout.add_branches, branches)
+        if self._checkout and (branches := await _retrying(branches_of_children, self._store, invocation_id)):
+            return await _retrying(self._checkout.add_branches, branches)
         return []
 
     def _find_working_directory(self, run: Run) -> None:
@@ -209,8 +210,8 @@ class WorkerPlacement:
     async def _fill_plain_folder(self, run: Run) -> None:
         os.makedirs(run.cwd, exist_ok=True)
         if run.row.parent_id is not None and not run.history.snapshots.files:
-            listed = await _patiently(copies.first_plain_files, self._blobs, run.launch)
-            await _patiently(files.fetch_all, self._blobs, run.cwd, listed)
+            listed = await _retrying(copies.first_plain_files, self._blobs, run.launch)
+            await _retrying(files.fetch_all, self._blobs, run.cwd, listed)
         elif run.row.parent_id is None and run.journal.document["checkout_baseline"] is None:
             run.journal.notice(None, "The run began outside a git repository, so its working directory starts empty.")
 
@@ -227,7 +228,7 @@ class WorkerPlacement:
 
 async def _restore(run: Run, checkout: TravellingCheckout) -> None:
     how = (run.row.parent_id is None, run.launch.base_branch, run.plan.config.init_submodules)
-    for path in await _patiently(checkout.create, *how, past_states(run.history.files)):
+    for path in await _retrying(checkout.create, *how, past_states(run.history.files)):
         run.journal.notice(
             None, f"The checkout has moved without the commit that {path} was at, which was never pushed."
         )
@@ -245,7 +246,7 @@ async def _send_checkpoints(
         raise WfError("git_failed", sample.problem or f"{checkout.root} is no longer a git repository.")
     unsent, now = _unsent(run), {**run.history.files.latest, **(rewound or {})}
     passed = [state for each in unsent for state in (each.before, each.after)] + list((rewound or {}).values())
-    await _patiently(checkout.send, now[CHECKOUT], list(filter(None, passed)))
+    await _retrying(checkout.send, now[CHECKOUT], list(filter(None, passed)))
     data: dict[str, Any] = {"changes": [each.id for each in unsent]} if unsent else {}
     if checkout.latest != _logged(run, checkout.terms):
         data["checkout"] = checkout.latest.stored()
@@ -306,7 +307,7 @@ def _has_content(path: str) -> bool:
     return os.path.exists(path) and os.path.getsize(path) > 0
 
 
-async def _patiently(work: Callable[..., T], *arguments: Any) -> T:
+async def _retrying(work: Callable[..., T], *arguments: Any) -> T:
     """Do blocking work, again and again through a short outage of the git remote or of the file store."""
     give_up_at = time.monotonic() + OUTAGE_SECONDS
     while True:

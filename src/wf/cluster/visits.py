@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from wf.engine.base.ownership import awaits_resume
-from wf.host.files import write_atomically
-from wf.host.folders import run_folders
-from wf.host.git import read_line
+from wf.host.files.folders import run_folders
+from wf.host.files.writing import write_atomically
+from wf.host.git.commands import read_line
 from wf.records.clock import epoch_seconds
 from wf.store.rows import RunRow
 from wf.store.store import Store

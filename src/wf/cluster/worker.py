@@ -19,7 +19,7 @@ from wf.cluster.drives import Drives
 from wf.cluster.visits import tidy
 from wf.cluster.waker import Waker
 from wf.errors import WfError
-from wf.host.blobs import Blobs
+from wf.host.files.blobs import Blobs
 from wf.host.temporal import QUEUE
 from wf.runs.context import Context
 from wf.store.inbox import CANCEL

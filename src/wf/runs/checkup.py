@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from wf.engine.context.services import surroundings_of
 from wf.errors import WfError
-from wf.host.git import version_error
-from wf.host.runtimes import INSTALL_HINTS, find_program
+from wf.host.git.commands import version_error
+from wf.host.processes.runtimes import INSTALL_HINTS, find_program
 from wf.language.config import load_config
 from wf.language.config_types import Config
 from wf.language.models import DEFAULT_PROVIDERS

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from wf.engine.base.ownership import has_live_owner
 from wf.errors import WfError
-from wf.host.file_reader import SIZE, files_under
-from wf.host.worktree_files import delete_folder
-from wf.host.worktrees import Workspace, is_present, remove_worktree, was_removed
+from wf.host.checkpoints.file_reader import SIZE, files_under
+from wf.host.git.worktree_files import delete_folder
+from wf.host.git.worktrees import Workspace, is_present, remove_worktree, was_removed
 from wf.language.places import is_within
 from wf.records.clock import epoch_seconds
 from wf.runs.context import Context

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from wf.errors import WfError
-from wf.host.folders import RunFolders, run_folders
-from wf.host.projects import project_keys
+from wf.host.files.folders import RunFolders, run_folders
+from wf.host.git.projects import project_keys
 from wf.language.places import Places, find_places
 from wf.records.clock import Clock
 from wf.store.rows import UNFINISHED, RunRow

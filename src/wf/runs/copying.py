@@ -13,18 +13,18 @@ from typing import Any, NamedTuple
 
 from wf.engine.base.launch import Launch, frozen_plan
 from wf.engine.context.run import Run
-from wf.engine.log.journal import fold_history
 from wf.engine.drive.workspace import make_worktree, restore_checkpoint, worktree_place
+from wf.engine.log.journal import fold_history
 from wf.errors import WfError
-from wf.host.branches import HEADS
-from wf.host.checkout import Checkout
-from wf.host.checkpoints import copy_store
-from wf.host.files import write_atomically
-from wf.host.folders import RunFolders, run_folders
-from wf.host.git import git
-from wf.host.typed_artifacts import METADATA_SUFFIX, NODES_FOLDER
-from wf.host.worktree_files import delete_folder
-from wf.host.worktrees import Workspace, is_present, remove_worktree
+from wf.host.checkpoints.checkout import Checkout
+from wf.host.checkpoints.places import copy_store
+from wf.host.files.folders import RunFolders, run_folders
+from wf.host.files.typed_artifacts import METADATA_SUFFIX, NODES_FOLDER
+from wf.host.files.writing import write_atomically
+from wf.host.git.branches import HEADS
+from wf.host.git.commands import git
+from wf.host.git.worktree_files import delete_folder
+from wf.host.git.worktrees import Workspace, is_present, remove_worktree
 from wf.language.plan import Plan
 from wf.providers.catalog import capabilities
 from wf.records.clock import now

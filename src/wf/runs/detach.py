@@ -11,7 +11,7 @@ import time
 
 from wf.engine.base.ownership import awaits_resume, is_owned
 from wf.errors import WfError
-from wf.host.sweep import unmarked
+from wf.host.processes.sweep import unmarked
 from wf.runs.context import Context
 from wf.runs.remote.waking import wake_workers
 from wf.store.inbox import resume_subject

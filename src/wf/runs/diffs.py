@@ -14,8 +14,8 @@ from typing import NamedTuple, TypeAlias
 
 from wf.engine.log.journal import fold_history
 from wf.errors import RefusedError
-from wf.host.checkout import Checkout
-from wf.host.checkpoints import Watched
+from wf.host.checkpoints.checkout import Checkout
+from wf.host.checkpoints.places import Watched
 from wf.language.diagnostics import closest
 from wf.records.file_changes import CHANGED, CHECKOUT, Address, FileChange, Lineage, State
 from wf.records.history import STATE_OF_ROW

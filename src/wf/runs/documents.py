@@ -107,7 +107,7 @@ def _workspace(row: RunRow) -> Document | None:
     stored = row.document["workspace"]
     if stored is None:
         return None
-    from wf.host.worktrees import Workspace, has_landed
+    from wf.host.git.worktrees import Workspace, has_landed
 
     try:
         landed = has_landed(Workspace(**stored))

@@ -15,7 +15,7 @@ from wf.engine.context.services import Services
 from wf.engine.drive.driver import Driver
 from wf.engine.log.readers import Observer
 from wf.errors import RefusedError
-from wf.host.identity import this_process
+from wf.host.processes.identity import this_process
 from wf.language.compiler import Compiled, Overrides
 from wf.runs.context import Context
 from wf.runs.remote.waking import wake_workers

@@ -14,9 +14,9 @@ from wf.engine.base.ownership import has_live_owner
 from wf.engine.context.run import Run
 from wf.engine.resume.rewind import plan_rewind
 from wf.errors import RefusedError, WfError
-from wf.host.branches import check_can_branch
-from wf.host.git import find_root
-from wf.host.identity import this_process
+from wf.host.git.branches import check_can_branch
+from wf.host.git.commands import find_root
+from wf.host.processes.identity import this_process
 from wf.language.compiler import Compiled, Overrides
 from wf.language.plan import NOTHING, Json
 from wf.records.clock import now

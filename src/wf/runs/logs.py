@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from wf.engine.log.readers import encode_lines
-from wf.host.folders import RunFolders
+from wf.host.files.folders import RunFolders
 from wf.records.events import EXECUTION_EVENT_TYPES, Event
 from wf.records.snapshots import SNAPSHOT
 from wf.records.transcript import transcript_line

@@ -7,7 +7,7 @@ import re
 from contextlib import suppress
 
 from wf.errors import WfError
-from wf.host.folders import sources_folder
+from wf.host.files.folders import sources_folder
 from wf.host.secrets import SECRET_ENDINGS, Masker
 from wf.language.config import load_config, load_dotenv_files
 from wf.language.inputs import input_variable

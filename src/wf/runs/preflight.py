@@ -8,7 +8,7 @@ from typing import NamedTuple
 from wf.engine.base.failures import NodeError
 from wf.engine.decide.conditions import condition_skip
 from wf.errors import RefusedError
-from wf.host.runtimes import INSTALL_HINTS, find_program
+from wf.host.processes.runtimes import INSTALL_HINTS, find_program
 from wf.language.compiler import Compiled
 from wf.language.models import resolve_model
 from wf.language.plan import Agent, Exec, Graph, InputRef, Json, Loop, Node, Plan, Ref, ScriptFile

@@ -11,8 +11,8 @@ from wf.engine.resume.forecast import Outlook, by_path, forecast
 from wf.engine.resume.hand_edits import HandEdits, find_hand_edits
 from wf.engine.resume.rewind import plan_rewind
 from wf.errors import RefusedError, WfError
-from wf.host.blobs import Blobs
-from wf.host.identity import Owner, is_alive, this_process
+from wf.host.files.blobs import Blobs
+from wf.host.processes.identity import Owner, is_alive, this_process
 from wf.language.compiler import Compiled, Overrides
 from wf.records.clock import now
 from wf.records.file_changes import CHECKOUT, KEPT
@@ -147,7 +147,7 @@ def _check_resumable(row: RunRow, is_directed: bool) -> None:
 
 def _check_worktree(row: RunRow) -> None:
     """Going on without it would only fail, and turn a completed run into a failed one."""
-    from wf.host.worktrees import Workspace, require_present
+    from wf.host.git.worktrees import Workspace, require_present
 
     try:
         require_present(Workspace(**row.document["workspace"]))

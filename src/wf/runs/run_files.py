@@ -22,7 +22,7 @@ def fetch_spills(context: Context, row: RunRow) -> None:
 
 def fetch_logs(context: Context, row: RunRow, snapshot: Mapping[str, Any]) -> None:
     """The commands' logs that one `run_snapshot` event lists."""
-    from wf.host.blobs import Blobs
+    from wf.host.files.blobs import Blobs
     from wf.runs.remote.files import fetch_all
 
     folders = context.folders(row)
@@ -32,7 +32,7 @@ def fetch_logs(context: Context, row: RunRow, snapshot: Mapping[str, Any]) -> No
 
 
 def files_left_behind(context: Context, row: RunRow) -> dict[str, Any]:
-    from wf.host.artifacts import ENGINE_FOLDER, leave_behind_files, leave_behind_keys
+    from wf.host.files.artifacts import ENGINE_FOLDER, leave_behind_files, leave_behind_keys
 
     folders = context.folders(row)
     if not row.is_remote:
@@ -49,7 +49,7 @@ def files_left_behind(context: Context, row: RunRow) -> dict[str, Any]:
 
 def _fetch(context: Context, row: RunRow, folder: str) -> None:
     if row.is_remote:
-        from wf.host.blobs import Blobs
+        from wf.host.files.blobs import Blobs
         from wf.runs.remote.files import fetch_artifacts, snapshots_of
 
         fetch_artifacts(Blobs(), context.folders(row), snapshots_of(context.store, row.id).files, folder)

@@ -9,11 +9,11 @@ from typing import NamedTuple
 from wf.engine.base.launch import Launch, create_run, worktree_base
 from wf.engine.context.services import surroundings_of
 from wf.errors import RefusedError, WfError
-from wf.host.branches import check_base, check_can_branch, default_base_branch
-from wf.host.folders import sources_folder
-from wf.host.git import find_root
-from wf.host.identity import this_process
-from wf.host.projects import filing_path
+from wf.host.files.folders import sources_folder
+from wf.host.git.branches import check_base, check_can_branch, default_base_branch
+from wf.host.git.commands import find_root
+from wf.host.git.projects import filing_path
+from wf.host.processes.identity import this_process
 from wf.language.compiler import Compiled, Overrides, compile_target
 from wf.language.plan import NOTHING, Json, Plan
 from wf.providers.catalog import capabilities

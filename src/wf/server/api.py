@@ -11,7 +11,7 @@ from typing import Annotated, Any, BinaryIO
 from fastapi import APIRouter, Depends, Header, Path, Query, Request
 from starlette.responses import Response, StreamingResponse
 
-from wf.host.artifacts import list_artifacts, resolve_artifact
+from wf.host.files.artifacts import list_artifacts, resolve_artifact
 from wf.language.discovery import list_workflows
 from wf.records.documents import ErrorDocument, OutlookDocument, RunsDocument
 from wf.records.listing_documents import ListDocument

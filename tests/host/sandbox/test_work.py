@@ -101,16 +101,16 @@ def test_commands_end_as_they_do_outside(place):
 
 @pytest.mark.parametrize("old_kernel", [False, True])
 def test_a_ward_ends_all_that_a_step_left(place, guardian, old_kernel):
-    ward, log = guardian.watch(f"sandbox-{os.getpid()}"), str(place.wf_home / "log")
+    tree, log = guardian.watch(f"sandbox-{os.getpid()}"), str(place.wf_home / "log")
     with_own_pids = Bubblewrap("/usr/bin/bwrap", 0) if old_kernel else None
 
     async def attempt():
-        async with confine(place.policy(), place.env | ward.env, mechanism=with_own_pids) as sandbox:
+        async with confine(place.policy(), place.env | tree.env, mechanism=with_own_pids) as sandbox:
             argv = sandbox.wrap(["bash", "-c", "setsid sleep 60 & env -i sleep 60 & echo hello > /dev/stderr"])
-            assert await ward.spawn(argv, str(place.checkout), sandbox.env, log, log).wait() == 0
+            assert await tree.spawn(argv, str(place.checkout), sandbox.env, log, log).wait() == 0
             await place.command(sandbox, "setsid sleep 60 &")
         await until(lambda: len(sleepers(place)) == 3)
-        await ward.end()
+        await tree.end()
 
     asyncio.run(attempt())
     assert not sleepers(place) and (place.wf_home / "log").read_text() == "hello\n"
@@ -118,14 +118,14 @@ def test_a_ward_ends_all_that_a_step_left(place, guardian, old_kernel):
 
 RUNNER = """
 import asyncio, os
-from wf.host.processes import Guardian
+from wf.host.processes.process_tree import Guardian
 from wf.host.sandbox.defaults import default_policy
 from wf.host.sandbox.session import confine
 
 async def main():
-    ward = Guardian().watch(f"sandbox-{os.getpid()}")
+    tree = Guardian().watch(f"sandbox-{os.getpid()}")
     policy = default_policy(checkout=os.getcwd(), wf_home=os.path.expanduser("~/.wf"), env=os.environ)
-    async with confine(policy, {**os.environ, **ward.env}) as sandbox:
+    async with confine(policy, {**os.environ, **tree.env}) as sandbox:
         await (await sandbox.start(["bash", "-c", "(setsid sleep 60 &); sleep 60"], os.getcwd(), 1)).wait()
 
 asyncio.run(main())

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from wf.errors import WfError
-from wf.host.folders import RunFolders, project_key, run_folders, sources_folder
+from wf.host.files.folders import RunFolders, project_key, run_folders, sources_folder
 from wf.language.compiler import Compiled, Overrides, compile_frozen
 from wf.language.inputs import check_inputs
 from wf.language.models import resolve_model

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from wf.engine.base.failures import NodeError
 from wf.errors import WfError
-from wf.host.folders import RunFolders, run_folders
+from wf.host.files.folders import RunFolders, run_folders
 from wf.language.plan import FieldPaths, Json
 from wf.language.values import canonical
 from wf.records.events import NODE_EVENT_TYPES, Event

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 
-from wf.host.identity import Owner, is_alive, this_process
+from wf.host.processes.identity import Owner, is_alive, this_process
 from wf.records.clock import epoch_seconds
 from wf.store.inbox import resume_subject
 from wf.store.rows import RunRow

@@ -18,10 +18,10 @@ from wf.engine.log.journal import Journal, Rehearsal
 from wf.engine.log.open_attempt import OpenAttempt
 from wf.engine.log.readers import Transcript
 from wf.engine.log.watching import RunFiles
-from wf.host.checkout_lock import CheckoutLock
-from wf.host.folders import run_folders
-from wf.host.git import find_root
-from wf.host.typed_artifacts import TypedArtifacts
+from wf.host.files.checkout_lock import CheckoutLock
+from wf.host.files.folders import run_folders
+from wf.host.files.typed_artifacts import TypedArtifacts
+from wf.host.git.commands import find_root
 from wf.language.compiler import Compiled
 from wf.language.definitions import Definitions
 from wf.language.places import Places

@@ -12,7 +12,7 @@ from collections import deque
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 
-from wf.host.checkout_lock import CheckoutLock
+from wf.host.files.checkout_lock import CheckoutLock
 
 
 class Slots:

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from wf.engine.base.launch import Launch, frozen_plan
 from wf.engine.log.readers import Observer
-from wf.host.checkout_lock import CheckoutLock
-from wf.host.processes import Guardian
+from wf.host.files.checkout_lock import CheckoutLock
+from wf.host.processes.process_tree import Guardian
 from wf.host.secrets import Masker
 from wf.language.compiler import Compiled, Overrides, Source
 from wf.language.config import load_dotenv_files

@@ -14,7 +14,7 @@ from wf.engine.context.scope import Scope
 from wf.engine.execute.recovery import close_for_good, close_started
 from wf.engine.log.budgets import REFUSED
 from wf.engine.work.contracts import record_products
-from wf.host.artifacts import scan_artifacts
+from wf.host.files.artifacts import scan_artifacts
 from wf.records.clock import epoch_seconds, now
 from wf.records.terminal import terminal_record
 from wf.store.database import StoreError

@@ -11,10 +11,10 @@ from wf.engine.base.tasks import uninterrupted
 from wf.engine.context.run import Run
 from wf.engine.work.commands import ERREXIT, failing_line, noting_the_line, tail_of
 from wf.errors import WfError
-from wf.host.checkout import Checkout
-from wf.host.folders import RunFolders, worktree_name
-from wf.host.processes import end_marked
-from wf.host.worktrees import Workspace, create_worktree, require_present
+from wf.host.checkpoints.checkout import Checkout
+from wf.host.files.folders import RunFolders, worktree_name
+from wf.host.git.worktrees import Workspace, create_worktree, require_present
+from wf.host.processes.process_tree import end_marked
 from wf.language.plan import Plan
 from wf.records.file_changes import CHECKOUT, State
 from wf.store.ids import derived_id
@@ -128,16 +128,16 @@ async def _set_up(run: Run, script: str) -> None:
     log = run.folders.streams(mark, run.row.epoch)[0]
     note, masker = f"{log}.line", run.surroundings.masker
     run.journal.commit()
-    ward = run.services.guardian.watch(mark)
+    tree = run.services.guardian.watch(mark)
     try:
-        env = {**run.env, "ARTIFACTS_DIR": run.folders.artifacts, "STATE_DIR": run.folders.state, **ward.env}
+        env = {**run.env, "ARTIFACTS_DIR": run.folders.artifacts, "STATE_DIR": run.folders.state, **tree.env}
         argv = ["bash", "-c", noting_the_line(script, note) + script]
-        if exit_code := await ward.spawn(argv, run.cwd, env, log, log).wait():
+        if exit_code := await tree.spawn(argv, run.cwd, env, log, log).wait():
             at_line = failing_line(script.removeprefix(ERREXIT), note, masker)
             message = f"worktree.setup exited with code {exit_code}{at_line}.\n{tail_of(log, masker)}"
             raise WfError("setup_failed", message.rstrip())
     except BaseException:
-        await uninterrupted(ward.end())
+        await uninterrupted(tree.end())
         raise
     finally:
-        ward.release()
+        tree.release()

@@ -9,7 +9,7 @@ from wf.engine.base.failures import NodeError
 from wf.engine.context.run import Run
 from wf.engine.decide.retries import Wait
 from wf.engine.log.open_attempt import timing_until_now, unreported_spend
-from wf.host.processes import end_marked
+from wf.host.processes.process_tree import end_marked
 from wf.language.plan import Composed, Graph, LoopGroup
 from wf.language.walk import inner_graph
 from wf.records.events import GROUPS

@@ -18,7 +18,7 @@ from wf.engine.base.failures import NodeError, Skip
 from wf.engine.base.outputs import Output
 from wf.engine.base.tasks import uninterrupted
 from wf.engine.log.journal import Journal
-from wf.host.processes import Guardian, Ward
+from wf.host.processes.process_tree import Guardian, ProcessTree
 from wf.language.plan import Node, Retry
 from wf.records.clock import epoch_seconds, iso, now
 from wf.records.events import GROUPS
@@ -58,7 +58,7 @@ class Processes:
 
     def __init__(self, guardian: Guardian, attempt_id: str) -> None:
         self._guardian, self._attempt_id = guardian, attempt_id
-        self._ward: Ward | None = None
+        self._tree: ProcessTree | None = None
         self.commands_run = self.events_seen = 0
         self.streams: tuple[str, ...] = ()
         """The files that its running command writes to."""
@@ -69,19 +69,19 @@ class Processes:
         """The variables that were too large for its last environment, which has NAME_FILE in their place."""
 
     @property
-    def ward(self) -> Ward:
+    def tree(self) -> ProcessTree:
         """Marks them, so that they can be ended whatever becomes of this process."""
-        self._ward = self._ward or self._guardian.watch(self._attempt_id)
-        return self._ward
+        self._tree = self._tree or self._guardian.watch(self._attempt_id)
+        return self._tree
 
     async def end(self) -> None:
-        if self._ward is not None:
-            await uninterrupted(self._ward.end())
+        if self._tree is not None:
+            await uninterrupted(self._tree.end())
 
     def release(self) -> None:
-        if self._ward is not None:
-            self._ward.release()
-            self._ward = None
+        if self._tree is not None:
+            self._tree.release()
+            self._tree = None
         while self.scratch_files:
             with suppress(OSError):
                 os.unlink(self.scratch_files.pop())

@@ -15,9 +15,9 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from wf.engine.base.tasks import uninterrupted
 from wf.engine.log.journal import Journal
 from wf.engine.log.open_attempt import OpenAttempt
-from wf.host.checkout import Checkout
-from wf.host.checkpoints import Artifacts, Sample, Watched
-from wf.host.folders import RunFolders
+from wf.host.checkpoints.checkout import Checkout
+from wf.host.checkpoints.places import Artifacts, Sample, Watched
+from wf.host.files.folders import RunFolders
 from wf.language.compiler import Compiled
 from wf.language.places import Places, in_checkout
 from wf.records.file_changes import ARTIFACTS, CHANGED, CHECKOUT, SOURCES_WRITTEN, Lineage, State

@@ -13,7 +13,7 @@ from wf.engine.base.outputs import as_json
 from wf.engine.context.attempt import Attempt
 from wf.engine.nodes.fan_out import handed_down, items_of
 from wf.errors import WorkflowError
-from wf.host.folders import sources_folder
+from wf.host.files.folders import sources_folder
 from wf.language.compiler import Compiled, compile_child
 from wf.language.plan import Action, Child, Json
 from wf.language.values import canonical

@@ -17,7 +17,7 @@ from wf.engine.nodes.child_terms import ChildTerms
 from wf.engine.nodes.fan_out import FailedItem
 from wf.engine.work.pauses import is_read
 from wf.errors import WorkflowError
-from wf.host.identity import this_process
+from wf.host.processes.identity import this_process
 from wf.language.plan import Action, Child
 from wf.records.file_changes import CHILDREN_OF
 from wf.records.traces import digest

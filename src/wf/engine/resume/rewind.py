@@ -19,7 +19,7 @@ from wf.engine.resume.forecast import Outlook, forecast
 from wf.engine.resume.hand_edits import source_files
 from wf.engine.resume.passes import discard_traces, rehearsal_of
 from wf.errors import RefusedError
-from wf.host.checkout import same_commits
+from wf.host.checkpoints.checkout import same_commits
 from wf.records.file_changes import CHECKOUT, CHILDREN_OF, REWIND_FINISHED, REWIND_STARTED, FileChange, State
 from wf.records.traces import REWIND, is_check
 from wf.records.wording import some_of

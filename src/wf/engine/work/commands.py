@@ -15,8 +15,8 @@ from wf.engine.base.outputs import ABSENT, CHUNK_BYTES, OUTPUT_LIMIT, Output, Va
 from wf.engine.context.attempt import Attempt
 from wf.engine.context.references import Reader
 from wf.engine.work.environment import as_output, node_environment, reads_of_large_values, value_file
-from wf.host.folders import sources_folder
-from wf.host.runtimes import program_argv
+from wf.host.files.folders import sources_folder
+from wf.host.processes.runtimes import program_argv
 from wf.host.secrets import Masker
 from wf.language.plan import Action, Code, Exec, OutputRef, ScriptFile, Slot
 from wf.language.quoting.program import Filled, is_shell_number, program, reads_as_octal
@@ -24,8 +24,8 @@ from wf.records.transcript import exec_output_line
 from wf.records.wording import excerpt
 
 if TYPE_CHECKING:
-    from wf.host.processes import Process
-    from wf.host.tmux import Window
+    from wf.host.processes.child import Process
+    from wf.host.processes.tmux import Window
 
 
 TAIL_CHARACTERS = 2000
@@ -104,14 +104,14 @@ async def _start(attempt: Attempt[Action], argv: list[str], env: dict[str, str],
     process: Process | Window
     try:
         if in_tmux:
-            from wf.host.tmux import start_window
+            from wf.host.processes.tmux import start_window
 
             place = (attempt.path, run.id, run.folders.node_logs)
-            process = await start_window(attempt.processes.ward, argv, run.cwd, env, stdout, stderr, *place)
+            process = await start_window(attempt.processes.tree, argv, run.cwd, env, stdout, stderr, *place)
             attempt.processes.shown["tmux"] = process.address
             attempt.log("node_window_opened", process.address)
         else:
-            process = attempt.processes.ward.spawn(argv, run.cwd, env, stdout, stderr)
+            process = attempt.processes.tree.spawn(argv, run.cwd, env, stdout, stderr)
     except OSError as error:
         raise NodeError("exec_failed", f"Could not start {argv[0]}: {error}") from error
     attempt.processes.shown["pid"] = process.pid

@@ -15,7 +15,7 @@ from wf.engine.context.references import Reader
 from wf.engine.context.run import Run
 from wf.engine.context.scope import Scope
 from wf.errors import WfError
-from wf.host.artifacts import resolve_artifact
+from wf.host.files.artifacts import resolve_artifact
 from wf.language.plan import Action, Json, Node, Schema, Template
 from wf.language.values import schema_errors
 from wf.records.clock import epoch_seconds

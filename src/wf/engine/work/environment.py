@@ -41,7 +41,7 @@ def node_environment(attempt: Attempt[Action], reader: Reader) -> dict[str, str]
     env["TYPED_ARTIFACTS_FILE"] = run.typed_artifacts_file()
     env["WF_NODE_PATH"] = attempt.path
     env["WF_INVOCATION_ID"] = record["invocation"]["id"]
-    env.update(attempt.processes.ward.env)
+    env.update(attempt.processes.tree.env)
     return env
 
 

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from wf.host.files import write_atomically
+from wf.host.files.writing import write_atomically
 from wf.host.sandbox import seatbelt
 from wf.host.sandbox.bubblewrap import Bubblewrap
 from wf.host.sandbox.landlock import Landlock, kernel_version

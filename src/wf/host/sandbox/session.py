@@ -124,7 +124,7 @@ async def confine(
 ) -> AsyncIterator[Sandbox]:
     """Raises WfError, before anything runs, if the policy cannot be enforced.
 
-    `env` is the attempt's, with its ward's mark: that is how a sweep finds what runs inside. Its secrets are withheld,
+    `env` is the attempt's, with its tree's mark: that is how a sweep finds what runs inside. Its secrets are withheld,
     except those named in `keep`. Closing ends no process that the attempt left, but shuts a closed network's way out.
     """
     async with AsyncExitStack() as stack:

@@ -16,7 +16,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import NamedTuple, TypeAlias
 
-from wf.host.files import write_atomically
+from wf.host.files.writing import write_atomically
 from wf.host.sandbox.policy import Policy
 
 # A mode, with a file's bytes, a link's target or a folder's entries. None if nothing is there.

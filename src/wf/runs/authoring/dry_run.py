@@ -15,8 +15,8 @@ from wf.engine.base.ownership import claim
 from wf.engine.context.services import Services, Surroundings, surroundings_of
 from wf.engine.drive.driver import Driver
 from wf.engine.log.journal import fold_history
-from wf.host.folders import RunFolders, sources_folder
-from wf.host.git import commit_of, find_root, git, git_environment
+from wf.host.files.folders import RunFolders, sources_folder
+from wf.host.git.commands import commit_of, find_root, git, git_environment
 from wf.language.compiler import Compiled
 from wf.language.fixtures import Fixture
 from wf.language.plan import Plan

@@ -13,7 +13,7 @@ from wf.engine.context.attempt import Attempt, Effect, World
 from wf.engine.context.references import Reader
 from wf.engine.nodes.fan_out import FailedItem, items_of, joined
 from wf.engine.work.pauses import unheeded_outcome
-from wf.host.folders import sources_folder
+from wf.host.files.folders import sources_folder
 from wf.language.compiler import compile_child
 from wf.language.fixtures import EXIT_CODE, FAILS, PAUSE, TIMEOUT, Fixture, is_directive
 from wf.language.inputs import check_inputs

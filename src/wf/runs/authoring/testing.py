@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from wf.errors import WfError
-from wf.host.branches import default_base_branch
+from wf.host.git.branches import default_base_branch
 from wf.language.compiler import Compiled
 from wf.language.diagnostics import InvalidWorkflowError
 from wf.language.discovery import YAML_SUFFIXES, match_name, neighbours, visible_entries

@@ -10,8 +10,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from wf.errors import WfError
-from wf.host.blobs import Blobs, hash_of
-from wf.host.folders import RunFolders, sources_folder
+from wf.host.files.blobs import Blobs, hash_of
+from wf.host.files.folders import RunFolders, sources_folder
 from wf.language.source import MANIFEST, Frozen, frozen_path, is_intact
 from wf.records.snapshots import EXECUTABLE, SNAPSHOT, Snapshots
 from wf.store.store import Store

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import NamedTuple
 
-from wf.host.depot import Depot
+from wf.host.checkpoints.transfer import Depot
 from wf.runs.remote.snapshots import Snapshot
 from wf.runs.remote.unpacking import as_committed
 

@@ -9,14 +9,14 @@ from contextlib import suppress
 from typing import Any
 
 from wf.errors import WfError
-from wf.host.blobs import Blobs
-from wf.host.checkout import Checkout
-from wf.host.depot import Changes, Depot
-from wf.host.file_reader import REPOSITORY, TOO_LARGE, cause_of, unkept
-from wf.host.git import commit_of
-from wf.host.git_view import GitView
-from wf.host.object_store import Entry, Tree, format_of
-from wf.host.remotes import Anchor
+from wf.host.checkpoints.checkout import Checkout
+from wf.host.checkpoints.file_reader import REPOSITORY, TOO_LARGE, cause_of, unkept
+from wf.host.checkpoints.git_view import GitView
+from wf.host.checkpoints.object_store import Entry, Tree, format_of
+from wf.host.checkpoints.transfer import Changes, Depot
+from wf.host.files.blobs import Blobs
+from wf.host.git.commands import commit_of
+from wf.host.git.remotes import Anchor
 from wf.records.file_changes import State
 from wf.records.snapshots import EXECUTABLE
 from wf.runs.remote.snapshots import MovedBranches, Snapshot, objects_of, of_commit

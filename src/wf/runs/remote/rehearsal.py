@@ -9,8 +9,8 @@ from contextlib import contextmanager
 
 from wf.engine.base.launch import Launch
 from wf.engine.context.run import Run
-from wf.host import remotes
-from wf.host.blobs import Blobs
+from wf.host.files.blobs import Blobs
+from wf.host.git import remotes
 from wf.runs.context import Context
 from wf.runs.remote.files import fetch_artifacts, fetch_source
 from wf.runs.remote.terms import git_terms

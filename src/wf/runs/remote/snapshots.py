@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from wf.host.blobs import Blobs
-from wf.host.depot import Depot
-from wf.host.object_store import format_of
-from wf.host.remotes import Anchor
+from wf.host.checkpoints.object_store import format_of
+from wf.host.checkpoints.transfer import Depot
+from wf.host.files.blobs import Blobs
+from wf.host.git.remotes import Anchor
 from wf.records.file_changes import State
 
 MovedBranches = Mapping[str, Sequence[str | None]]

@@ -8,10 +8,11 @@ from typing import Any
 
 from wf.engine.base.launch import Launch, create_run
 from wf.errors import RefusedError, WfError
-from wf.host import remotes, temporal
-from wf.host.blobs import Blobs
-from wf.host.branches import check_can_branch, resolve_base
-from wf.host.git import find_root
+from wf.host import temporal
+from wf.host.files.blobs import Blobs
+from wf.host.git import remotes
+from wf.host.git.branches import check_can_branch, resolve_base
+from wf.host.git.commands import find_root
 from wf.language.compiler import Compiled
 from wf.language.plan import Plan
 from wf.runs.context import Context

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from wf.host.remotes import Remote
+from wf.host.git.remotes import Remote
 from wf.records.snapshots import Snapshots
 from wf.runs.remote.snapshots import Snapshot
 

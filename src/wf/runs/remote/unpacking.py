@@ -7,16 +7,16 @@ import shutil
 import tempfile
 from collections.abc import Collection, Sequence
 
-from wf.host import remotes
-from wf.host.blobs import Blobs
-from wf.host.branches import HEADS
-from wf.host.checkout import Checkout
-from wf.host.commits import note_branch
-from wf.host.depot import Depot
-from wf.host.file_reader import REPOSITORY, cause_of, notes_folder
-from wf.host.file_writer import FileWriter
-from wf.host.git import git
-from wf.host.object_store import GITLINK, Entry
+from wf.host.checkpoints.checkout import Checkout
+from wf.host.checkpoints.commits import note_branch
+from wf.host.checkpoints.file_reader import REPOSITORY, cause_of, notes_folder
+from wf.host.checkpoints.file_writer import FileWriter
+from wf.host.checkpoints.object_store import GITLINK, Entry
+from wf.host.checkpoints.transfer import Depot
+from wf.host.files.blobs import Blobs
+from wf.host.git import remotes
+from wf.host.git.branches import HEADS
+from wf.host.git.commands import git
 from wf.records.file_changes import CHECKOUT, FileHistory, State
 from wf.runs.remote.files import fetch_all
 from wf.runs.remote.snapshots import Snapshot, commits_of

@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 from wf.engine.base.launch import Launch
 from wf.errors import WfError
-from wf.host import remotes
-from wf.host.blobs import Blobs
-from wf.host.branches import HEADS, branch_tips, missing_identity, trial_merge
-from wf.host.checkout import Checkout
-from wf.host.depot import Depot
-from wf.host.folders import worktree_name
-from wf.host.git import commit_of, find_root, git, is_ancestor
-from wf.host.worktrees import Workspace
+from wf.host.checkpoints.checkout import Checkout
+from wf.host.checkpoints.transfer import Depot
+from wf.host.files.blobs import Blobs
+from wf.host.files.folders import worktree_name
+from wf.host.git import remotes
+from wf.host.git.branches import HEADS, branch_tips, missing_identity, trial_merge
+from wf.host.git.commands import commit_of, find_root, git, is_ancestor
+from wf.host.git.worktrees import Workspace
 from wf.runs.context import Context
 from wf.runs.diffs import Tell, select, spans_of
 from wf.runs.remote.files import snapshots_of

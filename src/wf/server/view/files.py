@@ -6,7 +6,7 @@ import re
 from typing import NamedTuple
 
 from wf.errors import WfError
-from wf.host.artifacts import list_artifacts, resolve_artifact
+from wf.host.files.artifacts import list_artifacts, resolve_artifact
 from wf.runs.context import Context
 from wf.runs.review import Changes, changes_of
 from wf.runs.run_files import artifacts_folder

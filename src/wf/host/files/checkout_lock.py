@@ -1,0 +1,46 @@
+"""Keeps the agents of two runs out of one checkout. The kernel drops the lock when its holder dies."""
+
+from __future__ import annotations
+
+import asyncio
+import fcntl
+import os
+from collections.abc import Callable
+
+from wf.host.files.folders import project_key
+
+POLL_SECONDS = 0.1
+
+
+class CheckoutLock:
+    """One claim on a checkout. Runs that may share it, such as the children of a fan-out, share this object."""
+
+    def __init__(self, home: str, checkout: str) -> None:
+        self._file = f"{home}/locks/{project_key(os.path.realpath(checkout))}"
+        self._descriptor: int | None = None
+        self._holders = 0
+
+    async def acquire(self, on_wait: Callable[[], None]) -> None:
+        if not self._take():
+            on_wait()
+            while not self._take():
+                await asyncio.sleep(POLL_SECONDS)
+        self._holders += 1
+
+    def release(self) -> None:
+        self._holders -= 1
+        if not self._holders and self._descriptor is not None:
+            os.close(self._descriptor)
+            self._descriptor = None
+
+    def _take(self) -> bool:
+        if self._descriptor is None:
+            os.makedirs(os.path.dirname(self._file), exist_ok=True)
+            descriptor = os.open(self._file, os.O_CREAT | os.O_RDWR, 0o600)
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                os.close(descriptor)
+                return False
+            self._descriptor = descriptor
+        return True

@@ -1,0 +1,1 @@
+"""Repositories, branches and worktrees, through the `git` program. Everything here blocks."""
