@@ -15,6 +15,15 @@ class Preset(NamedTuple):
     effort: str | None = None
 
 
+class QuotaPolicy(NamedTuple):
+    """How an agent waits for a spent subscription. None leaves the dialect's default."""
+
+    auto_resume: bool | None = None
+    fallback_delay_ms: float | None = None
+    max_attempts: int | None = None
+    deadline_ms: float = 24 * 3_600_000
+
+
 class Config(NamedTuple):
     default_provider: str | None = None
     assistants: Mapping[str, Mapping[str, Any]] = _EMPTY
@@ -31,3 +40,4 @@ class Config(NamedTuple):
     commands_folder: str | None = None
     bundled_workflows: bool = True
     bundled_commands: bool = True
+    quota: QuotaPolicy = QuotaPolicy()

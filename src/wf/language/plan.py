@@ -173,6 +173,7 @@ class AgentSettings(NamedTuple):
     mcp: McpConfig | None = None
     options: Mapping[str, Json] = NOTHING
     """Provider options under their YAML names (`hooks`, `sandbox`, ...). In `agents`, texts are `Template`s."""
+    fallback: tuple[ModelChoice, ...] = ()
 
 
 class Agent(NamedTuple):

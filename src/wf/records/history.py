@@ -18,6 +18,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 from wf.records.clock import epoch_seconds
+from wf.records.conversations import INTERRUPTED, SESSION_BEGAN, STEER_DELIVERED, STEER_RECEIVED
 from wf.records.events import Event
 from wf.records.file_changes import FileChange, FileHistory
 from wf.records.snapshots import SNAPSHOT, Snapshots
@@ -59,6 +60,8 @@ class Progress:
         """The last two answers of a `loop` node's agent."""
         self.verdicts: dict[int, tuple[bool, int]] = {}
         """By iteration: whether it met completion, and the position of that finding."""
+        self.session: Data | None = None
+        """Of the agent's turn that has no answer yet."""
         self.broke_contract_at = 0
         """The position of its last `output_contract` failure."""
         self.check_exits: dict[int, int] = {}
@@ -70,7 +73,7 @@ class Progress:
         self.revisited_in_pass = 0
         """The last pass that asked a `workflow` node's failed children to go on."""
         self.unreported: Tally | None = None
-        """Spend of loop turns that no terminal row carries yet."""
+        """Spend of loop turns, or of an interrupted agent, that no terminal row carries yet."""
 
 
 class Entry:
@@ -156,6 +159,8 @@ class History:
         self.has_traces = self.has_asked = False
         self.is_forks_first_pass = False
         self.files = FileHistory()
+        self.steering: dict[str, dict[str, str]] = {}
+        """By path, then by id: what people have told an agent, and it has not been given yet."""
         self.states = NodeStates()
         self.totals = RunTotals()
         self._latest: dict[str, Entry] = {}
@@ -167,6 +172,10 @@ class History:
 
     def has_settled_in_this_pass(self, entry: Entry) -> bool:
         return entry.is_settled and entry.at > self.pass_start
+
+    def latest_at(self, path: str) -> Entry:
+        """In whichever iteration it last had a row."""
+        return self._latest[path]
 
     def is_latest(self, entry: Entry) -> bool:
         """Whether the last row with its path is its own, rather than another iteration's."""
@@ -187,6 +196,10 @@ class History:
             self._run_event(kind, data)
             if change := self.files.apply(kind, data, self.position):
                 self._charge(event["workflow_run_id"], change)
+        elif kind == STEER_RECEIVED:
+            self.steering.setdefault(path, {})[data["id"]] = data["text"]
+        elif kind == STEER_DELIVERED:
+            self.steering[path] = {key: text for key, text in self.steering[path].items() if key not in data["ids"]}
         elif kind == "node_skipped_prior_success":
             # A cache row has no loop path. It is about the iteration that the last event with its path was about.
             self._latest[path].at = self.position
@@ -275,6 +288,8 @@ class History:
                 entry.restart_loop(self.position)
             elif data.get("failure_kind") == "output_contract":
                 entry.progress.broke_contract_at = self.position
+            elif state == "completed" and data["node"]["kind"] == "agent":
+                entry.progress.session = None
             elif state == "completed" and data["node"]["kind"] == "loop_group":
                 entry.progress.furthest = entry.progress.iteration
 
@@ -295,6 +310,10 @@ class History:
             self._trace(entry, data["trace"])
         elif kind == VERIFIED:
             self._latest[entry.path] = entry
+        elif kind == SESSION_BEGAN:
+            entry.progress.session = data if data["session"] else None
+        elif kind == INTERRUPTED and "spend" in data:
+            entry.progress.unreported = Tally.of([data["spend"]])
         elif kind == "node_exited":
             entry.exit_code = data["exit_code"]
         elif kind == "node_retry_scheduled":
@@ -327,12 +346,11 @@ class History:
         progress, iteration = entry.progress, data["iteration"]
         if "spend" in data:
             progress.unreported = progress.unreported or Tally()
-            progress.unreported.add_spend(data["spend"])
-            progress.unreported.cost_partial |= is_unpriced(data["spend"])
+            progress.unreported.add(Tally.of([data["spend"]]))
         if kind == "loop_iteration_started":
             progress.iteration, progress.furthest = iteration, max(iteration, progress.furthest)
         elif kind == "loop_turn_answered":
-            progress.turns[iteration] = data
+            progress.turns[iteration], progress.session = data, None
             progress.turns.pop(iteration - 2, None)
             entry.retries = 0
         elif kind == "loop_iteration_completed":
@@ -343,12 +361,6 @@ class History:
                 del progress.answers[iteration]
             if "checkExitCode" in data:
                 progress.check_exits[iteration] = data["checkExitCode"]
-
-
-def is_unpriced(spend: Data) -> bool:
-    """Whether tokens were spent that the reported cost, if any, does not cover."""
-    spent_tokens = "value" in spend["tokens"] or spend["tokens"]["reason"] == "incomplete"
-    return bool(spend["costUsd"].get("partial")) or (spent_tokens and "value" not in spend["costUsd"])
 
 
 def inner_prefix(path: str, row: Data) -> str:

@@ -82,3 +82,9 @@ def _measured_tokens(tokens: object) -> dict[str, Any]:
     if partial is None:
         return reported(counts)
     return reported({**counts, "cachePartial": True}) if partial is True else unavailable("invalid")
+
+
+def is_unpriced(spend: Mapping[str, Any]) -> bool:
+    """Whether tokens were spent that the reported cost, if any, does not cover."""
+    spent_tokens = "value" in spend["tokens"] or spend["tokens"]["reason"] == "incomplete"
+    return bool(spend["costUsd"].get("partial")) or (spent_tokens and "value" not in spend["costUsd"])

@@ -1,11 +1,11 @@
 """Sums of spend: `Tally` for a node made of parts, `RunTotals` for a whole log."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from wf.records.events import cost_scope, event_data
-from wf.records.measurements import NO_SPEND, finished_spend, is_number
+from wf.records.measurements import NO_SPEND, finished_spend, is_number, is_unpriced
 
 _CACHE_AXES = ("cacheRead", "cacheWrite")
 _TOKEN_KEYS = {
@@ -47,6 +47,15 @@ class Tally:
         tokens = {axis: run_metadata[key] for axis, key in _TOKEN_KEYS.items() if is_number(run_metadata.get(key))}
         if "input" in tokens and "output" in tokens:
             tally._add_tokens({**tokens, "cachePartial": run_metadata.get("total_cache_partial")})
+        return tally
+
+    @classmethod
+    def of(cls, calls: Iterable[Mapping[str, Any]]) -> "Tally":
+        """Of one agent's calls. If some had a price and others none, the cost is partial."""
+        tally = cls()
+        for spend in calls:
+            tally.add_spend(spend)
+            tally.cost_partial |= is_unpriced(spend)
         return tally
 
     def add_spend(self, spend: Mapping[str, Any]) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from typing import Any
 
 from wf.engine.base.outputs import last_row
@@ -10,11 +9,10 @@ from wf.engine.base.ownership import is_owned
 from wf.errors import WfError
 from wf.runs.context import Context
 from wf.runs.node_names import path_named
+from wf.runs.stepping_in import outcome_of
 from wf.store.ids import new_id
 from wf.store.inbox import ACCEPTED, REPORT
 from wf.store.rows import Message, RunRow
-
-POLL_SECONDS = 0.03
 
 
 def send_report(context: Context, row: RunRow, path: str, report: dict[str, Any]) -> None:
@@ -39,11 +37,6 @@ def _outcome(context: Context, row: RunRow, message: Message) -> str | None:
     if not is_owned(row):
         return None
     store.inbox.post(row.root_id, message)
-    while True:
-        is_attended = is_owned(store.runs.get(row.id))
-        if (outcome := store.inbox.outcome(message)) is not None:
-            return outcome
-        if not is_attended:
-            store.inbox.dismiss(message)
-            return None
-        time.sleep(POLL_SECONDS)
+    if (outcome := outcome_of(context, row, message)) is None:
+        store.inbox.dismiss(message)
+    return outcome

@@ -22,6 +22,7 @@ from wf.runs.rehearsal import rehearse
 from wf.runs.relaunch import changes_between, relaunch, require_runnable
 from wf.runs.remote import files as remote_files
 from wf.runs.remote.rehearsal import fetch_sources, with_its_files
+from wf.runs.stepping_in import lift_hold
 from wf.store.ids import new_id
 from wf.store.rows import Message, RunRow
 
@@ -59,7 +60,7 @@ def request_resume(context: Context, row: RunRow, asked: Resumption) -> tuple[Co
         remote_files.send_source(Blobs(), context.home, compiled.source.digest)
     if request is not None:
         _post(context, row, request)
-    elif row.status == "paused":
+    if not lift_hold(context, row) and request is None and row.status == "paused":
         _answer_a_lone_message(context, row)
     return compiled, launch.overrides
 

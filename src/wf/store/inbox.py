@@ -12,6 +12,9 @@ from wf.store.rows import Message, decode, encode
 
 CANCEL = "cancel"
 REPORT = "report:"
+STEER = "steer:"
+HOLD = "hold"
+"""`wf pause`, with `now`; or the `lift` of one. The later replaces the earlier."""
 CHILDREN_MOVED = "children_moved"
 """Some child run has ended, paused or gone on without its parent. One such message stands for any number."""
 PARENTS_RESUME = "resume:parent"

@@ -95,15 +95,18 @@ class Log:
             after = page[-1][0]
 
     def last(self, run_id: str, event_types: Sequence[str], path: str | None = None) -> Event | None:
-        """The newest event of one of these types; with `path`, of that node."""
+        return next(iter(self.newest(run_id, event_types, path, 1)), None)
+
+    def newest(self, run_id: str, event_types: Sequence[str], path: str | None, limit: int) -> list[Event]:
+        """The last events of these types, newest first; with `path`, of that node."""
         marks = ", ".join("?" * len(event_types))
         sql = f"SELECT {EVENT_COLUMNS} FROM events WHERE run_id = ? AND event_type IN ({marks})"
         values = [run_id, *event_types]
         if path is not None:
             sql += " AND step_name = ?"
             values.append(path)
-        rows = self._database.query(f"{sql} ORDER BY event_order DESC LIMIT 1", values)
-        return self._event(run_id, rows[0]) if rows else None
+        rows = self._database.query(f"{sql} ORDER BY event_order DESC LIMIT {limit}", values)
+        return [self._event(run_id, row) for row in rows]
 
     def length(self, run_id: str) -> int:
         return int(self._database.query("SELECT last_order FROM heads WHERE run_id = ?", (run_id,))[0][0])

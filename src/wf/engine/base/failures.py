@@ -22,6 +22,8 @@ class NodeError(Exception):
         self.kind = kind
         self.message = message
         self.provider_failure = provider_failure
+        self.is_final = False
+        """The retries that it deserves have been made already, request by request."""
 
     def lifecycle(self) -> dict[str, Any]:
         lifecycle: dict[str, Any] = {"status": "failed", "error": self.message, "failureKind": self.kind}
@@ -30,6 +32,14 @@ class NodeError(Exception):
         if self.provider_failure:
             lifecycle["providerFailure"] = self.provider_failure
         return lifecycle
+
+
+class InterruptedWorkError(NodeError):
+    """Suspends the attempt, which goes on later from where it is: after `wf resume`, or at `resume_at`."""
+
+    def __init__(self, message: str = "The run was paused.", resume_at: float | None = None) -> None:
+        super().__init__("cancelled", message)
+        self.resume_at = resume_at
 
 
 class Skip(NamedTuple):

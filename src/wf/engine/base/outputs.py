@@ -150,11 +150,16 @@ def as_json(value: Value) -> Json:
     return value.value() if isinstance(value, Output) else value
 
 
+class Session(NamedTuple):
+    provider: str
+    id: str
+
+
 class Turn(NamedTuple):
     """An agent's answer."""
 
     output: Output
-    session: str | None
+    session: Session | None
 
 
 def folders_of(home: str, row: RunRow) -> RunFolders:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Protocol
 from wf.engine.base.failures import Stop
 from wf.engine.base.launch import Launch
 from wf.engine.base.tasks import Activity
-from wf.engine.context.seats import Seats, Slots
+from wf.engine.context.seats import Hold, Seats, Slots
 from wf.engine.context.services import Services, Surroundings
 from wf.engine.log.budgets import Budgets
 from wf.engine.log.journal import Journal, Rehearsal
@@ -103,6 +103,7 @@ class Run:
         self.budgets = Budgets(self.journal)
         self.stop: Stop | None = None
         self.activity = Activity()
+        self.hold = Hold(self.journal, self.activity, services.clock)
         self.attempts: dict[OpenAttempt, None] = {}
         """Those under way, outermost first."""
         self.awaited_children: set[str] = set()
@@ -252,7 +253,7 @@ class Run:
         slots = [*([Slots(limit)] if limit else []), *(self.parent.seats.slots if self.parent else ())]
         turns = self.parent.seats.turns if self.parent and self.parent.cwd == self.cwd else None
         waiting = f"Waiting for the checkout: another run has agents at work in {self.cwd}."
-        return Seats(slots, turns, self._checkout_lock(), lambda: self.journal.notice(None, waiting))
+        return Seats(self.hold, slots, turns, self._checkout_lock(), lambda: self.journal.notice(None, waiting))
 
     def _checkout_lock(self) -> CheckoutLock | None:
         """Only a run whose agents may write needs one. It shares its callers', or that of its fan-out's other items."""

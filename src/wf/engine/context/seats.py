@@ -12,7 +12,12 @@ from collections import deque
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 
+from wf.engine.base.tasks import Activity
+from wf.engine.log.journal import Journal
 from wf.host.files.checkout_lock import CheckoutLock
+from wf.records.clock import Clock
+from wf.records.conversations import IS_HELD, PAUSE_LIFTED, PAUSE_REQUESTED
+from wf.store.ids import new_id
 
 
 class Slots:
@@ -56,29 +61,77 @@ class Slots:
         return True
 
 
+class Hold:
+    """`wf pause`: while a run is held, nothing new starts in it. The hold is stored, so it outlasts this process."""
+
+    def __init__(self, journal: Journal, activity: Activity, clock: Clock) -> None:
+        self._journal, self._activity, self._clock = journal, activity, clock
+        self._requested = asyncio.Event()
+        self._waiters: list[str] = []
+
+    def __bool__(self) -> bool:
+        return IS_HELD in self._journal.document["metadata"]
+
+    def place(self, now: bool) -> None:
+        self._journal.update_metadata(**{IS_HELD: True})
+        self._journal.add(PAUSE_REQUESTED, None, {"now": now})
+        self._requested.set()
+
+    def lift(self) -> None:
+        if self:
+            self._journal.update_metadata(**{IS_HELD: None})
+            self._journal.add(PAUSE_LIFTED, None, {})
+            self._requested.clear()
+            while self._waiters:
+                self._activity.wake(self._waiters.pop())
+
+    async def wait_out(self) -> None:
+        while self:
+            self._waiters.append(key := new_id())
+            await self._activity.park(key)
+
+    async def sleep(self, seconds: float) -> None:
+        """A wait between two tries, which a hold cuts short."""
+        waits = [asyncio.ensure_future(each) for each in (self._clock.sleep(seconds), self._requested.wait())]
+        try:
+            await asyncio.wait(waits, timeout=0 if self else None, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            for each in waits:
+                each.cancel()
+
+
 class Seats:
     """Those of one run. It holds the lock while it works, and gives it up while it only waits."""
 
     def __init__(
-        self, slots: Sequence[Slots], turns: Slots | None, lock: CheckoutLock | None, on_wait: Callable[[], None]
+        self,
+        hold: Hold,
+        slots: Sequence[Slots],
+        turns: Slots | None,
+        lock: CheckoutLock | None,
+        on_wait: Callable[[], None],
     ) -> None:
         """`turns` are those of the run whose checkout it shares. They keep read-only nodes apart from the others."""
         self.slots, self.turns, self.lock, self._on_wait = slots, turns or Slots(math.inf), lock, on_wait
-        self._holds_lock = False
+        self._hold, self._holds_lock = hold, False
         self._acquiring = asyncio.Lock()
 
     @asynccontextmanager
     async def take(self, read_only: bool) -> AsyncIterator[None]:
-        await self.lock_checkout()
-        held: list[Slots] = []
-        try:
-            for slots, group in ((self.turns, read_only), *((each, False) for each in self.slots)):
-                await slots.acquire(group)
-                held.append(slots)
-            yield
-        finally:
-            for slots in reversed(held):
-                slots.release()
+        while True:
+            await self._hold.wait_out()
+            await self.lock_checkout()
+            held: list[Slots] = []
+            try:
+                for slots, group in ((self.turns, read_only), *((each, False) for each in self.slots)):
+                    await slots.acquire(group)
+                    held.append(slots)
+                if not self._hold:
+                    yield
+                    return
+            finally:
+                for slots in reversed(held):
+                    slots.release()
 
     async def lock_checkout(self) -> None:
         if self._holds_lock or self.lock is None:

@@ -16,9 +16,10 @@ from wf.engine.log.budgets import REFUSED
 from wf.engine.work.contracts import record_products
 from wf.host.files.artifacts import scan_artifacts
 from wf.records.clock import epoch_seconds, now
+from wf.records.conversations import IS_HELD
 from wf.records.terminal import terminal_record
 from wf.store.database import StoreError
-from wf.store.inbox import CANCEL
+from wf.store.inbox import CANCEL, HOLD, IGNORED
 from wf.store.rows import ENDED
 
 FLAT_SPEND = (("tokens", "tokens"), ("costUsd", "cost_usd"))
@@ -105,6 +106,9 @@ async def _conclude(run: Run, scope: Scope, world: World) -> None:
         # What was kept for a later pass, inside a container whose failure was then forgiven.
         unneeded = Stop("cancel", "the run completed without it")
         await close_for_good(run, run.history.entries.values(), unneeded.node_error(), unneeded.reason)
+    for path, messages in run.history.steering.items() if not error else ():
+        if messages:
+            run.journal.notice(path, f"Its agent did not run, so it never got this: {' '.join(messages.values())}")
     _end(run, "failed" if error else "completed", error)
 
 
@@ -125,7 +129,8 @@ def _why_it_failed(run: Run, scope: Scope, world: World) -> str | None:
 def _end(run: Run, status: str, error: str | None) -> None:
     journal = run.journal
     error = error and run.journal.mask(error)
-    run.journal.update_metadata(error=error)
+    run.journal.update_metadata(error=error, **{IS_HELD: None})
+    journal.settle_messages([HOLD], IGNORED)
     journal.update_document(completed_at=now())
     document = journal.document
     artifacts = scan_artifacts(run.folders.artifacts)

@@ -79,7 +79,7 @@ class Driver:
                     run.halt(Stop("pause"))
 
     def _stays(self, run: Run, stay: float) -> bool:
-        due = self.store.inbox.next_due(run.id) if stay >= 0 else None
+        due = self.store.inbox.next_due(run.id) if stay >= 0 and not run.hold else None
         if due is None or due - self.services.clock.time() > stay:
             return False
         return not (

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from wf.engine.base.failures import NodeError, Stop
+from wf.engine.base.failures import InterruptedWorkError, NodeError, Stop
 from wf.engine.base.outputs import ABSENT, EMPTY, Output, json_output
 from wf.engine.context.run import Run
 from wf.engine.log.open_attempt import OpenAttempt
 from wf.engine.resume.hand_edits import find_hand_edits
 from wf.engine.work.contracts import conforming
-from wf.store.inbox import ACCEPTED, CANCEL, CHILDREN_MOVED, IGNORED, REPORT
+from wf.records.conversations import STEER_RECEIVED
+from wf.store.inbox import ACCEPTED, CANCEL, CHILDREN_MOVED, HOLD, IGNORED, REPORT, STEER
 from wf.store.rows import Message
 
 
@@ -77,6 +78,10 @@ def _act_on(run: Run, message: Message) -> bool:
     subject = message.subject
     if subject == CANCEL:
         run.halt(Stop("cancel", message.data["reason"]))
+    elif subject == HOLD:
+        take_hold(run, message.data)
+    elif subject.startswith(STEER):
+        _take_steering(run, subject, message.data)
     elif subject.startswith(REPORT):
         _take_report(run, subject, message.data)
     elif subject == CHILDREN_MOVED:
@@ -91,6 +96,33 @@ def _act_on(run: Run, message: Message) -> bool:
     else:
         return False
     return True
+
+
+def take_hold(run: Run, request: Mapping[str, Any]) -> None:
+    """Pause the run, and pass the request on to its children; or lift the pause, as each of them is asked to."""
+    if request.get("lift"):
+        run.hold.lift()
+    else:
+        run.hold.place(request["now"])
+        for child_id in run.store.runs.unsettled_children(run.id):
+            run.store.inbox.post(run.row.root_id, Message(child_id, HOLD, dict(request)), replace=True)
+        for attempt in run.attempts if request["now"] else ():
+            if attempt.kind.uses_checkout or attempt.processes.streams:
+                attempt.interrupt(InterruptedWorkError())
+    run.journal.settle_messages([HOLD])
+    run.journal.commit()
+    run.activity.stirred.set()
+
+
+def _take_steering(run: Run, subject: str, message: Mapping[str, Any]) -> None:
+    """It is too late once the node has its result. Until then the message waits for the agent's next request."""
+    path = message["path"]
+    is_closing = any(each.path == path and each.is_closing for each in run.attempts)
+    is_late = is_closing or (not message["may_wait"] and not run.history.latest_at(path).is_unfinished)
+    if not is_late:
+        run.journal.add(STEER_RECEIVED, path, {"id": message["id"], "text": message["text"]})
+    run.journal.settle_messages([subject], IGNORED if is_late else ACCEPTED)
+    run.journal.commit()
 
 
 def _take_report(run: Run, subject: str, report: dict[str, Any]) -> None:

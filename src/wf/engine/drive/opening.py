@@ -11,6 +11,7 @@ from wf.engine.base.tasks import uninterrupted
 from wf.engine.context.attempt import World
 from wf.engine.context.run import Run
 from wf.engine.context.scope import Scope, top_scope
+from wf.engine.drive.inbox import take_hold
 from wf.engine.execute.graph import run_graph
 from wf.engine.execute.recovery import discard, drop_removed_nodes, schedule_takeover_retry, take_over
 from wf.engine.resume.migration import migrate
@@ -19,7 +20,7 @@ from wf.engine.work.contracts import watch_products
 from wf.errors import WfError
 from wf.records.history import OPEN
 from wf.records.traces import DISCARDS
-from wf.store.inbox import CANCEL
+from wf.store.inbox import CANCEL, HOLD
 from wf.store.rows import ENDED
 
 MOST_TAKEOVERS = 3
@@ -57,6 +58,8 @@ async def open_and_work(run: Run, world: World) -> Scope | None:
     run.surroundings.masker.learn(run.plan.config.env)
     if not run.history.started:
         _begin(run)
+    if hold := messages.get(HOLD, {"now": False} if run.parent and run.parent.hold else None):
+        take_hold(run, hold)
     run.budgets.publish(run.plan.budget)
     await _ready_checkout(run)
     if run.history.files.rewind or run.history.files.is_rewind_due:

@@ -5,15 +5,17 @@ from __future__ import annotations
 import asyncio
 from contextlib import nullcontext, suppress
 
-from wf.engine.base.failures import NodeError, Skip, as_node_error
+from wf.engine.base.failures import InterruptedWorkError, NodeError, Skip, as_node_error
 from wf.engine.base.outputs import Output
 from wf.engine.context.attempt import Attempt
 from wf.engine.decide.retries import next_retry
 from wf.engine.execute.kind import Work, kind_of
 from wf.engine.execute.recovery import schedule_takeover_retry
 from wf.engine.work.contracts import Contract
+from wf.engine.work.pauses import wait_for_quota
 from wf.errors import WfError
 from wf.language.plan import FAN_OUT_MARKER, Action, Agent
+from wf.records.conversations import INTERRUPTED
 from wf.store.database import StoreError
 
 
@@ -22,12 +24,19 @@ async def run_node(attempt: Attempt[Action]) -> None:
     run, node = attempt.run, attempt.node
     policy = (node.retry or attempt.kind.default_retry) if attempt.kind.is_work else None
     contract = Contract(attempt)
+    if attempt.state == "suspended":
+        await wait_for_quota(attempt)
     while error := await _try_once(attempt, contract):
+        if isinstance(error, InterruptedWorkError):
+            if error.resume_at:
+                attempt.notice(f"{error.message}\nThe agent goes on when its quota returns.")
+                await wait_for_quota(attempt, error.resume_at)
+            continue
         wait = next_retry(policy, error, attempt.entry.retries, isinstance(node.action, Agent))
         if wait is None or run.history.budget_refusal:
             return
         attempt.log("node_retry_scheduled", wait.to_event(node.id))
-        await run.services.clock.sleep(wait.delay_ms / 1000)
+        await run.hold.sleep(wait.delay_ms / 1000)
 
 
 async def _try_once(attempt: Attempt[Action], contract: Contract) -> NodeError | None:
@@ -49,6 +58,10 @@ async def _try_once(attempt: Attempt[Action], contract: Contract) -> NodeError |
             with suppress(WfError):
                 await attempt.checkpoint()
                 breach = await contract.forbidden_change()
+            if isinstance(error, InterruptedWorkError) and not breach:
+                attempt.log(INTERRUPTED, {"spend": attempt.spend} if attempt.spend else {})
+                attempt.suspend("wait")
+                return error
             if breach:
                 error.message += f"\n{breach.message}"
             attempt.fail(error)
@@ -63,13 +76,16 @@ async def _try_once(attempt: Attempt[Action], contract: Contract) -> NodeError |
 async def _work(attempt: Attempt[Action], contract: Contract) -> None:
     node, work = attempt.node, kind_of(attempt.node).prepare(attempt)
     # A node that is still paused is entered again without a start row, so continuing a run costs it none.
-    if attempt.state != "suspended":
+    if attempt.state != "suspended" or attempt.kind.is_work:
         await attempt.start()
     attempt.record_trace()
     if attempt.kind.is_work:
         await attempt.run.files.enter(attempt)
     await contract.note_checkout()
     result = await _perform(attempt, work)
+    while attempt.steering and attempt.verdict is None:
+        result = await _perform(attempt, work)  # A message has come since the agent's last request.
+    attempt.is_closing = True
     if isinstance(result, Skip):
         await attempt.checkpoint()
         attempt.skip(result)

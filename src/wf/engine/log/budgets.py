@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
 from wf.engine.base.failures import NodeError
 from wf.engine.log.journal import Journal
 from wf.language.plan import Budget
-from wf.records.history import is_unpriced
+from wf.records.measurements import is_unpriced
 from wf.store.rows import Usage
 
 REFUSED = "budget_refused"
@@ -42,24 +42,29 @@ class Budgets:
 
     def admit_work(self) -> None:
         """Charge one unit of work, or refuse it."""
+        self._require_room(("max_work_units", "max_tokens", "max_spend_usd"))
+        self._charge(Usage(work_units=1))
+
+    def admit_request(self) -> None:
+        """Refuse an agent's next model request, if a ceiling has been reached."""
+        self._require_room(("max_tokens", "max_spend_usd"))
+
+    def _require_room(self, keys: Sequence[str]) -> None:
         self.fail_if_refused()
         for limits, used in self._standing():
             for key, amount in zip(("max_work_units", "max_tokens", "max_spend_usd"), used, strict=True):
-                if key in limits and amount >= limits[key]:
+                if key in keys and key in limits and amount >= limits[key]:
                     self._refuse(limits, f"{key} is {limits[key]:g}, and {amount:g} is used")
             if time.time() >= limits.get("deadline", float("inf")):
                 self._refuse(limits, f"max_duration of {limits['max_duration_ms'] / 1000:g} s has passed")
-        self._charge(Usage(work_units=1))
 
     def fail_if_refused(self) -> None:
         if self._history.budget_refusal:
             raise NodeError("fatal", self._history.budget_refusal["error"])
 
-    def charge_call(self, tokens: Mapping[str, float] | None, spend: Mapping[str, Any]) -> None:
-        """`tokens` are those counted, even if more were lost: a lower bound still counts against a ceiling."""
-        counted = tokens.get("input", 0) + tokens.get("output", 0) if tokens else 0
-        self._charge(Usage(0, counted, spend["costUsd"].get("value", 0)))
-        self._journal.make_durable()
+    def charge(self, tokens: float, cost: float) -> None:
+        if tokens or cost:
+            self._charge(Usage(0, tokens, cost))
 
     def require_priced(self, spend: Mapping[str, Any]) -> None:
         """A spending limit cannot hold once a finished call has no cost, so no further work is admitted."""

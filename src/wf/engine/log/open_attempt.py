@@ -117,6 +117,8 @@ class OpenAttempt:
         """When `timeout` runs out, in seconds since the epoch."""
         self.alarm: asyncio.Timeout | None = None
         self.verdict: Output | NodeError | None = None
+        self.is_closing = False
+        """Its result is being recorded, so a message for its agent comes too late."""
 
     @property
     def id(self) -> str:
@@ -142,6 +144,11 @@ class OpenAttempt:
     def log(self, event_type: str, data: Mapping[str, Any]) -> None:
         """An event about this invocation."""
         self.journal.add(event_type, self.path, {**data, "loopPath": self.location.loop_path})
+
+    @property
+    def steering(self) -> Mapping[str, str]:
+        """By id: the messages that wait for its agent."""
+        return self.journal.history.steering.get(self.path, {})
 
     def notice(self, message: str) -> None:
         self.journal.notice(self.path, message)
@@ -226,7 +233,7 @@ class OpenAttempt:
             "spend": self.starting_spend,
             "accounting": self.kind.accounting,
         }
-        self.spend, self.session_id, self.verdict = None, None, None
+        self.spend, self.session_id, self.verdict, self.is_closing = None, None, None, False
         self.processes.release()
         self.processes = Processes(self._guardian, self.id)
 
@@ -273,7 +280,7 @@ def unreported_spend(journal: Journal, entry: Entry) -> Mapping[str, Any]:
     kind = row["node"]["kind"]
     if row["accounting"] != "node":
         return journal.history.take_spent_under(inner_prefix(entry.path, row)).to_spend()
-    if kind == "loop":
+    if kind in ("loop", "agent"):
         progress = entry.progress
         return NO_SPEND if progress.unreported is None else progress.unreported.to_spend(row["spend"])
     if kind == "workflow":

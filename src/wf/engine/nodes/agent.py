@@ -2,22 +2,16 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import Any
 
 from wf.engine.base.failures import NodeError
-from wf.engine.base.outputs import Output, Turn
+from wf.engine.base.outputs import Output, Session, Turn
 from wf.engine.context.attempt import Attempt
 from wf.engine.execute.kind import Kind, Work
 from wf.engine.work.sessions import Continued, save_session, session_to_continue
-from wf.engine.work.turns import DEFAULT_RETRY, Caller
+from wf.engine.work.turns import DEFAULT_RETRY, EARLIER_WORK, Caller
 from wf.language.plan import Agent
 from wf.providers.protocol import SessionLostError
-
-EARLIER_WORK = (
-    "\n\n---\nAn earlier attempt at this task was cut short after it had changed the checkout. Its changes are still"
-    " there. Look at them first, and carry on from them instead of starting over."
-)
 
 
 def describe(action: Agent) -> dict[str, Any]:
@@ -31,20 +25,34 @@ def prepare(attempt: Attempt[Agent]) -> Work:
     attempt.binding["sessionOrigin"] = "resumed" if continued else "fresh"
     if action.resume_from:
         attempt.diagnostics.update(sessionSourceNodeId=action.resume_from, sessionForkRequested=True)
-    return partial(_work, attempt, caller, continued)
+    return _Turns(attempt, caller, continued).take
 
 
-async def _work(attempt: Attempt[Agent], caller: Caller, continued: Continued | None) -> Output:
-    action = attempt.action
-    prompt = attempt.reader.text(action.prompt)
-    if _checkout_has_moved(attempt):
-        prompt += EARLIER_WORK
-    try:
-        turn = await _call(attempt, caller, prompt, continued)
-    finally:
-        attempt.spend = caller.spend
-    save_session(attempt, action, caller.model.provider, turn.session)
-    return turn.output
+class _Turns:
+    """The agent's turn, and then one more whenever a person's message has come too late for the last."""
+
+    def __init__(self, attempt: Attempt[Agent], caller: Caller, continued: Continued | None) -> None:
+        self._attempt, self._caller, self._continued = attempt, caller, continued
+        self._last: Turn | None = None
+
+    async def take(self) -> Output:
+        attempt, caller = self._attempt, self._caller
+        # What an attempt spent before it was suspended, or in an earlier turn, is in no terminal row yet.
+        unreported = attempt.entry.progress.unreported
+        if before := attempt.spend or (unreported and unreported.to_spend(attempt.starting_spend)):
+            caller.spends.append(before)
+        try:
+            if self._last and self._last.session and caller.backend.can.resumes:
+                caller.forget_session()
+                self._last = await caller.call("", attempt.reader, self._last.session)
+            else:
+                prompt = attempt.reader.text(attempt.action.prompt)
+                prompt += EARLIER_WORK if self._last or _checkout_has_moved(attempt) else ""
+                self._last = await _call(attempt, caller, prompt, self._continued)
+        finally:
+            attempt.spend = caller.take_spend()
+        save_session(attempt, attempt.action, self._last.session)
+        return self._last.output
 
 
 def _checkout_has_moved(attempt: Attempt[Agent]) -> bool:
@@ -57,7 +65,7 @@ async def _call(attempt: Attempt[Agent], caller: Caller, prompt: str, continued:
     if continued is None:
         return await caller.call(prompt, attempt.reader, None)
     try:
-        turn = await caller.call(prompt, attempt.reader, continued.session)
+        turn = await caller.call(prompt, attempt.reader, Session(caller.backend.model.provider, continued.session))
     except SessionLostError as error:
         if continued.why == "named":
             raise NodeError("fatal", f"The session that `context.resume` names is gone: {error}") from error
@@ -67,7 +75,7 @@ async def _call(attempt: Attempt[Agent], caller: Caller, prompt: str, continued:
     if continued.why == "named":
         attempt.diagnostics["sessionForked"] = True
     elif continued.why == "saved":
-        resumed = {"provider": caller.model.provider, "scope_key": attempt.run.launch.conversation}
+        resumed = {"provider": caller.backend.model.provider, "scope_key": attempt.run.launch.conversation}
         attempt.log("node_session_resumed", {**resumed, "provider_session_id_preview": continued.session[:8]})
     return turn
 

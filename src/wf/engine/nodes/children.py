@@ -91,6 +91,8 @@ class Children:
         """Raises `RefusedError` if the child cannot be created. While it is paused, so is this node."""
         run, child_id = self._run, self.id_of(index)
         is_new = child_id not in self._statuses
+        if is_new:
+            await run.hold.wait_out()
         row = await self._create(child_id, index) if is_new else run.store.runs.get(child_id)
         standing = "pending" if is_new else self._unsettled.get(child_id)
         if standing is not None and row.is_placed:

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from wf.engine.base.failures import NodeError
-from wf.engine.base.outputs import ABSENT, EMPTY, Output, Turn
+from wf.engine.base.outputs import ABSENT, EMPTY, Output, Session, Turn
 from wf.engine.context.attempt import Attempt
 from wf.engine.context.references import Reader
 from wf.engine.decide.retries import next_retry
@@ -38,25 +38,25 @@ async def _work(attempt: Attempt[Loop], caller: Caller) -> Output:
         previous = without_signals(before.output, action.control.until).text
         variables = {"LOOP_USER_INPUT": feedback, "LOOP_PREV_OUTPUT": previous, "iteration": number}
         if number not in turns:
-            continues = caller.can.resumes and not action.control.fresh_context
+            continues = caller.backend.can.resumes and not action.control.fresh_context
             reader = Reader(attempt.scope, node.frames, variables)
             await _answer(attempt, caller, number, reader, before.session if continues else None)
         turn = _turn(attempt, turns[number])
-        attempt.session_id = turn.session
+        attempt.session_id = turn.session.id if turn.session else None
         reader = Reader(attempt.scope, node.frames, variables, strict=True)
-        return Iteration(turn.output, reader, session=turn.session)
+        return Iteration(turn.output, reader, session=attempt.session_id)
 
     return await repeat(attempt, action.control, one_iteration)
 
 
 def _turn(attempt: Attempt[Loop], answered: Mapping[str, Any]) -> Turn:
     paths = attempt.node.schema.paths if attempt.node.schema else None
-    return Turn(
-        Output(answered["output"], answered.get("structured_output", ABSENT), paths), answered.get("session_id")
-    )
+    provider = answered.get("provider", attempt.binding["provider"])
+    session = Session(provider, answered["session_id"]) if "session_id" in answered else None
+    return Turn(Output(answered["output"], answered.get("structured_output", ABSENT), paths), session)
 
 
-async def _answer(attempt: Attempt[Loop], caller: Caller, number: int, reader: Reader, session: str | None) -> None:
+async def _answer(attempt: Attempt[Loop], caller: Caller, number: int, reader: Reader, session: Session | None) -> None:
     """Get this iteration's answer into the log. Retries do not use up iterations."""
     prompt = reader.text(attempt.action.prompt)
     while True:
@@ -73,11 +73,11 @@ async def _answer(attempt: Attempt[Loop], caller: Caller, number: int, reader: R
             if wait is None or (attempt.deadline and time.time() >= attempt.deadline):
                 raise
             attempt.log("node_retry_scheduled", {**wait.to_event(attempt.node.id), "iteration": number})
-            await attempt.run.services.clock.sleep(wait.delay_ms / 1000)
+            await attempt.run.hold.sleep(wait.delay_ms / 1000)
 
 
 async def _call(
-    attempt: Attempt[Loop], caller: Caller, number: int, prompt: str, reader: Reader, session: str | None
+    attempt: Attempt[Loop], caller: Caller, number: int, prompt: str, reader: Reader, session: Session | None
 ) -> None:
     about = {"nodeId": attempt.node.id, "iteration": number}
     began = time.monotonic()
@@ -93,14 +93,15 @@ async def _call(
     except BaseException as error:
         why = attempt.run.journal.mask(str(error)) or "The call was stopped."
         attempt.log(
-            "loop_iteration_failed", {**about, "duration": elapsed_ms(began), "error": why, "spend": caller.spend}
+            "loop_iteration_failed",
+            {**about, "duration": elapsed_ms(began), "error": why, "spend": caller.take_spend()},
         )
         raise
-    answered = {**about, "output": turn.output.text, "spend": caller.spend}
+    answered = {**about, "output": turn.output.text, "spend": caller.take_spend()}
     if turn.output.structured is not ABSENT:
         answered["structured_output"] = turn.output.structured
     if turn.session:
-        answered["session_id"] = turn.session
+        answered |= {"provider": turn.session.provider, "session_id": turn.session.id}
     attempt.log("loop_turn_answered", answered)
 
 

@@ -57,6 +57,8 @@ async def repeat(
         is_gated = control.gate_message is not None and not (met and control.signal_completes)
         if is_gated and await _ask(attempt, control, done, number, met):
             met, may_go_on = False, True
+        if attempt.steering and (met or not may_go_on):
+            met, may_go_on = False, True  # A person's message has come since the agent's last request.
         if met:
             return without_signals(done.output, control.until)
         if not may_go_on:

@@ -15,6 +15,7 @@ from wf.engine.context.attempt import Attempt
 from wf.engine.context.scope import Scope
 from wf.language.plan import Action, Instance, LoopGroup, Node, Option, Question
 from wf.language.walk import outputs_read_by, outputs_read_in
+from wf.records.clock import epoch_seconds, iso, now
 from wf.store.ids import new_id
 
 Data: TypeAlias = Mapping[str, Any]
@@ -63,6 +64,27 @@ async def wait_for_verdict(attempt: Attempt[Action], style: PauseStyle, describe
     if refusal := _unheeded_refusal(attempt, answer):
         raise refusal
     return answer
+
+
+async def wait_for_quota(attempt: Attempt[Action], resume_at: float | None = None) -> None:
+    """Until `resume_at`, or without one, to the end of the wait that this pass has already begun.
+
+    These waits count their rounds downwards, which keeps them apart from those of an interactive loop's questions.
+    """
+    progress, passes = attempt.entry.progress, attempt.run.history.passes
+    pause = progress.pause or {}
+    if resume_at is None and pause.get("pass") != passes:
+        return
+    round_number = pause["round"] if resume_at is None else min(0, *progress.answers, pause.get("round", 0)) - 1
+    style = PauseStyle("wait", "wait_started", lambda attempt, pause, _: ("wait_completed", {"since": pause["since"]}))
+    opening = {"kind": "time", "since": now(), "resume_at": iso(resume_at or 0), "pass": passes}
+    await wait_for(attempt, style, lambda: opening, round_number)
+
+
+def quota_waits(attempt: Attempt[Action]) -> list[float]:
+    """When each of those in this pass began."""
+    answers, start = attempt.entry.progress.answers.items(), attempt.run.history.pass_start
+    return [epoch_seconds(answer["since"]) for number, (answer, at) in answers if number < 0 and at > start]
 
 
 def _unheeded_refusal(attempt: Attempt[Action], answer: Data) -> NodeError | None:

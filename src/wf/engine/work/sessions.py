@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from wf.engine.base.failures import NodeError
+from wf.engine.base.outputs import Session
 from wf.engine.context.attempt import Attempt
 from wf.engine.context.scope import Scope
 from wf.engine.work.turns import Caller
@@ -20,17 +21,17 @@ class Continued(NamedTuple):
 
 
 def session_to_continue(attempt: Attempt[Action], action: Agent, caller: Caller) -> Continued | None:
-    provider = caller.model.provider
+    provider = caller.backend.model.provider
     if action.context == "fresh":
         return None
     if action.resume_from is not None:
         return Continued(_named(attempt, action, caller), "named")
     if _persists(attempt, action) and (saved := (attempt.run.launch.saved_sessions or {}).get(attempt.node.id)):
-        if saved[0] == provider and caller.can.forks:
+        if saved[0] == provider and caller.backend.can.forks:
             return Continued(saved[1], "saved")
         attempt.notice(f"The saved session cannot be forked on {provider}, so this one starts fresh.")
         return None
-    cursor = conversation_before(attempt.scope, attempt.node, action) if caller.can.resumes else None
+    cursor = conversation_before(attempt.scope, attempt.node, action) if caller.backend.can.resumes else None
     return Continued(_session_of(cursor), "threaded") if cursor and cursor.data["provider"] == provider else None
 
 
@@ -50,10 +51,10 @@ def conversation_before(scope: Scope, node: Node, action: Agent) -> Entry | None
     return next(filter(_session_of, own), None) or scope.lookup(action.resume_from)
 
 
-def save_session(attempt: Attempt[Action], action: Agent, provider: str, session: str | None) -> None:
+def save_session(attempt: Attempt[Action], action: Agent, session: Session | None) -> None:
     run = attempt.run
     if session and _persists(attempt, action):
-        run.store.save_session(run.launch.session_name(run.plan.name, attempt.node.id), json.dumps([provider, session]))
+        run.store.save_session(run.launch.session_name(run.plan.name, attempt.node.id), json.dumps(session))
 
 
 def _persists(attempt: Attempt[Action], action: Agent) -> bool:
@@ -69,8 +70,8 @@ def _named(attempt: Attempt[Action], action: Agent, caller: Caller) -> str:
     source, name = conversation_before(attempt.scope, attempt.node, action), action.resume_from
     if source is None or not _session_of(source):
         raise NodeError("config", f"`context.resume` names '{name}', which did not complete with a session.")
-    if source.data["provider"] != caller.model.provider or not caller.can.forks:
-        raise NodeError("config", f"The provider {caller.model.provider} cannot fork the session of '{name}'.")
+    if source.data["provider"] != caller.backend.model.provider or not caller.backend.can.forks:
+        raise NodeError("config", f"The provider {caller.backend.model.provider} cannot fork the session of '{name}'.")
     return _session_of(source)
 
 

@@ -1,28 +1,33 @@
-"""One call to a provider on a node's behalf: agent nodes make one per attempt, loops one per iteration."""
+"""Gets an agent's answer without paying for any of its work twice.
+
+A refused request is repeated. A conversation that was cut short, in this attempt or an earlier one, goes on from its
+session. A provider that is out of quota or stays overloaded gives way to the next of the node's `fallback`, and when
+there is none the node waits for the quota to return.
+"""
 
 from __future__ import annotations
 
 import asyncio
-import os
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from wf.engine.base.failures import FailureKind, NodeError
-from wf.engine.base.outputs import Output, Turn, as_json, json_output
+from wf.engine.base.failures import FailureKind, InterruptedWorkError, NodeError
+from wf.engine.base.outputs import Session, Turn
 from wf.engine.context.attempt import Attempt
 from wf.engine.context.references import Reader
-from wf.engine.work.environment import node_environment
-from wf.engine.work.provider_events import ProviderEvents
-from wf.errors import WfError
-from wf.language.models import resolve_model
-from wf.language.plan import Action, AgentSettings, JinjaTemplate, Json, Retry, Template
-from wf.providers import catalog
-from wf.providers.mcp_config import read_mcp_servers
-from wf.providers.protocol import AgentRequest, Meter, OutputContractError, ProviderError
-from wf.providers.structured import call_structured
-from wf.records.measurements import NO_SPEND, finished_spend, reported, starting_reason, starting_spend, unavailable
+from wf.engine.decide.retries import REPEATS, end_of_quota_wait, next_repeat
+from wf.engine.work.backend import Backend, Opening
+from wf.engine.work.pauses import quota_waits
+from wf.engine.work.supervision import Supervision
+from wf.language.plan import Action, Agent, AgentSettings, Retry
+from wf.providers.protocol import OutputContractError, ProviderError, SessionLostError
+from wf.records.clock import epoch_seconds
+from wf.records.conversations import FELL_BACK, REQUEST_REPEATED, SESSION_BEGAN
+from wf.records.measurements import NO_SPEND
+from wf.records.totals import Tally
 
 DEFAULT_RETRY = Retry(2)
 FAILURE_KINDS: Mapping[str, FailureKind] = {
@@ -32,154 +37,177 @@ FAILURE_KINDS: Mapping[str, FailureKind] = {
     "unknown": "unknown",
 }
 """By the provider's failure class. The others are fatal."""
+MOST_RESTARTS = 20
+"""Of a program that fails in mid-turn. One that dies of its own work each time makes progress, and never finishes."""
+EVENTS_SEARCHED = 200
+
+EARLIER_WORK = (
+    "\n\n---\nAn earlier attempt at this task was cut short after it had changed the checkout. Its changes are still"
+    " there. Look at them first, and carry on from them instead of starting over."
+)
+MOVED = "\n\n---\nThe checkout is now {}, and the artifacts are in {}. Leave alone any others named earlier."
+GO_ON = "You were interrupted. All that you did before is in place. Go on with the task from where you stopped."
+CUT_SHORT = " This tool call did not finish, so check what it did before you repeat it: {}."
+NOT_ACCEPTED = "Your work was not accepted: {}\nPut that right, and give your final answer again."
 
 
 class Caller:
-    """A node's provider and model. Making one fills in the binding that the start row carries."""
+    """A node's agent for one attempt. Making one fills in the binding that the start row carries."""
 
     def __init__(self, attempt: Attempt[Action], settings: AgentSettings) -> None:
-        plan = attempt.run.plan
         self._attempt, self._settings = attempt, settings
         choice = attempt.run.rebound_models.get(attempt.location.site, settings.model)
-        self.model = model = resolve_model(
-            choice, plan, catalog.capabilities, lambda name: as_json(attempt.reader.input(name))
-        )
-        self._assistant = plan.config.assistants.get(model.provider, {})
-        can = catalog.capabilities(model.provider, self._assistant)
-        assert can is not None, "resolve_model refuses an unknown provider"
-        self.can = can
-        self.spend: Mapping[str, Any] = NO_SPEND
-        """Of the last call, however it ended."""
-        requested = {"requested": model.model} if model.model else {}
-        binding = {
-            "provider": model.provider,
-            "model": {**requested, "resolved": unavailable(starting_reason(can.reports_model))},
-            "tier": model.tier,
-            "effort": model.effort,
-        }
-        attempt.binding = {key: value for key, value in binding.items() if value is not None}
-        flags = (can.reports_tokens, can.reports_cost, can.reports_stop_reason, can.reports_turns)
-        attempt.starting_spend = starting_spend(*flags)
+        self.backend, *others = (Backend(attempt, settings, each) for each in (choice, *settings.fallback))
+        self.backend.bind()
+        # Only its own provider can fork the session that a node has asked for by name.
+        is_tied = isinstance(attempt.action, Agent) and attempt.action.resume_from is not None
+        self._fallbacks = [each for each in others if not is_tied or each.model.provider == self.backend.model.provider]
+        self.spends: list[Mapping[str, Any]] = []
+        """One for each call to a provider, however it ended."""
+        last_row = attempt.entry.data if attempt.record else {}
+        self._rejection = last_row["error"] if last_row.get("failure_kind") == "output_contract" else None
+        self._in_a_row = self._restarts = 0
+        self._call: Supervision | None = None
+        """The latest."""
+        self._tools_at_refusal = 0
+        self._given_up: ProviderError | None = None
+        self._resets: list[float] = []
 
-    async def call(self, prompt: str, reader: Reader, session: str | None) -> Turn:
-        """Raises `SessionLostError`, before anything is spent, if `session` cannot be continued."""
-        attempt, self.spend = self._attempt, NO_SPEND
-        turn = await attempt.world.agent(attempt, prompt, partial(self._call, prompt, reader, session))
+    def take_spend(self) -> Mapping[str, Any]:
+        """What it has spent since this was last asked."""
+        spends, self.spends = self.spends, []
+        if len(spends) > 1:
+            return Tally.of(spends).to_spend(self._attempt.starting_spend)
+        return spends[0] if spends else NO_SPEND
+
+    async def call(self, prompt: str, reader: Reader, earlier: Session | None) -> Turn:
+        """Raises `SessionLostError`, before anything is spent, if `earlier` cannot be continued."""
+        attempt = self._attempt
+        turn = await attempt.world.agent(attempt, prompt, partial(self._in_time, prompt, reader, earlier))
         if turn.session:
-            attempt.session_id = turn.session
-            attempt.binding["sessionPreview"] = turn.session[:8]
+            attempt.session_id = turn.session.id
+            attempt.binding["sessionPreview"] = turn.session.id[:8]
         return turn
 
-    async def _call(self, prompt: str, reader: Reader, session: str | None) -> Turn:
-        attempt, run = self._attempt, self._attempt.run
-        request = self._request(prompt, reader, session)
-        meter = Meter()
-        run.journal.commit()
-        run.services.observer.metering(run.id, attempt.path, meter)
+    def forget_session(self) -> None:
+        self._attempt.log(SESSION_BEGAN, {"session": None})
+
+    async def _in_time(self, prompt: str, reader: Reader, earlier: Session | None) -> Turn:
+        attempt = self._attempt
         try:
-            turn = await self._call_in_time(request, meter)
-        except ProviderError as error:
-            raise _provider_failure(self.model.provider, error) from error
+            async with asyncio.timeout(attempt.deadline and attempt.deadline - time.time()):
+                while True:
+                    try:
+                        return await self._call_once(prompt, reader, earlier)
+                    except ProviderError as error:
+                        await self._get_past(error)
+        except TimeoutError:
+            raise NodeError("timeout", f"Timed out after {(attempt.node.timeout_ms or 0) / 1000:g} s.") from None
         except OutputContractError as error:
+            self._rejection = str(error)
             raise NodeError("output_contract", f"The agent gave no usable answer: {error}") from error
+
+    async def _call_once(self, prompt: str, reader: Reader, earlier: Session | None) -> Turn:
+        attempt, backend = self._attempt, self.backend
+        own = attempt.entry.progress.session
+        if own is None or own["provider"] != backend.model.provider:
+            session = earlier.id if earlier and earlier.provider == backend.model.provider else None
+            if session and "forked_from" in attempt.journal.document["metadata"]:
+                prompt += MOVED.format(attempt.run.cwd, attempt.run.folders.artifacts)
+            return await self._supervised(Opening(prompt + (EARLIER_WORK if own else ""), session), reader)
+        attempt.binding["sessionOrigin"] = "resumed"
+        try:
+            return await self._supervised(Opening(self._how_to_go_on(), own["session"], True), reader)
+        except SessionLostError:
+            attempt.notice("The conversation that was cut short is gone, so the agent starts over.")
+            self.forget_session()
+            return await self._call_once(prompt + EARLIER_WORK, reader, earlier)
+        except ProviderError as error:
+            # Something in the conversation itself may be what is refused, and then no later attempt would get further.
+            if error.failure_class == "unknown" and self._call and not self._call.tools_used:
+                self.forget_session()
+            raise
+
+    def _how_to_go_on(self) -> str:
+        if self._rejection:
+            return NOT_ACCEPTED.format(self._rejection)
+        attempt, unfinished = self._attempt, {}
+        attempt.journal.commit()
+        newest = attempt.run.store.log.newest(attempt.run.id, ("provider_event",), attempt.path, EVENTS_SEARCHED)
+        for event in (each["data"]["event"] for each in reversed(newest) if _same_attempt(each, newest[0])):
+            if event["type"] == "tool_call":
+                unfinished[event["toolCallId"]] = f"{event['name']} {event.get('title', '')}".strip()
+            elif event["type"] == "tool_call_update":
+                unfinished.pop(event["toolCallId"], None)
+        return GO_ON + "".join(map(CUT_SHORT.format, unfinished.values()))
+
+    async def _supervised(self, opening: Opening, reader: Reader) -> Turn:
+        attempt, backend = self._attempt, self.backend
+        # A back end may repeat its last request as it was, without the prompt. If it can, it takes the messages itself.
+        told = {} if opening.was_cut_short and backend.can.steers else dict(attempt.steering)
+        opening = opening._replace(prompt="\n\n".join(filter(None, (opening.prompt, *told.values()))))
+        idle, silence = asyncio.timeout(None), self._settings.idle_timeout_ms / 1000
+        supervision = Supervision(attempt, backend.model.provider, idle, silence, self._wait_to_repeat, list(told))
+        self._call, self._tools_at_refusal = supervision, 0
+        try:
+            turn = await backend.call(opening, reader, supervision, idle)
         finally:
-            self._record_spend(meter)
-        run.budgets.require_priced(self.spend)
+            if supervision.meter.called:
+                self.spends.append(backend.spend_of(supervision.meter))
+                supervision.charge()
+                attempt.journal.make_durable()
+        supervision.prompt_arrived()
+        self._rejection, self._in_a_row, self._restarts = None, 0, 0
+        attempt.run.budgets.require_priced(self.spends[-1] if supervision.meter.called else NO_SPEND)
         if not turn.output.text.strip():
             raise NodeError("transient", "The agent gave no output.")
         return turn
 
-    async def _call_in_time(self, request: AgentRequest, meter: Meter) -> Turn:
-        attempt, schema = self._attempt, self._attempt.node.schema
-        provider = await asyncio.to_thread(catalog.load, request.provider, self._assistant)
-        silence = self._settings.idle_timeout_ms / 1000
-        whole = asyncio.timeout(attempt.deadline and attempt.deadline - time.time())
-        idle = asyncio.timeout(silence)
-        events = ProviderEvents(attempt, partial(_put_off, idle, silence))
-        try:
-            async with whole, idle:
-                if schema is None:
-                    reply = await provider.call(request, meter, events.emit)
-                    return Turn(Output(reply.text), reply.session)
-                reply, value = await call_structured(provider, self.can, request, meter, events.emit)
-                return Turn(json_output(value, schema.paths), reply.session)
-        except TimeoutError:
-            if whole.expired():
-                raise NodeError("timeout", f"Timed out after {(attempt.node.timeout_ms or 0) / 1000:g} s.") from None
-            raise NodeError("timeout", f"The agent was silent for {silence:g} s (idle_timeout).") from None
-        finally:
-            events.close()
-
-    def _request(self, prompt: str, reader: Reader, session: str | None) -> AgentRequest:
-        attempt, run, settings = self._attempt, self._attempt.run, self._settings
-        env = node_environment(attempt, reader)
-        return AgentRequest(
-            provider=self.model.provider,
-            prompt=prompt,
-            cwd=run.cwd,
-            env=env,
-            session_dir=run.sessions_folder,
-            model=self.model.model,
-            effort=self.model.effort,
-            system_prompt=settings.system_prompt and reader.text(settings.system_prompt),
-            system_context=attempt.node.description if run.plan.dialect == "wf" else None,
-            allowed_tools=settings.allowed_tools,
-            denied_tools=settings.denied_tools,
-            max_turns=settings.max_turns,
-            schema=attempt.node.schema and attempt.node.schema.document,
-            session=session,
-            mcp_servers=self._mcp_servers(env),
-            options=_rendered(settings.options, reader),
-            settings=self._assistant,
-        )
-
-    def _mcp_servers(self, env: Mapping[str, str]) -> Mapping[str, Json]:
-        mcp, run = self._settings.mcp, self._attempt.run
-        if mcp is None:
-            return {}
-        reason = "provider_unsupported"
-        if "mcp" in self.can.options:
-            candidates = [os.path.join(folder, mcp.path) for folder in (run.cwd, run.launch.project)]
-            found = next(filter(os.path.exists, candidates), None)
-            if found or not mcp.optional:
-                return read_mcp_servers(found or candidates[0], env)
-            reason = "config_missing"
-        elif not mcp.optional:
-            raise WfError(
-                "mcp_unsupported", f"The provider {self.model.provider} cannot use the MCP servers of {mcp.path}."
-            )
-        self._attempt.diagnostics["mcpUnavailable"] = {"path": mcp.path, "reason": reason}
-        return {}
-
-    def _record_spend(self, meter: Meter) -> None:
-        if not meter.called:
-            return
+    async def _wait_to_repeat(self, error: ProviderError, own_delay_ms: float | None) -> None:
+        """Raises the error if the request is not to be repeated."""
         attempt = self._attempt
-        self.spend = finished_spend(
-            attempt.starting_spend,
-            tokens=meter.tokens,
-            tokens_unknown=meter.tokens_unknown,
-            cost_usd=meter.cost_usd,
-            cost_partial=meter.cost_partial,
-            stop_reason=meter.stop_reason,
-            turns=meter.turns,
-        )
-        if meter.model:
-            attempt.binding["model"] = {**attempt.binding["model"], "resolved": reported(meter.model)}
-        attempt.run.budgets.charge_call(meter.tokens, self.spend)
+        if self._call and self._call.tools_used > self._tools_at_refusal:
+            self._tools_at_refusal, self._in_a_row = self._call.tools_used, 0  # A request has got through since.
+        asked = error.retry_after_ms if own_delay_ms is None else own_delay_ms
+        wait = next_repeat(attempt.node.retry, error.failure_class, asked, self._in_a_row, bool(self._fallbacks))
+        if wait is None:
+            self._given_up = error
+            raise error
+        self._in_a_row += 1
+        attempt.log(REQUEST_REPEATED, wait.to_event(attempt.node.id))
+        if own_delay_ms is None:
+            await attempt.run.hold.sleep(wait.delay_ms / 1000)
+        if attempt.run.hold:
+            raise InterruptedWorkError
+
+    async def _get_past(self, error: ProviderError) -> None:
+        """Returns when it is time for another call. Raises if the attempt has to fail or wait."""
+        attempt = self._attempt
+        await attempt.processes.end()
+        if self.backend.can.continues and error is not self._given_up and self._restarts < MOST_RESTARTS:
+            self._restarts += 1
+            with suppress(ProviderError):
+                return await self._wait_to_repeat(error, None)
+        failure = _provider_failure(self.backend.model.provider, error)
+        failure.is_final = self.backend.can.continues and error.failure_class in REPEATS
+        if error.failure_class == "quota_exhausted" and error.reset_at:
+            self._resets.append(epoch_seconds(error.reset_at))
+        if self._fallbacks and error.failure_class in ("quota_exhausted", "overloaded", "rate_limited"):
+            self.backend, self._in_a_row = self._fallbacks.pop(0), 0
+            self.backend.bind()
+            to = {"provider": self.backend.model.provider, "model": self.backend.model.model}
+            attempt.log(FELL_BACK, {**to, "error": attempt.journal.mask(failure.message)})
+            return None
+        if self._resets or error.failure_class == "quota_exhausted":
+            config, now = attempt.run.plan.config, attempt.run.services.clock.time()
+            when = (min(self._resets, default=None), now, quota_waits(attempt))
+            if resume_at := end_of_quota_wait(config.quota, attempt.node.dialect, *when):
+                raise InterruptedWorkError(failure.message, resume_at)
+        raise failure from error
 
 
-def _put_off(timeout: asyncio.Timeout, seconds: float) -> None:
-    if not timeout.expired():
-        timeout.reschedule(asyncio.get_running_loop().time() + seconds)
-
-
-def _rendered(option: Any, reader: Reader) -> Any:
-    if isinstance(option, Template | JinjaTemplate):
-        return reader.text(option)
-    if isinstance(option, Mapping):
-        return {key: _rendered(value, reader) for key, value in option.items()}
-    return [_rendered(each, reader) for each in option] if isinstance(option, list | tuple) else option
+def _same_attempt(one: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
+    return bool(one["data"]["attemptId"] == other["data"]["attemptId"])
 
 
 def _provider_failure(provider: str, error: ProviderError) -> NodeError:

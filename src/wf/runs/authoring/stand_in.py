@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from wf.engine.base.failures import NodeError, Skip
-from wf.engine.base.outputs import Output, Turn, as_json, json_output
+from wf.engine.base.outputs import Output, Session, Turn, as_json, json_output
 from wf.engine.context.attempt import Attempt, Effect, World
 from wf.engine.context.references import Reader
 from wf.engine.nodes.fan_out import FailedItem, items_of, joined
@@ -59,7 +59,8 @@ class StubbedWorld(World):
         if action.settings.system_prompt:
             bindings["systemPrompt"] = attempt.reader.text(action.settings.system_prompt)
         self._note(attempt, Call("prompt", prompt, bindings))
-        return Turn(self._output(attempt, self.stubs.take(attempt), attempt.node.schema), "stubbed")
+        session = Session(attempt.binding["provider"], "stubbed")
+        return Turn(self._output(attempt, self.stubs.take(attempt), attempt.node.schema), session)
 
     async def step(self, attempt: Attempt[Exec], run: Effect[Output | Skip]) -> Output | Skip:
         action = attempt.action
