@@ -55,3 +55,19 @@ def test_a_dry_run_does_not_foresee_a_rerun_from_an_input_that_a_failed_node_giv
     flows.save("flow.yaml", workflow)
     assert run.foresee(reload=True)["block__say"] == ("maybe", "after first")
     assert run.resume(reload=True).story("block__say").count("started") == 1
+
+
+def test_an_allowed_failure_that_was_kept_stays_kept_across_a_pause(flows):
+    child = "- {id: ask, approval: {message: 'First?'}}"
+    flows.save("child.yaml", child)
+    flows.commit()
+    workflow = """
+    - {id: probe, bash: test -e "$HOME/mended", allow_failure: true}
+    - {id: call, depends_on: [probe], trigger_rule: all_done, workflow: child}
+    """
+    run = flows.run(workflow).approve()
+    flows.save("child.yaml", child.replace("First", "Second"))
+    run = run.resume(reload=True)
+    (flows.home / "mended").touch()
+    run = run.approve()
+    assert (run.status, run.story("probe")) == ("completed", "started failed")

@@ -28,7 +28,7 @@ class Run:
     @property
     def status(self) -> Status:
         with self._open() as (_, row):
-            return cast(Status, row.status)
+            return row.status
 
     @property
     def outcome(self) -> Literal["succeeded", "failed"] | None:
@@ -59,7 +59,7 @@ class Run:
     def events(self) -> list[dict[str, Any]]:
         """The run's log, in order."""
         with self._open() as (context, row):
-            return list(context.store.log.read(row.id))
+            return [dict(event) for event in context.store.log.read(row.id)]
 
     def to_dict(self) -> dict[str, Any]:
         """What `wf get --json --verbose` prints: nodes, spend, open questions, child runs and the worktree."""

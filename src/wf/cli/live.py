@@ -19,7 +19,7 @@ from wf.cli.progress import Progress
 from wf.host.secrets import Masker
 from wf.providers.protocol import Meter
 from wf.records import wording
-from wf.records.events import EXECUTION_EVENT_TYPES, Event
+from wf.records.events import EXECUTION_EVENT_TYPES, Event, path_of
 from wf.records.labels import is_item_row
 from wf.records.totals import Tally
 
@@ -68,7 +68,7 @@ class LiveProgress(Progress):
             self._live.stop()
 
     def event(self, event: Event) -> None:
-        key, kind = (event["workflow_run_id"], event["step_name"]), event["event_type"]
+        key, kind = (event["workflow_run_id"], path_of(event)), event["event_type"]
         if kind == "node_started" and not is_item_row(event):
             self._running[key] = Running(self.label(*key))
         elif kind in EXECUTION_EVENT_TYPES.values():

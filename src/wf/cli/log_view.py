@@ -5,7 +5,7 @@ from __future__ import annotations
 from wf.cli.narration import Line, narrate, tool_title
 from wf.cli.printing import harmless, show
 from wf.errors import WfError
-from wf.records.events import Event
+from wf.records.events import Event, NodePath, path_of
 from wf.records.labels import Labels
 from wf.runs.context import Context
 from wf.runs.logs import Printed, story
@@ -17,7 +17,7 @@ ENDINGS = {"workflow_completed": "completed", "workflow_failed": "failed", "work
 
 def show_logs(context: Context, row: RunRow, node: str | None, follow: bool) -> None:
     masker, labels = masker_for(context, row), Labels()
-    unfinished: dict[str, str] = {}
+    unfinished: dict[NodePath, str] = {}
     """By node: the last line that its agent has begun."""
     is_empty = True
 
@@ -30,7 +30,7 @@ def show_logs(context: Context, row: RunRow, node: str | None, follow: bool) -> 
             write(f"{labels.of(item.path)} | {item.text}")
             continue
         labels.learn(item)
-        path, said = item["step_name"], item["data"]["event"] if item["event_type"] == "provider_event" else {}
+        path, said = path_of(item), item["data"]["event"] if item["event_type"] == "provider_event" else {}
         if said.get("type") == "agent_message_chunk":
             *lines, unfinished[path] = (unfinished.get(path, "") + said["text"]).split("\n")
         else:
@@ -50,7 +50,7 @@ def show_logs(context: Context, row: RunRow, node: str | None, follow: bool) -> 
 def _told(event: Event) -> Line | None:
     kind, data = event["event_type"], event["data"]
     if kind == "provider_event" and data["event"]["type"] == "tool_call":
-        return Line("tool", event["step_name"], tool_title(data["event"]))
+        return Line("tool", path_of(event), tool_title(data["event"]))
     if kind in ("workflow_started", "workflow_resumed"):
         return Line("run", data["workflowName"], f"{kind.removeprefix('workflow_')} {event['created_at']}")
     if kind in ENDINGS:

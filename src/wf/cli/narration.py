@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from wf.records import wording
-from wf.records.events import Event
+from wf.records.events import Event, path_of
 from wf.records.labels import is_item_row
 
 Data = Mapping[str, Any]
@@ -29,8 +29,8 @@ class Line(NamedTuple):
 def narrate(event: Event) -> Line | None:
     """None for the events that only programs care about."""
     if event["event_type"] == "node_window_opened":
-        command = shlex.join(["wf", "attach", event["workflow_run_id"][:8], event["step_name"]])
-        return Line("tmux", event["step_name"], f"step in with: {command}")
+        command = shlex.join(["wf", "attach", event["workflow_run_id"][:8], path_of(event)])
+        return Line("tmux", path_of(event), f"step in with: {command}")
     tell = None if is_item_row(event) else _TELLERS.get(event["event_type"])
     told = tell and tell(event["data"])
     return Line(told[0], event["step_name"] or "", told[1]) if told else None

@@ -10,6 +10,7 @@ from wf.cli.endings import elapsed, headline, next_steps, state_of
 from wf.cli.narration import waiting_for
 from wf.cli.printing import harmless, painted, show, show_table
 from wf.records import wording
+from wf.records.events import path_of
 from wf.records.labels import Labels, is_item_row
 from wf.records.summaries import node_summaries
 from wf.records.totals import Tally
@@ -30,7 +31,7 @@ def show_run(context: Context, row: RunRow, verbose: bool, events: bool) -> None
         node_id: {"nodeId": node_id, "state": "pending"}
         for node_id in row.document["metadata"]["terminal_graph"]["node_ids"]
     }
-    labels, item_rows = Labels(log), {event["step_name"] for event in log if is_item_row(event)}
+    labels, item_rows = Labels(log), {path_of(event) for event in log if is_item_row(event)}
     nodes |= {node["nodeId"]: node for node in node_summaries(log) if node["nodeId"] not in item_rows}
     spent: defaultdict[str, Tally] = defaultdict(Tally)
     for event in log:
@@ -38,7 +39,7 @@ def show_run(context: Context, row: RunRow, verbose: bool, events: bool) -> None
             event["event_type"] in ("node_completed", "node_failed")
             and event["data"].get("accounting", "amendment") != "amendment"
         ):
-            spent[event["step_name"]].add_spend(event["data"]["spend"])
+            spent[path_of(event)].add_spend(event["data"]["spend"])
     rows = [_node_row(node, spent[path], state_of(row)) for path, node in nodes.items()]
     cells = [[labels.of(cells[0]), *cells[1:-1], wording.first_line(mask(cells[-1]), 70)] for cells in rows]
     show_table(["NODE", "STATE", "TIME", "TOKENS", "COST", "RETRIES", "RESULT"], cells, state_column=1)

@@ -6,9 +6,10 @@ from collections.abc import Mapping
 from functools import cache
 
 from wf.errors import WorkflowError
-from wf.language.config_types import Config, Preset
+from wf.language.config_types import Config, Preset, QuotaPolicy
 from wf.language.diagnostics import Findings, Reporter, render_errors
 from wf.language.documents import UnreadableError, Where
+from wf.language.durations import parse_duration
 from wf.language.loading import decode, parse_document, read_bytes, report_misreads, report_unreadable
 from wf.language.places import Places, archon_home, find_roots
 from wf.language.plan import NOTHING, Json
@@ -53,7 +54,16 @@ def config_from(settings: Mapping[str, Json]) -> Config:
         commands_folder=settings.get("commands", {}).get("folder"),
         bundled_workflows=defaults.get("loadDefaultWorkflows", True),
         bundled_commands=defaults.get("loadDefaultCommands", True),
+        quota=_quota_policy(settings.get("workflows", {})),
     )
+
+
+def _quota_policy(keys: Mapping[str, Json]) -> QuotaPolicy:
+    delay = keys.get("quotaFallbackDelayMs")
+    policy = QuotaPolicy(
+        keys.get("autoResumeOnQuotaReset"), delay and parse_duration(delay), keys.get("quotaMaxAttempts")
+    )
+    return policy._replace(deadline_ms=parse_duration(keys.get("quotaDeadlineMs", policy.deadline_ms)))
 
 
 def _presets(written: Mapping[str, Json]) -> dict[str, Preset]:

@@ -1,15 +1,72 @@
 """The event envelope at run time, and what can be read from a row without validating it."""
 
+from __future__ import annotations
+
 import json
 from collections.abc import Mapping
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Final, Literal, NewType, TypeAlias, TypedDict, cast
+
+if TYPE_CHECKING:
+    from wf.records.models import PersistedEventData
+
+    RowData: TypeAlias = PersistedEventData
+else:
+    RowData = dict  # The models load pydantic, which a run has no time for.
 
 SCHEMA_VERSION = 1
 
-Event: TypeAlias = dict[str, Any]
-"""One row of a run's log. `wf.records.models.EventEnvelope` describes its keys."""
+NodePath = NewType("NodePath", str)
+Site = NewType("Site", str)
+Position = NewType("Position", int)
+"""`docs/architecture.md` defines these three."""
 
-EXECUTION_EVENT_TYPES = {
+RunStatus: TypeAlias = Literal["pending", "running", "paused", "completed", "failed", "cancelled"]
+RowState: TypeAlias = Literal["started", "suspended", "completed", "failed", "skipped"]
+EventType: TypeAlias = Literal[
+    "workflow_started", "workflow_resumed", "workflow_paused", "workflow_unpaused", "workflow_completed",
+    "workflow_failed", "workflow_cancelled", "workflow_parse_warnings", "workflow_deprecation_notice",
+    "run_notice", "run_taken_over", "run_budget_refused", "run_snapshot", "pause_requested", "pause_lifted",
+    "workspace_created", "workspace_ready", "work_committed", "merge_started", "merge_completed", "merge_undone",
+    "node_started", "node_suspended", "node_completed", "node_failed", "node_skipped", "node_skipped_prior_success",
+    "node_always_run_reset", "node_prior_cache_invalidated", "node_deferred_usage", "nodes_dropped",
+    "node_exited", "node_interrupted", "node_retry_scheduled", "node_report_received", "node_report_ignored",
+    "node_session_resumed", "node_window_opened",
+    "node_traced", "node_verified", "traces_amended", "files_changed", "files_kept", "sources_written",
+    "products_seen", "rewind_started", "rewind_finished",
+    "loop_iteration_started", "loop_iteration_completed", "loop_iteration_failed", "loop_turn_answered",
+    "fan_out_instances", "fan_out_children", "children_revisited",
+    "approval_requested", "approval_received", "wait_started", "wait_answered", "wait_signaled", "wait_completed",
+    "wait_expired",
+    "provider_event", "agent_session_began", "agent_fell_back", "request_retry_scheduled", "steer_received",
+    "steer_delivered",
+]  # fmt: skip
+
+
+class Event(TypedDict):
+    """One row of a run's log. `wf.records.models.EventEnvelope` describes its keys."""
+
+    id: str
+    workflow_run_id: str
+    event_type: EventType
+    step_index: None
+    step_name: NodePath | None
+    data: dict[str, Any]
+    created_at: str
+    event_order: int
+    schema_version: int
+
+
+def path_of(event: Event) -> NodePath:
+    """Empty for an event of the whole run."""
+    return event["step_name"] or NodePath("")
+
+
+def row_data(event: Event) -> RowData:
+    """The data of an event whose type is among `NODE_EVENT_TYPES`."""
+    return cast("RowData", event["data"])
+
+
+EXECUTION_EVENT_TYPES: Mapping[RowState, EventType] = {
     "started": "node_started",
     "completed": "node_completed",
     "failed": "node_failed",
@@ -18,7 +75,13 @@ EXECUTION_EVENT_TYPES = {
 }
 """By `lifecycle.status`."""
 
-CACHE_EVENT_TYPES = {
+ENDING_EVENTS: Mapping[RunStatus, EventType] = {
+    "completed": "workflow_completed",
+    "failed": "workflow_failed",
+    "cancelled": "workflow_cancelled",
+}
+
+CACHE_EVENT_TYPES: Mapping[str, EventType] = {
     "replayed": "node_skipped_prior_success",
     "reset": "node_always_run_reset",
     "invalidated": "node_prior_cache_invalidated",
@@ -27,7 +90,7 @@ CACHE_EVENT_TYPES = {
 
 NODE_EVENT_TYPES = frozenset((*EXECUTION_EVENT_TYPES.values(), *CACHE_EVENT_TYPES.values()))
 
-GROUPS = ("node", "invocation", "attempt", "binding", "timing", "spend", "accounting")
+GROUPS: Final = ("node", "invocation", "attempt", "binding", "timing", "spend", "accounting")
 """The parts of an execution record that its row stores unchanged."""
 
 LIFECYCLE_KEYS: Mapping[str, Mapping[str, str]] = {

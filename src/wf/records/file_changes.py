@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, Final, NamedTuple, TypeAlias
+
+from wf.records.events import EventType
 
 State: TypeAlias = Mapping[str, Any]
 """A checkpoint: small, plain JSON, equal exactly when the content is."""
 
-CHANGED = "files_changed"
-KEPT = "files_kept"
+CHANGED: Final = "files_changed"
+KEPT: Final = "files_kept"
 """As `CHANGED`, for edits by hand that a person chose to go on with."""
-REWIND_STARTED, REWIND_FINISHED = "rewind_started", "rewind_finished"
-SOURCES_WRITTEN = "sources_written"
-PRODUCTS_SEEN = "products_seen"
+REWIND_STARTED: Final = "rewind_started"
+REWIND_FINISHED: Final = "rewind_finished"
+SOURCES_WRITTEN: Final = "sources_written"
+PRODUCTS_SEEN: Final = "products_seen"
 
 CHECKOUT, ARTIFACTS = "checkout", "artifacts"
 """The places that have checkpoints. A change to any other only says that its nodes changed something."""
@@ -66,7 +69,7 @@ class FileHistory:
         self.products: dict[str, bool] = {}
         """By pattern: whether what a node `produces` was still there when the run last stopped."""
 
-    def apply(self, kind: str, data: Mapping[str, Any], position: int) -> FileChange | None:
+    def apply(self, kind: EventType, data: Mapping[str, Any], position: int) -> FileChange | None:
         """Returns the change that the event tells of, if any."""
         if kind in (CHANGED, KEPT):
             by = tuple(map(lineage_of, data["by"]))

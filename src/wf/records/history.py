@@ -3,10 +3,7 @@
 The owner applies each event as it writes it, and a later owner applies the same events from the store, so resuming
 needs nothing that the log lacks.
 
-A *pass* begins at the start of the run and at each `workflow_resumed` but a takeover's. Within a pass a settled
-node stays settled, whatever pauses and crashes come between.
-
-Positions (`at`, `floor`, ...) count applied events. They only serve to say which of two things happened first.
+Within a pass a settled node stays settled, whatever pauses and crashes come between.
 """
 
 from __future__ import annotations
@@ -15,11 +12,11 @@ import hashlib
 import json
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from wf.records.clock import epoch_seconds
 from wf.records.conversations import INTERRUPTED, SESSION_BEGAN, STEER_DELIVERED, STEER_RECEIVED
-from wf.records.events import Event
+from wf.records.events import EXECUTION_EVENT_TYPES, Event, EventType, NodePath, Position, RowData, RowState, row_data
 from wf.records.file_changes import FileChange, FileHistory
 from wf.records.snapshots import SNAPSHOT, Snapshots
 from wf.records.terminal import NodeStates
@@ -29,13 +26,8 @@ from wf.records.traces import AMENDED, TRACED, VERIFIED, Trace
 Data: TypeAlias = Mapping[str, Any]
 LoopKey: TypeAlias = tuple[int, ...]
 
-STATE_OF_ROW = {
-    "node_started": "started",
-    "node_suspended": "suspended",
-    "node_completed": "completed",
-    "node_failed": "failed",
-    "node_skipped": "skipped",
-}
+STATE_OF_ROW = {event_type: state for state, event_type in EXECUTION_EVENT_TYPES.items()}
+START = Position(0)
 DRIVE_STARTS = ("workflow_started", "workflow_resumed", "workflow_unpaused")
 OPEN = ("started", "suspended")
 PATH_SEPARATOR = re.compile(r"\.|(?<=__)")
@@ -50,7 +42,7 @@ def loop_key(loop_path: Sequence[Data]) -> LoopKey:
 class Progress:
     """How far one invocation of a loop, gate, wait or fan-out has come."""
 
-    def __init__(self, floor: int) -> None:
+    def __init__(self, floor: Position) -> None:
         self.floor = floor
         """Rows of inner nodes from before this position belong to an earlier invocation."""
         self.iteration = 0
@@ -58,16 +50,16 @@ class Progress:
         """The iteration that a group had come to, while it goes through the earlier ones again."""
         self.turns: dict[int, Data] = {}
         """The last two answers of a `loop` node's agent."""
-        self.verdicts: dict[int, tuple[bool, int]] = {}
+        self.verdicts: dict[int, tuple[bool, Position]] = {}
         """By iteration: whether it met completion, and the position of that finding."""
         self.session: Data | None = None
         """Of the agent's turn that has no answer yet."""
-        self.broke_contract_at = 0
+        self.broke_contract_at = START
         """The position of its last `output_contract` failure."""
         self.check_exits: dict[int, int] = {}
         """By iteration: how `until_bash` exited."""
         self.pause: Data | None = None
-        self.answers: dict[int, tuple[Data, int]] = {}
+        self.answers: dict[int, tuple[Data, Position]] = {}
         """By round: the answer and its position."""
         self.instances: Sequence[Data] | None = None
         self.revisited_in_pass = 0
@@ -85,25 +77,25 @@ class Entry:
         "worked_at",
     )  # fmt: skip
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: NodePath) -> None:
         self.path = path
-        self.state = "cleared"
-        self.data: Data = {}
-        self.at = self.settled_at = 0
-        self.worked_at = 0
+        self.state: RowState | Literal["cleared"] = "cleared"
+        self.data: RowData = {}
+        self.at = self.settled_at = START
+        self.worked_at = START
         """The position of its last row, not counting a skip that only repeats the one before."""
         self.over_budget = False
         """Whether it settled after a budget had refused further work."""
-        self.mark, self.marked_at = "", 0
+        self.mark, self.marked_at = "", START
         """Names the last change that it, or a node inside it, made to files in any invocation."""
-        self.begin_invocation("", 0)
+        self.begin_invocation("", START)
 
-    def begin_invocation(self, invocation_id: str, position: int) -> None:
+    def begin_invocation(self, invocation_id: str, position: Position) -> None:
         self.invocation_id = invocation_id
         self.began_at = position
         self.trace: Trace | None = None
         self.first_trace: Trace | None = None
-        self.result: Data | None = None
+        self.result: RowData | None = None
         """The row with which it completed. That outlasts a pass which fails before it gets this far."""
         self.starts = self.retries = 0
         self.retry_due = False
@@ -118,7 +110,7 @@ class Entry:
             self._progress = Progress(self.began_at)
         return self._progress
 
-    def restart_loop(self, position: int) -> None:
+    def restart_loop(self, position: Position) -> None:
         self._progress = Progress(position)
 
     @property
@@ -143,10 +135,10 @@ class Entry:
 
 class History:
     def __init__(self) -> None:
-        self.position = 0
+        self.position = Position(0)
         self.started = False
         self.passes = 0
-        self.pass_start = 0
+        self.pass_start = START
         self.budget_refusal: Data | None = None
         self.workspace_ready = False
         self.snapshots = Snapshots()
@@ -159,14 +151,14 @@ class History:
         self.has_traces = self.has_asked = False
         self.is_forks_first_pass = False
         self.files = FileHistory()
-        self.steering: dict[str, dict[str, str]] = {}
+        self.steering: dict[NodePath, dict[str, str]] = {}
         """By path, then by id: what people have told an agent, and it has not been given yet."""
         self.states = NodeStates()
         self.totals = RunTotals()
         self._latest: dict[str, Entry] = {}
         self._spent_under: dict[str, Tally] = {}
 
-    def find(self, path: str, key: LoopKey, floor: int = 0) -> Entry | None:
+    def find(self, path: str, key: LoopKey, floor: Position = START) -> Entry | None:
         entry = self.entries.get((path, key))
         return entry if entry is not None and entry.at > floor else None
 
@@ -187,11 +179,11 @@ class History:
 
     def apply(self, event: Event) -> bool:
         """Fold one more event in. Returns whether the run's totals may have changed."""
-        self.position += 1
+        self.position = Position(self.position + 1)
         kind, path, data = event["event_type"], event["step_name"], event["data"]
         if kind in STATE_OF_ROW:
-            if "invocation" in data:
-                self._execution_row(STATE_OF_ROW[kind], path, data)
+            if path and "invocation" in data:
+                self._execution_row(STATE_OF_ROW[kind], path, row_data(event))
         elif path is None:
             self._run_event(kind, data)
             if change := self.files.apply(kind, data, self.position):
@@ -223,7 +215,7 @@ class History:
             return 0.0
         return self.driven_seconds + (until or epoch_seconds(self._last_moment)) - epoch_seconds(self._driven_since)
 
-    def _run_event(self, kind: str, data: Data) -> None:
+    def _run_event(self, kind: EventType, data: Data) -> None:
         if kind == "workflow_started":
             self.started = True
         elif kind == "workspace_ready":
@@ -263,7 +255,7 @@ class History:
             if entry := self.entries.get((address.path, address.iterations)):
                 entry.mark, entry.marked_at = change.id, self.position
 
-    def _execution_row(self, state: str, path: str, data: Data) -> None:
+    def _execution_row(self, state: RowState, path: NodePath, data: RowData) -> None:
         invocation = data["invocation"]
         key = (path, loop_key(invocation["loopPath"]))
         entry = self.entries.get(key)
@@ -293,7 +285,7 @@ class History:
             elif state == "completed" and data["node"]["kind"] == "loop_group":
                 entry.progress.furthest = entry.progress.iteration
 
-    def _account(self, entry: Entry, data: Data) -> None:
+    def _account(self, entry: Entry, data: RowData) -> None:
         accounting, spend = data["accounting"], data["spend"]
         if accounting in ("aggregate", "instance"):
             self.take_spent_under(inner_prefix(entry.path, data))
@@ -305,7 +297,7 @@ class History:
         for separator in PATH_SEPARATOR.finditer(entry.path):
             self._spent_under.setdefault(entry.path[: separator.end()], Tally()).add_spend(spend)
 
-    def _node_event(self, kind: str, entry: Entry, data: Data) -> None:
+    def _node_event(self, kind: EventType, entry: Entry, data: Data) -> None:
         if kind == TRACED:
             self._trace(entry, data["trace"])
         elif kind == VERIFIED:
@@ -342,7 +334,7 @@ class History:
                 progress.iteration = 0
         entry.trace, entry.first_trace = trace, entry.first_trace or trace
 
-    def _loop_event(self, kind: str, entry: Entry, data: Data) -> None:
+    def _loop_event(self, kind: EventType, entry: Entry, data: Data) -> None:
         progress, iteration = entry.progress, data["iteration"]
         if "spend" in data:
             progress.unreported = progress.unreported or Tally()

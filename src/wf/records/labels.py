@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-from wf.records.events import Event
+from wf.records.events import Event, path_of
 
 _IN_AN_ITEM = re.compile(
     r"(?P<item>(?P<outer>.*)__wf_fan_out__(?P<node>.+?)__(?:root|[0-9a-f]{16})__(?P<hash>[0-9a-f]{16}(?:-\d+)?))"
@@ -23,7 +23,7 @@ class Labels:
 
     def learn(self, event: Event) -> None:
         if is_item_row(event) and "ordinal" in event["data"]:
-            self._ordinals[event["step_name"]] = event["data"]["ordinal"]
+            self._ordinals[path_of(event)] = event["data"]["ordinal"]
         elif event["event_type"] == "fan_out_instances":
             for instance in event["data"].get("instances", ()):
                 self._ordinals[f"{event['step_name']}__{instance['identity']}"] = instance["ordinal"]

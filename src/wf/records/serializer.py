@@ -4,7 +4,7 @@ import codecs
 from collections.abc import Mapping
 from typing import Any
 
-from wf.records.events import CACHE_EVENT_TYPES, EXECUTION_EVENT_TYPES, GROUPS, LIFECYCLE_KEYS
+from wf.records.events import CACHE_EVENT_TYPES, EXECUTION_EVENT_TYPES, GROUPS, LIFECYCLE_KEYS, EventType
 
 OUTPUT_CAP = 32768
 """The most UTF-8 bytes of a capped output that a row holds, marker included."""
@@ -32,7 +32,7 @@ _DIAGNOSTIC_KEYS = {
 }
 
 
-def execution_row(record: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
+def execution_row(record: Mapping[str, Any]) -> tuple[EventType, dict[str, Any]]:
     """The event type and data that store an `ExecutionRecord`."""
     data = {group: record[group] for group in GROUPS}
     _add_node(data, record["node"])
@@ -53,7 +53,7 @@ def execution_row(record: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
     return EXECUTION_EVENT_TYPES[status], data
 
 
-def cache_row(record: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
+def cache_row(record: Mapping[str, Any]) -> tuple[EventType, dict[str, Any]]:
     """The event type and data that store a `CacheRecord`."""
     cache = record["cache"]
     data = {"node": record["node"]}

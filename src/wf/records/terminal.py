@@ -1,7 +1,7 @@
 """Where each node stands, and the record that a run's last event carries."""
 
 from collections.abc import Container, Iterable, Mapping
-from typing import Any
+from typing import Any, Final
 
 from wf.records.events import event_data
 from wf.records.measurements import is_number
@@ -18,7 +18,7 @@ STATE_AFTER = {
 }
 """A node's state, by the type of its last row."""
 
-DROPPED = "nodes_dropped"
+DROPPED: Final = "nodes_dropped"
 """The event that lists the `paths` which a resumed run no longer has."""
 
 _DETAILS: Mapping[str, Mapping[str, type]] = {"failed": {"error": str}, "skipped": {"reason": str, "cause": dict}}

@@ -9,7 +9,7 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Mapping
-from typing import TypeAlias
+from typing import Final, TypeAlias
 
 Trace: TypeAlias = Mapping[str, str]
 """A name whose value is empty is left out, so that a later wf can add names without repeating paid work."""
@@ -30,11 +30,11 @@ DISCARDS = frozenset((FROM, REWIND, UNTRACED))
 ALWAYS_RUN, PRODUCES = "always_run", "produces"
 """Reasons beside those of a trace: the node asks to run in every pass, or a file that it promised is gone."""
 
-TRACED = "node_traced"
+TRACED: Final = "node_traced"
 """The event with the `trace` that an invocation works from."""
-AMENDED = "traces_amended"
+AMENDED: Final = "traces_amended"
 """The event that adds names to the recorded traces of `nodes`, each given as path, iterations and names."""
-VERIFIED = "node_verified"
+VERIFIED: Final = "node_verified"
 """The event with the `reasons` for which an earlier pass's work on a node does not stand, if there are any."""
 
 _canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False).encode

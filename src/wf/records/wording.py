@@ -60,7 +60,7 @@ def tally_of(spend_group: Mapping[str, Any] | None) -> Tally:
     return tally
 
 
-def skip_cause(cause: Mapping[str, str]) -> str:
+def skip_cause(cause: Mapping[str, Any]) -> str:
     return {
         "condition": f"false: {cause.get('expr')}",
         "condition_parse_error": f"cannot evaluate: {cause.get('expr')}",

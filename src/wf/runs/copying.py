@@ -28,7 +28,7 @@ from wf.host.git.worktrees import Workspace, is_present, remove_worktree
 from wf.language.plan import Plan
 from wf.providers.catalog import capabilities
 from wf.records.clock import now
-from wf.records.events import Event
+from wf.records.events import Event, path_of
 from wf.records.file_changes import CHECKOUT, FileHistory
 from wf.runs.context import Context
 from wf.runs.diffs import family_of
@@ -131,10 +131,10 @@ class FamilyCopy:
             if "session_id" in data:
                 self._name_session(self._context.folders(original.row).sessions, data["session_id"])
             if "invocation" in data and data["node"]["kind"] == "workflow":
-                call = calls[event["step_name"], str(data["invocation"]["loopPath"])] = data["invocation"]["id"]
+                call = calls[path_of(event), str(data["invocation"]["loopPath"])] = data["invocation"]["id"]
                 instances = [{}]
             elif event["event_type"] == "fan_out_children":
-                call, instances = calls[event["step_name"], str(data["loopPath"])], data["instances"]
+                call, instances = calls[path_of(event), str(data["loopPath"])], data["instances"]
             for index, instance in enumerate(instances):
                 child, new_call = child_id_of(call, instance, index), self._ids.setdefault(call, new_id())
                 self._ids[child], self._started_by[child] = child_id_of(new_call, instance, index), new_call
@@ -241,8 +241,8 @@ def _sessions_that_cannot_fork(original: _Original) -> Iterator[str]:
     for event in original.log:
         data = event["data"]
         if "invocation" in data and "provider" in data:
-            providers[event["step_name"]] = data["provider"]
-        if "session_id" in data and (name := providers.get(event["step_name"])):
+            providers[path_of(event)] = data["provider"]
+        if "session_id" in data and (name := providers.get(path_of(event))):
             can = capabilities(name, original.plan.config.assistants.get(name, {}))
             if name in BOUND_TO_A_FOLDER or not (can and can.forks):
                 yield data["session_id"]

@@ -17,6 +17,7 @@ from wf.errors import RefusedError
 from wf.host.checkpoints.checkout import Checkout
 from wf.host.checkpoints.places import Watched
 from wf.language.diagnostics import closest
+from wf.records.events import path_of
 from wf.records.file_changes import CHANGED, CHECKOUT, Address, FileChange, Lineage, State
 from wf.records.history import STATE_OF_ROW
 from wf.records.labels import Labels
@@ -169,7 +170,7 @@ class _Nodes:
         calls: dict[str, tuple[str, bool]] = {}
         for event in self._context.store.log.read(self.row.id, provider_events=False):
             self._labels.learn(event)
-            path, data = event["step_name"], event["data"]
+            path, data = path_of(event), event["data"]
             if event["event_type"] in STATE_OF_ROW and "invocation" in data:
                 kinds[path] = data["node"]["kind"]
                 if kinds[path] == "workflow":

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from wf.errors import WfError
-from wf.records.events import Event
+from wf.records.events import ENDING_EVENTS, Event
 from wf.records.summaries import node_summaries
 from wf.runs.context import Context
 from wf.runs.run_files import files_left_behind
@@ -88,7 +88,7 @@ def consistent_log(context: Context, row: RunRow, provider_events: bool) -> tupl
 
 
 def terminal_record_of(context: Context, row: RunRow) -> Document | None:
-    event = context.store.log.last(row.id, [f"workflow_{row.status}"]) if row.status in ENDED else None
+    event = context.store.log.last(row.id, [ENDING_EVENTS[row.status]]) if row.status in ENDED else None
     return event["data"].get("terminal_record") if event else None
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from wf.engine.log.readers import encode_lines
 from wf.host.files.folders import RunFolders
-from wf.records.events import EXECUTION_EVENT_TYPES, Event
+from wf.records.events import EXECUTION_EVENT_TYPES, Event, path_of
 from wf.records.snapshots import SNAPSHOT
 from wf.records.transcript import transcript_line
 from wf.runs.context import Context
@@ -81,7 +81,7 @@ def story(context: Context, row: RunRow, node: str | None, follow: bool) -> Iter
     seen = 0
     for is_last in _rounds(context, row, follow):
         for event in context.store.log.read(row.id, seen):
-            seen, path = event["event_order"], event["step_name"]
+            seen, path = event["event_order"], path_of(event)
             if event["event_type"] == SNAPSHOT:
                 fetch_logs(context, row, event["data"])
             if not is_within(path, node):
@@ -113,7 +113,7 @@ def _derived_transcript(context: Context, row: RunRow, node: str | None, follow:
     for _ in _rounds(context, row, follow):
         for event in context.store.log.read(row.id, seen):
             seen = event["event_order"]
-            if is_within(event["step_name"], node) and (line := transcript_line(event)):
+            if is_within(path_of(event), node) and (line := transcript_line(event)):
                 yield encode_lines([line], masker)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from wf.records.events import path_of
 from wf.records.labels import Labels, is_item_row
 from wf.runs.context import Context
 from wf.store.rows import RunRow
@@ -16,6 +17,6 @@ def path_named(context: Context, row: RunRow, name: str, whole_item: bool = Fals
     for event in context.store.log.read(row.id, provider_events=False):
         labels.learn(event)
         is_candidate = event["event_type"] == "node_started" and (is_item_row(event) or not wants_an_item)
-        if is_candidate and labels.of(event["step_name"]) == name:
-            found = event["step_name"]
+        if is_candidate and labels.of(path_of(event)) == name:
+            found = path_of(event)
     return found

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
 from wf.engine.base.failures import NodeError
@@ -84,13 +85,9 @@ def _needs(plan: Plan, node: Node, inputs: Mapping[str, Json]) -> Iterator[tuple
         if action.in_tmux:
             yield "program", "tmux"
     elif isinstance(action, Agent | Loop):
-        try:
-            yield (
-                "provider",
-                resolve_model(action.settings.model, plan, catalog.capabilities, inputs.__getitem__).provider,
-            )
-        except KeyError:
-            return  # It depends on a value that only the run will know.
+        for choice in (action.settings.model, *action.settings.fallback):
+            with suppress(KeyError):  # It depends on a value that only the run will know.
+                yield "provider", resolve_model(choice, plan, catalog.capabilities, inputs.__getitem__).provider
 
 
 def _provider_lacks(top: Plan, plan: Plan, who: str, provider: str, env: Mapping[str, str]) -> Iterator[Lack]:

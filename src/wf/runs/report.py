@@ -7,6 +7,7 @@ from typing import Any
 from wf.engine.base.outputs import last_row
 from wf.engine.base.ownership import is_owned
 from wf.errors import WfError
+from wf.records.events import NodePath
 from wf.runs.context import Context
 from wf.runs.node_names import path_named
 from wf.runs.stepping_in import outcome_of
@@ -26,7 +27,7 @@ def send_report(context: Context, row: RunRow, path: str, report: dict[str, Any]
         addressed = {**report, "path": path, "attempt_id": latest["data"]["attempt"]["id"]}
         outcome = _outcome(context, row, Message(row.id, REPORT + new_id(), addressed))
     if outcome is None:
-        store.log.note(row.id, "node_report_ignored", path, report)
+        store.log.note(row.id, "node_report_ignored", NodePath(path), report)
     if outcome != ACCEPTED:
         raise WfError("report_ignored", f"'{path}' is not a running agent or exec node, so the report changed nothing.")
 

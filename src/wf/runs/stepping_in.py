@@ -11,6 +11,7 @@ from wf.engine.log.journal import fold_history
 from wf.errors import RefusedError
 from wf.language.plan import Agent, Loop
 from wf.records.conversations import IS_HELD, STEER_RECEIVED
+from wf.records.events import NodePath
 from wf.records.labels import Labels
 from wf.records.wording import some_of
 from wf.runs.context import Context
@@ -27,7 +28,7 @@ class Listener(NamedTuple):
     """An agent that can be given a message."""
 
     run: RunRow
-    path: str
+    path: NodePath
     label: str
     has_begun: bool
 
@@ -138,5 +139,5 @@ def _listeners(context: Context, row: RunRow, prefix: str) -> list[Listener]:
             entry_of.state == "skipped" and row.status == "failed" and not entry_of.result
         )
         if isinstance(each.action, Agent | Loop) and is_to_come and all(one.path != each.id for one in found):
-            found.append(Listener(row, each.id, prefix + each.id, False))
+            found.append(Listener(row, NodePath(each.id), prefix + each.id, False))
     return found

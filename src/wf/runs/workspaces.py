@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from wf.engine.base.ownership import has_live_owner
 from wf.errors import WfError
@@ -14,7 +14,9 @@ from wf.runs.diffs import Tell, host_of, patch_of, predates_checkpoints
 from wf.runs.remote.work import bring_branch, remote_diff
 from wf.store.rows import ENDED, RunRow
 
-STARTED, COMPLETED, UNDONE = "merge_started", "merge_completed", "merge_undone"
+STARTED: Final = "merge_started"
+COMPLETED: Final = "merge_completed"
+UNDONE: Final = "merge_undone"
 MOST_CHILDREN_NAMED = 10
 LONGEST_SUBJECT = 72
 

@@ -58,7 +58,7 @@ class Artifacts(TypedDict):
     files: list[ArtifactFile]
 
 
-def public_event(event: Event) -> Event:
+def public_event(event: Event) -> dict[str, Any]:
     data = {key: value for key, value in event["data"].items() if key != "session_id"}
     public = {**event, "data": data}
     if is_number(data.get("cost_usd")):

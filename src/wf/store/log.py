@@ -9,7 +9,7 @@ from typing import Any
 
 from wf.errors import WfError
 from wf.records.clock import epoch_seconds, now
-from wf.records.events import SCHEMA_VERSION, Event
+from wf.records.events import SCHEMA_VERSION, Event, EventType, NodePath
 from wf.store.database import Database, Row, StoreError, Transaction
 from wf.store.ids import new_id
 from wf.store.inbox import insert_message
@@ -24,7 +24,7 @@ class SupersededError(WfError):
         super().__init__("superseded", f"Another process took over run {run_id[:8]}, so this one stopped its work.")
 
 
-def new_event(run_id: str, event_type: str, path: str | None, data: Mapping[str, Any]) -> Event:
+def new_event(run_id: str, event_type: EventType, path: NodePath | None, data: Mapping[str, Any]) -> Event:
     """An envelope whose `event_order` is set when it is committed."""
     return _envelope(run_id, (0, new_id(), SCHEMA_VERSION, event_type, path, now()), data)
 
@@ -69,7 +69,7 @@ class Log:
 
         self._database.transact(work, change.durable)
 
-    def note(self, run_id: str, event_type: str, path: str | None, data: Mapping[str, Any]) -> None:
+    def note(self, run_id: str, event_type: EventType, path: NodePath | None, data: Mapping[str, Any]) -> None:
         """Record a fact from outside the run, such as a merge. It needs no ownership: the next owner reads it."""
         event = new_event(run_id, event_type, path, data)
 
@@ -94,10 +94,10 @@ class Log:
                 return
             after = page[-1][0]
 
-    def last(self, run_id: str, event_types: Sequence[str], path: str | None = None) -> Event | None:
+    def last(self, run_id: str, event_types: Sequence[EventType], path: str | None = None) -> Event | None:
         return next(iter(self.newest(run_id, event_types, path, 1)), None)
 
-    def newest(self, run_id: str, event_types: Sequence[str], path: str | None, limit: int) -> list[Event]:
+    def newest(self, run_id: str, event_types: Sequence[EventType], path: str | None, limit: int) -> list[Event]:
         """The last events of these types, newest first; with `path`, of that node."""
         marks = ", ".join("?" * len(event_types))
         sql = f"SELECT {EVENT_COLUMNS} FROM events WHERE run_id = ? AND event_type IN ({marks})"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from typing import Any, NamedTuple
 
-from wf.records.events import Event
+from wf.records.events import Event, RunStatus
 
 ENDED = frozenset({"completed", "failed", "cancelled"})
 UNFINISHED = ("pending", "running", "paused")
@@ -25,7 +25,7 @@ class RunRow(NamedTuple):
     project: str
     root_id: str
     parent_id: str | None
-    status: str
+    status: RunStatus
     document: dict[str, Any]
     schema_version: int
     epoch: int = 0
@@ -74,7 +74,7 @@ class Change:
 
     def __init__(self) -> None:
         self.events: list[Event] = []
-        self.status: str | None = None
+        self.status: RunStatus | None = None
         self.document: dict[str, Any] | None = None
         self.launch: dict[str, Any] | None = None
         self.totals: dict[str, Any] | None = None

@@ -12,6 +12,7 @@ from wf.engine.context.references import Reader
 from wf.engine.context.scope import Scope
 from wf.engine.log.open_attempt import Location, OpenAttempt, Traits
 from wf.language.plan import Action, Child, Exec, Graph, Node
+from wf.records.events import Position
 from wf.records.history import Entry
 from wf.records.traces import TRACED, Trace
 
@@ -72,7 +73,7 @@ class Attempt(OpenAttempt, Generic[A_co]):
     def action(self) -> A_co:
         return cast(A_co, self.node.action)
 
-    def inner_scope(self, graph: Graph, prefix: str, floor: int | None = None, **more: Any) -> Scope:
+    def inner_scope(self, graph: Graph, prefix: str, floor: Position | None = None, **more: Any) -> Scope:
         """For the nodes inside this one. `floor` hides their rows from before a position other than its beginning."""
         floor = self.entry.progress.floor if floor is None else floor
         return Scope(self.run, graph, self.reader.inputs(), (self.scope, self), prefix, floor, **more)

@@ -27,6 +27,7 @@ from wf.language.definitions import Definitions
 from wf.language.places import Places
 from wf.language.plan import Agent, Loop, ModelChoice, Plan
 from wf.language.walk import all_nodes
+from wf.records.events import Site
 from wf.records.file_changes import State
 from wf.store.inbox import PARENTS_RESUME, resume_subject
 from wf.store.rows import RunRow
@@ -183,12 +184,12 @@ class Run:
         return self.services.definitions(self.compiled.source)
 
     @cached_property
-    def rebound_models(self) -> dict[str, ModelChoice]:
+    def rebound_models(self) -> dict[Site, ModelChoice]:
         """By site: what the agents run on since a resume gave a provider or a model. No trace sees it."""
         if not self.launch.rebound:
             return {}
         nodes = all_nodes(self.services.plan(self.launch.as_rebound()).graph)
-        return {site: node.action.settings.model for site, node in nodes if isinstance(node.action, Agent | Loop)}
+        return {Site(site): node.action.settings.model for site, node in nodes if isinstance(node.action, Agent | Loop)}
 
     @property
     def cwd(self) -> str:

@@ -10,7 +10,8 @@ from wf.engine.base.outputs import EMPTY, Output, output_of_row
 from wf.engine.context.run import Run
 from wf.engine.log.open_attempt import OpenAttempt
 from wf.language.plan import NOTHING, Composed, Graph, Node
-from wf.records.history import Entry, loop_key
+from wf.records.events import NodePath, Position, Site
+from wf.records.history import START, Entry, loop_key
 from wf.records.traces import FILES_OF, RESULT_OF, Trace, digest
 
 
@@ -22,7 +23,7 @@ class Scope:
         inputs: Mapping[str, Any],
         inside: tuple[Scope, OpenAttempt] | None = None,
         prefix: str = "",
-        floor: int = 0,
+        floor: Position = START,
         variables: Mapping[str, Any] = NOTHING,
         iteration: int | None = None,
         inherited: Trace = NOTHING,
@@ -58,15 +59,15 @@ class Scope:
                 followers.setdefault(source, []).append(node.id)
         return followers
 
-    def path(self, node_id: str) -> str:
-        return self.prefix + node_id
+    def path(self, node_id: str) -> NodePath:
+        return NodePath(self.prefix + node_id)
 
-    def site(self, node_id: str) -> str:
+    def site(self, node_id: str) -> Site:
         if self.container is None:
-            return node_id
+            return Site(node_id)
         # The items of a fan-out are not written in the plan, so each has the site of the node that fans out.
         is_item = isinstance(self.container.node.action, Composed)
-        return self.container.location.site + ("" if is_item else f".{node_id}")
+        return Site(self.container.location.site + ("" if is_item else f".{node_id}"))
 
     def entry(self, node_id: str) -> Entry | None:
         return self.run.history.find(self.path(node_id), self.loop_key, self.floor)

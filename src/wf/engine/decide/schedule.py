@@ -6,8 +6,8 @@ also only after every node of the layers before it has.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from wf.engine.base.failures import Skip
 from wf.language.plan import Graph, TriggerRule
@@ -45,7 +45,7 @@ class Schedule:
 class Dependency(NamedTuple):
     id: str
     state: str
-    cause: dict[str, str] | None = None
+    cause: Mapping[str, Any] | None = None
     """Why it was skipped."""
 
 

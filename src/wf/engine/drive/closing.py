@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import os
 import time
-from typing import Any
+from typing import Any, Literal
 
 from wf.engine.base.failures import Stop, as_node_error
 from wf.engine.context.attempt import World
@@ -17,6 +17,7 @@ from wf.engine.work.contracts import record_products
 from wf.host.files.artifacts import scan_artifacts
 from wf.records.clock import epoch_seconds, now
 from wf.records.conversations import IS_HELD
+from wf.records.events import ENDING_EVENTS
 from wf.records.terminal import terminal_record
 from wf.store.database import StoreError
 from wf.store.inbox import CANCEL, HOLD, IGNORED
@@ -126,7 +127,7 @@ def _why_it_failed(run: Run, scope: Scope, world: World) -> str | None:
     return None
 
 
-def _end(run: Run, status: str, error: str | None) -> None:
+def _end(run: Run, status: Literal["completed", "failed", "cancelled"], error: str | None) -> None:
     journal = run.journal
     error = error and run.journal.mask(error)
     run.journal.update_metadata(error=error, **{IS_HELD: None})
@@ -150,6 +151,6 @@ def _end(run: Run, status: str, error: str | None) -> None:
     # If the run failed before it could begin the pass that was asked for, the request must not bring it back.
     journal.settle_messages(run.resume_subjects if status != "completed" else ())
     journal.set_status(status)
-    journal.add(f"workflow_{status}", None, data)
+    journal.add(ENDING_EVENTS[status], None, data)
     if run.row.parent_id is None:
         journal.make_durable()

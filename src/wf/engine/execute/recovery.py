@@ -110,7 +110,7 @@ def _close(run: Run, entry: Entry, error: NodeError, tokens_lost: bool) -> None:
         cost = {**known["costUsd"], "partial": True} if "value" in known["costUsd"] else known["costUsd"]
         spend = {**known, "tokens": unavailable("incomplete"), "costUsd": cost}
     record = {group: entry.data[group] for group in GROUPS}
-    timing = timing_until_now(record["timing"])
+    timing = timing_until_now(entry.data["timing"])
     event_type, data = execution_row({**record, "spend": spend, "timing": timing, "lifecycle": error.lifecycle()})
     run.journal.add(event_type, entry.path, data)
 

@@ -13,7 +13,7 @@ from typing import Any, cast
 
 from wf.engine.log.readers import Observer, Transcript
 from wf.errors import WfError
-from wf.records.events import Event
+from wf.records.events import Event, EventType, NodePath, RunStatus
 from wf.records.history import History
 from wf.records.reader import RecordError, read_row
 from wf.records.transcript import transcript_line
@@ -63,7 +63,9 @@ class Journal:
         self._broken: WfError | None = None
         self._loop = asyncio.get_running_loop()
 
-    def add(self, event_type: str, path: str | None, data: Mapping[str, Any], within: float = BATCH_SECONDS) -> None:
+    def add(
+        self, event_type: EventType, path: NodePath | None, data: Mapping[str, Any], within: float = BATCH_SECONDS
+    ) -> None:
         event = new_event(self.row.id, event_type, path, data)
         self._totals_changed |= self.history.apply(event)
         self._change.events.append(event)
@@ -74,10 +76,10 @@ class Journal:
         """A line for the transcript alone."""
         self._lines.append(line)
 
-    def notice(self, path: str | None, message: str) -> None:
+    def notice(self, path: NodePath | None, message: str) -> None:
         self.add("run_notice", path, {"message": self.mask(message)})
 
-    def set_status(self, status: str) -> None:
+    def set_status(self, status: RunStatus) -> None:
         self.status = self._change.status = status
 
     def update_document(self, **keys: Any) -> None:

@@ -12,7 +12,7 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from wf.engine.base.failures import NodeError, Skip
 from wf.engine.base.outputs import Output
@@ -21,13 +21,16 @@ from wf.engine.log.journal import Journal
 from wf.host.processes.process_tree import Guardian, ProcessTree
 from wf.language.plan import Node, Retry
 from wf.records.clock import epoch_seconds, iso, now
-from wf.records.events import GROUPS
+from wf.records.events import GROUPS, EventType, NodePath, RowState, Site
 from wf.records.file_changes import Address, Lineage
 from wf.records.history import Entry, inner_prefix, loop_key
 from wf.records.measurements import NO_SPEND
 from wf.records.serializer import execution_row
 from wf.records.totals import Tally
 from wf.store.ids import new_id
+
+if TYPE_CHECKING:
+    from wf.records.models import Binding, Diagnostics
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,14 +41,14 @@ class Traits:
     """An attempt takes a seat, costs a unit of the budget, can be retried and can receive a report."""
     uses_checkout: bool = False
     default_retry: Retry | None = None
-    accounting: str = "node"
+    accounting: Literal["node", "aggregate", "instance"] = "node"
     pause_point: str | None = None
     """What a suspended row says; by default, the point of the pause inside."""
 
 
 class Location(NamedTuple):
-    path: str
-    site: str
+    path: NodePath
+    site: Site
     loop_path: Sequence[Mapping[str, Any]]
     container: OpenAttempt | None
     """The node of the same run that it is inside."""
@@ -103,10 +106,10 @@ class OpenAttempt:
         self._guardian, self._identity = guardian, identity
         self.had_result = bool(earlier and earlier.result)
         """Whether it enters a container again that had completed."""
-        self.state = "suspended" if earlier and earlier.state == "suspended" else "new"
+        self.state: RowState | Literal["new"] = "suspended" if earlier and earlier.state == "suspended" else "new"
         self.record: dict[str, Any] = {key: (earlier.result or earlier.data)[key] for key in GROUPS} if earlier else {}
-        self.binding: dict[str, Any] = {}
-        self.diagnostics: dict[str, Any] = {}
+        self.binding: Binding = {}
+        self.diagnostics: Diagnostics = {}
         self.starting_spend: Mapping[str, Any] = NO_SPEND
         self.spend: Mapping[str, Any] | None = None
         """Set by a kind that measures its own; otherwise it is summed from the log."""
@@ -125,7 +128,7 @@ class OpenAttempt:
         return str(self.record["attempt"]["id"])
 
     @property
-    def path(self) -> str:
+    def path(self) -> NodePath:
         return self.location.path
 
     @property
@@ -141,7 +144,7 @@ class OpenAttempt:
         own = Address(self.journal.row.id, self.path, loop_key(self.location.loop_path))
         return (*self.outer.lineage, own) if self.outer else (own,)
 
-    def log(self, event_type: str, data: Mapping[str, Any]) -> None:
+    def log(self, event_type: EventType, data: Mapping[str, Any]) -> None:
         """An event about this invocation."""
         self.journal.add(event_type, self.path, {**data, "loopPath": self.location.loop_path})
 

@@ -24,7 +24,7 @@ def prepare(attempt: Attempt[Agent]) -> Work:
     continued = session_to_continue(attempt, action, caller)
     attempt.binding["sessionOrigin"] = "resumed" if continued else "fresh"
     if action.resume_from:
-        attempt.diagnostics.update(sessionSourceNodeId=action.resume_from, sessionForkRequested=True)
+        attempt.diagnostics |= {"sessionSourceNodeId": action.resume_from, "sessionForkRequested": True}
     return _Turns(attempt, caller, continued).take
 
 

@@ -19,6 +19,7 @@ from wf.engine.execute.recovery import drop_former_items
 from wf.engine.nodes.fan_out import FailedItem, handed_down, items_of, joined
 from wf.language.plan import Composed, Constant, Graph, Instance, Node
 from wf.language.values import canonical
+from wf.records.events import NodePath
 from wf.records.history import fan_out_scope
 
 NO_RESULT: Final = "output_contract"
@@ -33,7 +34,7 @@ async def perform(attempt: Attempt[Composed]) -> Output:
         if run.history.passes:
             await drop_former_items(run, scope.prefix, scope.graph.nodes)
         snapshot = {"instances": instances, "path": attempt.path, "loopPath": attempt.scope.loop_path}
-        run.journal.add("fan_out_instances", scope.prefix.removesuffix("__"), snapshot)
+        run.journal.add("fan_out_instances", NodePath(scope.prefix.removesuffix("__")), snapshot)
     results: list[Output | FailedItem | None] = [None] * len(instances)
     without_result: list[str] = []
 
@@ -97,7 +98,7 @@ COMPOSED = Kind(
 
 
 def _prepare_item(attempt: Attempt[Instance]) -> Work:
-    attempt.diagnostics.update(identity=attempt.node.id, ordinal=attempt.action.ordinal)
+    attempt.diagnostics |= {"identity": attempt.node.id, "ordinal": attempt.action.ordinal}
     return partial(_run_item, attempt)
 
 

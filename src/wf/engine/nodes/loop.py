@@ -25,7 +25,7 @@ def prepare(attempt: Attempt[Loop]) -> Work:
     caller = Caller(attempt, attempt.action.settings)
     attempt.binding["sessionOrigin"] = "fresh"
     if attempt.state == "suspended":
-        attempt.binding = dict(attempt.record["binding"])
+        attempt.binding = attempt.entry.data["binding"].copy()
     return partial(_work, attempt, caller)
 
 

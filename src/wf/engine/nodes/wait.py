@@ -14,6 +14,7 @@ from wf.engine.execute.kind import Kind, only
 from wf.engine.work.pauses import Data, PauseStyle, offered, wait_for_verdict
 from wf.language.plan import Action, Option, OutputRef, Question, TimeWait
 from wf.records.clock import epoch_seconds, iso, now
+from wf.records.events import EventType
 from wf.records.wording import excerpt
 
 OPTION_ID = re.compile(r"[a-z0-9]+(-[a-z0-9]+)*")
@@ -83,7 +84,7 @@ def _timestamp(text: str) -> str:
     raise NodeError("config", f"wait.until needs a UTC time such as 2031-05-04T09:00:00Z, not {excerpt(text, 60)!r}.")
 
 
-def _closing(attempt: Attempt[Action], pause: Data, message: Data) -> tuple[str, Data]:
+def _closing(attempt: Attempt[Action], pause: Data, message: Data) -> tuple[EventType, Data]:
     expired = "event" in pause and "expired" in message
     waited_ms = max(round((time.time() - epoch_seconds(pause["since"])) * 1000), 0)
     answer: dict[str, Any] = {"status": "expired" if expired else "satisfied", "waited_ms": waited_ms}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, cast
 
 from wf.engine.base.failures import NodeError, Skip
 from wf.engine.context.attempt import Attempt, World
@@ -18,6 +18,7 @@ from wf.engine.resume.passes import begin_pass, rehearsal_of
 from wf.errors import WfError
 from wf.language.plan import Action, Child, Node
 from wf.language.walk import parts_in
+from wf.records.events import RowData
 from wf.records.file_changes import Address, Lineage
 from wf.records.history import Entry
 from wf.records.traces import INSIDE, SESSION, node_named
@@ -118,7 +119,7 @@ def _expected(entry: Entry, obstacle: Skip | NodeError | None, course: str) -> E
     """What the nodes after it are judged against: where it is to run, the result that it gave before."""
     expected = copy.copy(entry)
     if isinstance(obstacle, Skip):
-        expected.state, expected.data = "skipped", {"cause": obstacle.cause}
+        expected.state, expected.data = "skipped", cast(RowData, {"cause": obstacle.cause})
     elif entry.result:
         expected.restore_result()
     elif course != "keep":

@@ -18,6 +18,7 @@ from wf.engine.execute.tracing import trace_of
 from wf.engine.work.contracts import products_of
 from wf.errors import WfError, WorkflowError
 from wf.language.plan import Node
+from wf.records.events import path_of
 from wf.records.file_changes import CHANGED, CHECKOUT, PRODUCTS_SEEN
 from wf.records.history import STATE_OF_ROW, Entry, LoopKey, loop_key
 from wf.records.traces import AMENDED, Trace, node_named
@@ -53,7 +54,7 @@ class _OldLog:
                 sites = (site for key in ("outdated", "restarted", "reopened") for site in data.get(key, ()))
                 self._outdated_at.update(dict.fromkeys(sites, position))
             elif STATE_OF_ROW.get(kind) in ("completed", "failed", "skipped") and "invocation" in data:
-                key = (event["step_name"], loop_key(data["invocation"]["loopPath"]))
+                key = (path_of(event), loop_key(data["invocation"]["loopPath"]))
                 outcome = (kind, data.get("node_output"), data.get("structured_output"), data.get("error"))
                 if outcomes.get(key) != outcome:
                     outcomes[key], self._changed_at[key] = outcome, position

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import os
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, cast
 
 from wf.engine.base.failures import NodeError
 from wf.engine.base.outputs import Output, Session, Turn, as_json, json_output
@@ -20,7 +20,10 @@ from wf.providers import catalog
 from wf.providers.mcp_config import read_mcp_servers
 from wf.providers.protocol import AgentRequest, Meter
 from wf.providers.structured import call_structured
-from wf.records.measurements import finished_spend, reported, starting_reason, starting_spend, unavailable
+from wf.records.measurements import finished_spend, starting_reason, starting_spend, unavailable
+
+if TYPE_CHECKING:
+    from wf.records.models import Binding
 
 
 class Opening(NamedTuple):
@@ -51,7 +54,7 @@ class Backend:
             "effort": model.effort,
             "sessionOrigin": attempt.binding.get("sessionOrigin"),
         }
-        attempt.binding = {key: value for key, value in binding.items() if value is not None}
+        attempt.binding = cast("Binding", {key: value for key, value in binding.items() if value is not None})
         flags = (can.reports_tokens, can.reports_cost, can.reports_stop_reason, can.reports_turns)
         attempt.starting_spend = starting_spend(*flags)
 
@@ -82,7 +85,10 @@ class Backend:
         """Also notes in the binding which model answered."""
         attempt = self._attempt
         if meter.model:
-            attempt.binding["model"] = {**attempt.binding["model"], "resolved": reported(meter.model)}
+            attempt.binding["model"] = {
+                **attempt.binding["model"],
+                "resolved": {"source": "provider", "value": meter.model},
+            }
         return finished_spend(
             attempt.starting_spend,
             tokens=meter.tokens,
@@ -121,7 +127,7 @@ class Backend:
         mcp, run = self._settings.mcp, self._attempt.run
         if mcp is None:
             return {}
-        reason = "provider_unsupported"
+        reason: Literal["provider_unsupported", "config_missing"] = "provider_unsupported"
         if "mcp" in self.can.options:
             candidates = [os.path.join(folder, mcp.path) for folder in (run.cwd, run.launch.project)]
             found = next(filter(os.path.exists, candidates), None)

@@ -16,6 +16,7 @@ from wf.engine.context.scope import Scope
 from wf.language.plan import Action, Instance, LoopGroup, Node, Option, Question
 from wf.language.walk import outputs_read_by, outputs_read_in
 from wf.records.clock import epoch_seconds, iso, now
+from wf.records.events import EventType
 from wf.store.ids import new_id
 
 Data: TypeAlias = Mapping[str, Any]
@@ -26,8 +27,8 @@ APPROVE, REJECT = "approve", "reject"
 class PauseStyle(NamedTuple):
     point: str
     """What the suspended row says."""
-    opening_event: str
-    closing: Callable[[Attempt[Action], Data, Data], tuple[str, Data]]
+    opening_event: EventType
+    closing: Callable[[Attempt[Action], Data, Data], tuple[EventType, Data]]
     """From the pause and the message that ended it, the event that records the answer."""
 
 
@@ -110,7 +111,7 @@ async def _suspend(attempt: Attempt[Action], point: str, pause: Data) -> dict[st
     return message
 
 
-def _decision(attempt: Attempt[Action], pause: Data, message: Data) -> tuple[str, Data]:
+def _decision(attempt: Attempt[Action], pause: Data, message: Data) -> tuple[EventType, Data]:
     answer = {"decision": message["decision"], "via": message["via"]}
     if message["text"]:
         answer["reason" if message["decision"] == REJECT else "comment"] = message["text"]

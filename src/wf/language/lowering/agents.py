@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from wf.language.documents import Document, UnreadableError, Where
 from wf.language.durations import parse_duration
 from wf.language.loading import decode, report_unreadable
-from wf.language.lowering.providers import Backend, backend_of, check_support, node_choice
+from wf.language.lowering.providers import Backend, backend_of, check_support, fallback_choices, node_choice
 from wf.language.lowering.references import require_upstream
 from wf.language.lowering.scopes import Site
 from wf.language.lowering.texts import lower_template, lower_text
@@ -117,6 +117,9 @@ def lower_settings(site: Site, keys: Mapping[str, Json]) -> tuple[AgentSettings,
         mcp=_mcp(site, keys["mcp"]) if "mcp" in keys else None,
         options=options or NOTHING,
     )
+    settings = settings._replace(fallback=fallback_choices(site, keys, settings.model))
+    for choice in settings.fallback:
+        check_support(site, keys, settings._replace(model=choice))
     return settings, check_support(site, keys, settings)
 
 

@@ -3,7 +3,7 @@
 from typing import Annotated, Any, Literal, Required
 
 from wf.language.syntax.common import StepKeys, WorkKeys
-from wf.language.syntax.fields import Count, Duration, Effort, KebabId, Keys, Thinking, Words, doc, either
+from wf.language.syntax.fields import Count, Duration, Effort, Fallback, KebabId, Keys, Thinking, Words, doc, either
 from wf.language.syntax.flow_nodes import LoopKeys, ModelKeys
 
 HookEvent = Literal[
@@ -61,6 +61,7 @@ class TurnKeys(ModelKeys, total=False):
     idle_timeout: Annotated[Duration, doc("Fails an attempt after this much silence from the provider.", default="30m")]
     timeout: Annotated[Duration, doc("Bounds one attempt (wf dialect only), and a loop's `until_bash`.")]
     max_turns: Annotated[Count, doc("The most model turns in one attempt.")]
+    fallback: Fallback
     pi: Annotated[PiOptions, doc("Extensions, on the `pi` provider.")]
 
 
@@ -72,7 +73,10 @@ class ProviderKeys(Keys, total=False):
     maxBudgetUsd: Annotated[float, doc("Fails the node once it has cost this many dollars.", gt=0)]
     betas: Annotated[list[Words], doc("Beta features to ask the provider for.", min_length=1)]
     sandbox: Annotated[dict[str, Any], doc("The provider's sandbox settings, passed on as written.")]
-    settingSources: Annotated[list[Literal["project", "user"]], doc("Which of Claude Code's settings to load.")]
+    settingSources: Annotated[
+        list[Literal["project", "user"]],
+        doc("Which settings and instructions to load. On `anthropic`, `project` is the AGENTS.md."),
+    ]
     mcp: Annotated[
         Words | McpFile, either("a path, or {path, optional}"), doc("A JSON file of MCP servers for the agent.")
     ]

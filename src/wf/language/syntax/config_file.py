@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Required
 
-from wf.language.syntax.fields import Effort, Environment, Keys, Thinking, Words, doc
+from wf.language.syntax.fields import Count, Duration, Effort, Environment, Keys, Thinking, Words, doc
 
 
 class Preset(Keys, total=False):
@@ -44,6 +44,17 @@ class DefaultsConfig(Keys, total=False):
     loadDefaultCommands: Annotated[bool, doc("`false` hides the bundled shared commands.", default=True)]
 
 
+class WorkflowsConfig(Keys, total=False):
+    """What an agent does when its subscription is spent."""
+
+    autoResumeOnQuotaReset: Annotated[bool, doc("It waits for the reset. By default only in the wf dialect.")]
+    quotaFallbackDelayMs: Annotated[
+        Duration, doc("How long it waits if the provider names no time. By default it fails.")
+    ]
+    quotaMaxAttempts: Annotated[Count, doc("How often it waits: 5 times by default, and once in the archon dialect.")]
+    quotaDeadlineMs: Annotated[Duration, doc("How long after its first wait began the last may end.", default="24h")]
+
+
 class ConfigFile(Keys, total=False):
     """Settings for every workflow of a user or a project. The project's win."""
 
@@ -57,6 +68,7 @@ class ConfigFile(Keys, total=False):
     aliases: Annotated[dict[str, Preset], doc("What each `@name` stands for.")]
     env: Annotated[Environment, doc("Extra environment variables for agents and commands.")]
     worktree: Annotated[WorktreeConfig, doc("Branches, remotes and set-up for worktrees.")]
+    workflows: Annotated[WorkflowsConfig, doc("Waiting for a spent subscription.")]
     docs: Annotated[DocsConfig, doc("Sets `$DOCS_DIR`.")]
     commands: Annotated[CommandsConfig, doc("Adds a folder of commands.")]
     defaults: Annotated[DefaultsConfig, doc("Hides bundled files.")]

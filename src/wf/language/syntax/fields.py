@@ -79,3 +79,16 @@ Thinking = Annotated[
     either("`adaptive`, `enabled`, `disabled` or a mapping such as {type: enabled, budgetTokens: 8000}"),
 ]
 TemplateStyle = Literal["references", "jinja"]
+
+
+class FallbackModel(Keys, total=False):
+    """A provider, a model, or both."""
+
+    provider: Annotated[Words, doc("By default, the node's own.")]
+    model: Annotated[Words, doc("A tier, an `@alias` or an id. By default, the provider's own.")]
+
+
+Fallback = Annotated[
+    list[Annotated[Words | FallbackModel, either("a tier, an `@alias`, or {provider, model}")]],
+    doc("What to turn to, in order, when a provider is out of quota or stays overloaded."),
+]

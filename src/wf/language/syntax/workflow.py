@@ -9,6 +9,7 @@ from wf.language.syntax.fields import (
     Duration,
     Effort,
     Environment,
+    Fallback,
     InputName,
     Keys,
     Model,
@@ -96,6 +97,7 @@ class Workflow(WorkflowBasics, total=False):
     provider: Annotated[Words, doc("The default agent back end, or one whole `$INPUTS.name`.")]
     model: Annotated[Model, doc("The default model: a tier, an `@alias`, an id, a list, or one whole `$INPUTS.name`.")]
     effort: Annotated[Effort, doc("The default reasoning effort.")]
+    fallback: Fallback
     modelReasoningEffort: Annotated[Effort, doc("An older spelling of `effort`.")]
     thinking: Annotated[Thinking, doc("The default extended thinking setting.")]
     fallbackModel: Annotated[Words, doc("The default model to use when the first is unavailable.")]

@@ -170,7 +170,7 @@ class _Recorder:
         )
         turns = {each["iteration"]: each for each in self._logged("loop_turn_answered", execution)}
         checks = {each["iteration"]: each for each in self._logged("loop_iteration_completed", execution)}
-        for number in range(1, last + 1):
+        for number in range(1, int(last) + 1):
             if number in turns:
                 yield "", _stub(Output(turns[number]["output"], turns[number].get("structured_output", ABSENT)))
             if "checkExitCode" in checks.get(number, ()):

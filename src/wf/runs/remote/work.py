@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from wf.engine.base.launch import Launch
 from wf.errors import WfError
@@ -24,7 +24,7 @@ from wf.runs.remote.terms import GitTerms, git_terms
 from wf.store.rows import RunRow
 
 MOST_PATHS_NAMED = 20
-COMMITTED = "work_committed"
+COMMITTED: Final = "work_committed"
 """Says which commit was made of which snapshot, so that a later merge can build on it."""
 
 

@@ -179,7 +179,7 @@ def _kind_of(action: plan.Action) -> str:
 
 def _as_attempt(child: RunRow) -> Attempt:
     document, status = child.document, status_of(child)
-    attempt = Attempt({"event_order": 0, "created_at": document["started_at"]})
+    attempt = Attempt(0, document["started_at"])
     attempt.state = STATE_OF_RUN.get(status, status)
     if document["completed_at"]:
         attempt.ended = epoch_seconds(document["completed_at"])

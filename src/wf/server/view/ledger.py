@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from wf.records.clock import epoch_seconds
-from wf.records.events import Event
+from wf.records.events import Event, path_of
 from wf.records.history import LoopKey, loop_key
 from wf.records.traces import VERIFIED
 from wf.records.wording import tally_of
@@ -23,9 +23,8 @@ class Attempt:
 
     __slots__ = ("began", "conversation", "data", "ended", "ids", "order", "state", "waits")
 
-    def __init__(self, event: Event) -> None:
-        self.order: int = event["event_order"]
-        self.began = epoch_seconds(event["created_at"])
+    def __init__(self, order: int, began: str) -> None:
+        self.order, self.began = order, epoch_seconds(began)
         self.ended: float | None = None
         self.state = "running"
         self.data: Data = {}
@@ -85,8 +84,8 @@ class Ledger:
 
     def apply(self, event: Event) -> None:
         self.length = event["event_order"]
-        kind, path, data = event["event_type"], event["step_name"], event["data"]
-        if path is None:
+        kind, path, data = event["event_type"], path_of(event), event["data"]
+        if not path:
             if kind in WARNINGS:
                 self.warnings += data.get("warnings") or [data["message"]]
         elif kind == "provider_event":
@@ -103,7 +102,7 @@ class Ledger:
             _about_path(self.latest[path], event)
 
     def _node_row(self, event: Event) -> None:
-        kind, path, data = event["event_type"], event["step_name"], event["data"]
+        kind, path, data = event["event_type"], path_of(event), event["data"]
         key = (path, loop_key(data["invocation"]["loopPath"]))
         entry = self.latest[path] = self.entries[key] = self.entries.get(key) or Entry()
         is_same = entry.invocation_id == data["invocation"]["id"]
@@ -112,7 +111,7 @@ class Ledger:
         entry.order, entry.cache = self.length, None
         attempt_id = data["attempt"]["id"]
         if not (is_same and (entry.attempts[-1].state == "waiting" or attempt_id in entry.attempts[-1].ids)):
-            entry.attempts.append(Attempt(event))
+            entry.attempts.append(Attempt(event["event_order"], event["created_at"]))
         attempt = entry.attempts[-1]
         attempt.data = data
         if attempt_id not in attempt.ids:
@@ -156,7 +155,7 @@ def _about_invocation(entry: Entry, event: Event) -> None:
     elif kind in ("approval_requested", "wait_started", *ANSWERS):
         entry.notes.append(event)
     elif kind == "loop_iteration_started":
-        entry.iterations[data["iteration"] - 1 :] = [Attempt(event)]
+        entry.iterations[data["iteration"] - 1 :] = [Attempt(event["event_order"], event["created_at"])]
     elif entry.iterations:
         _about_iteration(entry.iterations[-1], event)
 
