@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import math
+import sys
 from functools import partial
 
 import click
 
 from wf.cli.endings import conclude
 from wf.cli.printing import harmless, print_json, say, show
-from wf.cli.progress import progress_for
+from wf.cli.progress import Progress
 from wf.engine.context.services import surroundings_of
 from wf.errors import RefusedError
+from wf.host.secrets import Masker
 from wf.language.compiler import Compiled, Overrides
 from wf.runs.answers import Which, choices_of, send_answer
 from wf.runs.context import Context
@@ -32,7 +34,7 @@ def drive_and_report(
     if detach:
         return _detach(context, row, as_json, math.inf if stay is None else stay)
     stay = DEFAULT_STAY_SECONDS if stay is None else stay
-    progress = progress_for(row.id, surroundings_of(context.places).masker)
+    progress = _progress(row.id, surroundings_of(context.places).masker)
     progress.asks_questions &= not as_json
     if row.is_remote:
         say(
@@ -44,6 +46,14 @@ def drive_and_report(
         with progress:
             ending = follow(context, row.id, progress, stay)
     return conclude(context, ending.row, as_json, ending.signal)
+
+
+def _progress(root_id: str, masker: Masker) -> Progress:
+    if not sys.stderr.isatty():
+        return Progress(root_id, masker)
+    from wf.cli.live import LiveProgress
+
+    return LiveProgress(root_id, masker)
 
 
 def _detach(context: Context, row: RunRow, as_json: bool, stay: float) -> int:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import sys
-
 from wf.cli.narration import Line, narrate
 from wf.cli.printing import say
 from wf.engine.log.readers import Observer
@@ -60,11 +58,3 @@ class Progress(Observer):
 
     def write(self, line: Line) -> None:
         say(self.masker.mask(str(line)))
-
-
-def progress_for(root_id: str, masker: Masker) -> Progress:
-    if not sys.stderr.isatty():
-        return Progress(root_id, masker)
-    from wf.cli.live import LiveProgress
-
-    return LiveProgress(root_id, masker)
