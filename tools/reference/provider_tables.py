@@ -19,6 +19,9 @@ _REPORTS: Mapping[str, _Cell] = {
 _ABILITIES: Mapping[str, _Cell] = {
     "Resumes a session": lambda provider: _ANSWERS[provider.resumes],
     "Forks a session": lambda provider: _ANSWERS[provider.forks],
+    "Goes on from a turn that was cut short": lambda provider: _ANSWERS[provider.continues],
+    "Takes a message in mid-turn": lambda provider: _ANSWERS[provider.steers],
+    "Stops in mid-turn for a pause or a budget": lambda provider: _ANSWERS[provider.stops_between_requests],
     "`output_format`": lambda provider: provider.structured_output,
 }
 

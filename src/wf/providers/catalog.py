@@ -28,6 +28,9 @@ ANTHROPIC = Capabilities(
     reports_model=True,
     resumes=True,
     forks=True,
+    continues=True,
+    steers=True,
+    stops_between_requests=True,
     structured_output="native",
     options=frozenset(
         {

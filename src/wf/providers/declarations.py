@@ -20,6 +20,9 @@ CLAUDE = Capabilities(
     reports_model=True,
     resumes=True,
     forks=True,
+    continues=True,
+    steers=True,
+    stops_between_requests=True,
     structured_output="native",
     options=frozenset(
         {"allowed_tools", "denied_tools", "max_turns", "systemPrompt", "effort", "thinking", "fallbackModel", "betas"}
@@ -37,6 +40,9 @@ CODEX = Capabilities(
     reports_model=False,
     resumes=True,
     forks=True,
+    continues=True,
+    steers=True,
+    stops_between_requests=True,
     structured_output="strict",
     options=frozenset({"systemPrompt", "effort", "mcp", "sandbox", "webSearchMode"}),
     efforts=("low", "medium", "high", "xhigh", "max", "ultra"),
@@ -103,6 +109,24 @@ _SDKS = {
 """By extra: the module, and the package that holds it."""
 
 
+_CLAUDE_CLOUDS = {
+    "CLAUDE_CODE_USE_BEDROCK": "Amazon Bedrock",
+    "CLAUDE_CODE_USE_VERTEX": "Google Vertex AI",
+    "CLAUDE_CODE_USE_FOUNDRY": "Microsoft Foundry",
+}
+
+
+def claude_billing(env: Mapping[str, str]) -> str:
+    """Who pays for Claude Code in this environment, to follow "bills". Any key wins over a subscription's login."""
+    for variable, cloud in _CLAUDE_CLOUDS.items():
+        if env.get(variable, "").strip().lower() in ("1", "true", "yes", "on"):
+            return f"your {cloud} account"
+    for variable in ("ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY"):
+        if env.get(variable, "").strip():
+            return f"the key in {variable}, not your login"
+    return "your login"
+
+
 def acp_command(name: str, settings: Mapping[str, Json]) -> tuple[str, ...]:
     """`assistants.<name>.command`, as a list or a line of shell words; else the preset's command."""
     written = settings.get("command")
@@ -122,7 +146,8 @@ def external_readiness(name: str, settings: Mapping[str, Json], env: Mapping[str
     if find_spec(module) is None:
         return Readiness(False, f"the `{extra}` extra is not installed", install_command(_with_bounds(package)))
     if extra != "acp":
-        return Readiness(True, f"the `{extra}` extra is installed; it uses your own login", None)
+        account = f"it bills {claude_billing(env)}" if extra == "claude" else "it uses your own login"
+        return Readiness(True, f"the `{extra}` extra is installed; {account}", None)
     return _agent_readiness(name, settings, env.get("PATH"))
 
 

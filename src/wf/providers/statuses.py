@@ -3,9 +3,13 @@
 import math
 import time
 from collections.abc import Callable, Mapping
+from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 
 from wf.providers.protocol import FailureClass
+
+GO_ON = "The last request to the model failed. Go on with the task. If your reply was cut off, give all of it again."
+"""For an agent whose turn a failed request has ended."""
 
 _CLASSES: dict[int, FailureClass] = {
     401: "auth",
@@ -25,6 +29,10 @@ def class_of_status(status: int) -> FailureClass:
     if 400 <= status < 500:
         return "misconfigured"
     return "transient" if 500 <= status < 600 else "unknown"
+
+
+def reset_at(epoch_seconds: float | None) -> str | None:
+    return datetime.fromtimestamp(epoch_seconds, UTC).isoformat(timespec="milliseconds") if epoch_seconds else None
 
 
 def retry_after_ms(headers: Mapping[str, str]) -> int | None:

@@ -1,16 +1,17 @@
-"""Calls a real back end as the engine does: under a ward, which ends what a failed or cancelled call left behind."""
+"""Calls a real back end as the engine does: under a tree, which ends what a failed or cancelled call left behind."""
 
 import asyncio
 import json
 import os
 import uuid
+from contextlib import suppress
 
 import psutil
 import pytest
 
 from tests.support.processes import running
 from tests.support.programs import require
-from wf.host.processes import Guardian
+from wf.host.processes.process_tree import Guardian
 from wf.providers import catalog
 from wf.providers.protocol import AgentRequest, Meter, ProviderError
 from wf.providers.structured import call_structured
@@ -28,9 +29,9 @@ class Agent:
         self.cwd.mkdir()
         self._sessions = folder / "sessions"
         self._guardian = Guardian()
-        self._ward = self._guardian.watch(uuid.uuid4().hex)
+        self._tree = self._guardian.watch(uuid.uuid4().hex)
         basics = {"PATH": os.environ["PATH"], "HOME": str(home), "SHELL": "/bin/bash"}
-        self.env = basics | backend.environment(home, server.url) | self._ward.env
+        self.env = basics | backend.environment(home, server.url) | self._tree.env
 
     def close(self):
         self._guardian.close()
@@ -49,7 +50,7 @@ class Agent:
                     await meanwhile(task)
                 return await task
             except BaseException:
-                await self._ward.end()
+                await self._tree.end()
                 raise
 
         return asyncio.run(scenario())
@@ -70,8 +71,16 @@ class Agent:
     def processes(self):
         """The live processes that were started for this agent's calls."""
         found = psutil.process_iter(["environ"])
-        marks = self._ward.env.items()
+        marks = self._tree.env.items()
         return [each for each in found if marks <= (each.info["environ"] or {}).items() and running(each)]
+
+    def kill(self):
+        """SIGKILL for all of them. They are stopped first, so that none sees another die."""
+        processes = self.processes()
+        for end in (psutil.Process.suspend, psutil.Process.kill):
+            for process in processes:
+                with suppress(psutil.NoSuchProcess):
+                    end(process)
 
     def events(self, kind):
         return [event for event in self.emitted if event and event["type"] == kind]

@@ -3,6 +3,8 @@ import json
 import pytest
 
 from tests.providers.agents.harness import DONE
+from tests.providers.agents.supervision import Overseer, StoppedError
+from wf.providers import catalog
 from wf.providers.protocol import OutputContractError, ProviderError
 
 pytestmark = pytest.mark.parametrize("backend", ["claude"])
@@ -141,3 +143,39 @@ def test_a_sandbox_confines_commands_or_the_call_fails(agent):
     except ProviderError as error:
         assert error.failure_class == "misconfigured" and "sandbox" in error.evidence.lower()
     assert not outside.exists()
+
+
+def test_no_command_is_left_in_the_background_to_be_reported_later(agent):
+    write(agent.cwd / ".claude/settings.json", json.dumps({"env": {"CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "0"}}))
+    slow = agent.shell("python3 -c 'import time; time.sleep(120)'")
+    slow["input"]["timeout"] = 300
+    assert agent.call(slow, agent.shell("sleep 120 > server.log 2>&1 &"), DONE).text == "done"
+    tools = {tool["name"]: tool for tool in agent.bodies[0]["tools"]}
+    assert "run_in_background" not in tools["Bash"]["input_schema"]["properties"] and "Monitor" not in tools
+    assert "timed out" in agent.events("tool_call_update")[0]["output"]
+    agent.kill()
+
+
+def test_cost_is_known_between_requests_so_that_a_budget_can_stop_it(agent):
+    with pytest.raises(StoppedError):
+        agent.call(agent.shell("true"), DONE, supervisor=Overseer(stop_when=lambda: agent.meter.cost_usd))
+    assert len(agent.bodies) == 1 and not agent.meter.cost_partial
+
+
+def test_nothing_stops_or_steers_it_once_it_has_given_structured_output(agent):
+    overseer = Overseer(stop_when=lambda: agent.bodies)
+    overseer.inbox.append("Stay in Python.")
+    reply = agent.call({"tool": "StructuredOutput", "input": {"count": 3}}, DONE, schema=SCHEMA, supervisor=overseer)
+    assert json.loads(reply.text) == {"count": 3} and overseer.inbox
+
+
+@pytest.mark.parametrize("key", ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", None])
+def test_readiness_names_the_credential_that_is_sent(agent, key):
+    agent.env |= {"ANTHROPIC_API_KEY": "", "CLAUDE_CODE_OAUTH_TOKEN": "dummy-login"} | (
+        {key: "dummy-key"} if key else {}
+    )
+    agent.call(DONE)
+    sent = json.dumps(agent.server.requests[0]["headers"])
+    assert ("dummy-key" in sent, "dummy-login" in sent) == (bool(key), not key)
+    said = catalog.readiness("claude", {}, agent.env).detail
+    assert (f"bills the key in {key}" if key else "bills your login") in said

@@ -1,6 +1,9 @@
+import asyncio
+
 import pytest
 
 from tests.providers.agents.harness import DONE
+from tests.providers.agents.supervision import Overseer
 from tests.support import model_server
 
 pytestmark = pytest.mark.parametrize("backend", ["codex"])
@@ -64,3 +67,53 @@ def test_an_answer_given_in_parts_is_whole_and_holds_no_commentary(agent, monkey
     monkeypatch.setattr(model_server, "_response_events", with_phases)
     first = agent.shell("true") | {"text": "One.", "phase": "partial_answer"}
     assert agent.call(first, {"text": "Two.", "phase": last_phase}).text == expected
+
+
+@pytest.mark.parametrize("whose", ["api_key", "project", "organization"])
+def test_a_spend_limit_is_a_spent_quota(agent, whose):
+    error = agent.failure({"status": 429, "error": {"code": f"{whose}_spend_limit_exceeded"}})
+    assert (error.failure_class, error.reset_at, agent.meter.tokens_unknown) == ("quota_exhausted", None, False)
+
+
+def test_a_reply_that_was_cut_off_is_asked_for_whole(agent):
+    half = {"text": "first half, ", "cut": True}
+    assert agent.call(half, {"text": "whole"}, supervisor=Overseer()).text == "whole"
+    assert "give all of it again" in agent.sent() and len(agent.bodies) == 2
+
+
+def test_a_hook_that_the_user_has_not_trusted_does_not_run(agent):
+    with (agent.home / ".codex/config.toml").open("a") as config:
+        config.write('[hooks]\nPreModelRequest = [{hooks = [{type = "command", command = "touch ran"}]}]\n')
+    assert agent.call(DONE).text == "done" and not (agent.cwd / "ran").exists()
+
+
+def test_with_hooks_switched_off_it_works_and_says_what_it_cannot_do(agent):
+    config = agent.home / ".codex/config.toml"
+    config.write_text(config.read_text().replace("plugins = false", "plugins = false, hooks = false"))
+    assert agent.call({"status": 429}, DONE, supervisor=Overseer()).text == "done"
+    assert [event["code"] for event in agent.events("warning")] == ["hooks_disabled"]
+
+
+def test_its_own_repeat_waits_for_the_supervisor_and_is_the_same_request(agent):
+    class Slow(Overseer):
+        async def refused(self, error, own_delay_ms=None):
+            await asyncio.sleep(0.6)
+            self.refusals.append(len(agent.bodies))
+
+    overseer = Slow()
+    assert agent.call({"cut": True}, DONE, supervisor=overseer).text == "done"
+    assert overseer.refusals == [1] and agent.bodies[0]["input"] == agent.bodies[1]["input"]
+    assert agent.meter.tokens_unknown
+
+
+def test_a_sub_agent_is_not_held_up_and_its_spend_is_counted(agent):
+    spawn = {"tool": "spawn_agent", "namespace": "multi_agent_v1", "input": {"message": "Follow."}}
+    lead = [spawn, agent.shell("until test -e followed; do sleep .05; done"), DONE]
+    follow = [agent.shell("touch followed"), DONE]
+
+    def step(body):
+        said = str(body["input"])
+        return (lead if "Lead." in said else follow)[said.count("function_call_output")] | {"repeat": True}
+
+    assert agent.call(step, prompt="Lead.").text == "done" and (agent.cwd / "followed").exists()
+    assert agent.tokens == (5000, 500) or agent.meter.tokens_unknown

@@ -65,14 +65,9 @@ def test_a_session_that_is_gone_is_reported_before_anything_is_spent(agent):
 
 
 @every_backend
-def test_a_schema_miss_is_corrected_or_fails(agent):
+def test_a_schema_miss_is_corrected(agent):
     script = answer(agent, {"count": "many"}), answer(agent, {"count": 3}), DONE
-    if agent.name in ("anthropic", "codex"):
-        # Their service enforces the schema, so nothing is asked again.
-        with pytest.raises(OutputContractError, match="count"):
-            agent.call(*script, schema=SCHEMA)
-    else:
-        assert json.loads(agent.call(*script, schema=SCHEMA).text) == {"count": 3}
+    assert json.loads(agent.call(*script, schema=SCHEMA).text) == {"count": 3}
     assert "count" in agent.sent(0)
     assert agent.tokens == (1000 * len(agent.bodies), 100 * len(agent.bodies))
 
@@ -116,17 +111,19 @@ def test_an_empty_reply_is_never_filled_with_earlier_words(agent):
     assert agent.call(agent.shell("true") | {"text": "Let me look."}, {"repeat": True}).text == ""
 
 
+@pytest.mark.parametrize("nothing", ["silent", "pings"])
 @every_backend
-def test_silence_gives_no_sign_of_life_so_the_idle_timeout_can_end_it(agent):
+def test_neither_silence_nor_keep_alives_put_off_the_idle_timeout(agent, nothing):
     async def time_out(task):
         await until(lambda: agent.bodies, task)
         signs = None
-        while signs != (signs := len(agent.emitted)):
-            await asyncio.sleep(0.7)
+        async with asyncio.timeout(20):
+            while signs != (signs := len(agent.emitted)):
+                await asyncio.sleep(0.7)
         task.cancel()
 
     with pytest.raises(asyncio.CancelledError):
-        agent.call({"silent": True}, meanwhile=time_out)
+        agent.call({nothing: True}, meanwhile=time_out)
     assert agent.meter.called and agent.meter.tokens_unknown and not agent.processes()
 
 

@@ -21,6 +21,21 @@ from wf.providers.protocol import AgentRequest
 from wf.providers.settings import text_list
 
 _NEED_A_PERSON = ("AskUserQuestion", "EnterPlanMode", "ExitPlanMode")
+# Their work would be reported in a later turn, when the node has ended.
+_REPORT_LATER = ("Monitor", "ScheduleWakeup", "CronCreate")
+_FORCED_ENV = {
+    # Each repeat is announced, and the supervisor says when there have been enough.
+    "CLAUDE_CODE_MAX_RETRIES": "10",
+    # Otherwise a broken stream is asked for again in silence, and what it cost is left out of the totals.
+    "CLAUDE_CODE_DISABLE_NONSTREAMING_FALLBACK": "1",
+    # The prompt is on disk before the session is announced.
+    "CLAUDE_CODE_EAGER_FLUSH": "1",
+    # The model is promised word of a background command, and ends its turn to wait for that. Waiting with it is no
+    # cure: tests and a server that never ends look alike.
+    "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
+}
+# With no background to run in, a long command needs more than the ten minutes that the model may usually ask for.
+_DEFAULT_ENV = {"BASH_MAX_TIMEOUT_MS": str(24 * 3_600_000)}
 _DEFAULT_THINKING_TOKENS = 10_000
 # Left to itself, Claude Code runs commands outside a sandbox that cannot start, or when the model asks to.
 _SANDBOX_DEFAULTS = {"failIfUnavailable": True, "allowUnsandboxedCommands": False}
@@ -45,6 +60,9 @@ def build_options(request: AgentRequest, scratch: Path) -> ClaudeAgentOptions:
         skills=list(given.get("skills", ())),
         agents={name: AgentDefinition(**agent) for name, agent in given.get("agents", {}).items()},
         hooks={event: [_hook(entry) for entry in entries] for event, entries in given.get("hooks", {}).items()},
+        settings=_settings(request),
+        # A message is echoed as it enters the conversation.
+        extra_args={"replay-user-messages": None},
         verbatim_prompts=True,
         include_partial_messages=True,
         wait_for_background_agents=True,
@@ -70,12 +88,12 @@ def installed_plugins(request: AgentRequest) -> list[str]:
 def _environment(request: AgentRequest) -> dict[str, str]:
     # CLAUDECODE says that wf was itself started from Claude Code, which is nothing to the new session.
     env = {name: value for name, value in request.env.items() if name != "CLAUDECODE"}
-    # Only the announcement of a retry tells what `retry-after` asked for, so one is allowed and then interrupted.
-    # Claude Code turns to the fallback model after three overloaded replies.
-    env["CLAUDE_CODE_MAX_RETRIES"] = "3" if request.options.get("fallbackModel") else "1"
-    # Otherwise a broken stream is asked for again in silence, and what it cost is left out of the totals.
-    env["CLAUDE_CODE_DISABLE_NONSTREAMING_FALLBACK"] = "1"
-    return env
+    return _DEFAULT_ENV | env | _FORCED_ENV
+
+
+def _settings(request: AgentRequest) -> str:
+    # The `env` of a user's settings wins over the process's, and these settings win over the user's.
+    return json.dumps({"env": _FORCED_ENV, "enabledPlugins": dict.fromkeys(installed_plugins(request), True)})
 
 
 def _thinking(written: Json) -> Any:
@@ -115,7 +133,7 @@ def _set_system_prompt(options: ClaudeAgentOptions, request: AgentRequest, scrat
 def _set_tools(options: ClaudeAgentOptions, request: AgentRequest) -> None:
     """Claude Code refuses to bypass permissions for root, so it asks as usual and `_permission` answers."""
     options.permission_mode = "default"
-    options.disallowed_tools = [*request.denied_tools, *_NEED_A_PERSON]
+    options.disallowed_tools = [*request.denied_tools, *_NEED_A_PERSON, *_REPORT_LATER]
     permitted = ["*"]
     if request.allowed_tools is not None:
         names = [entry.partition("(")[0] for entry in request.allowed_tools] + (["Skill"] if options.skills else [])
@@ -144,8 +162,6 @@ def _set_plugins(options: ClaudeAgentOptions, request: AgentRequest) -> None:
     installed = installed_plugins(request)
     folders = [_folder(request, entry) for entry in request.options.get("plugins", ()) if entry not in installed]
     options.plugins = [{"type": "local", "path": str(folder)} for folder in folders]
-    if installed:
-        options.settings = json.dumps({"enabledPlugins": dict.fromkeys(installed, True)})
 
 
 def _folder(request: AgentRequest, entry: str) -> Path:

@@ -2,8 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 import claude_agent_sdk as sdk
 
@@ -19,7 +18,7 @@ from wf.providers.protocol import (
     OutputContractError,
     ProviderError,
 )
-from wf.providers.statuses import class_of_status
+from wf.providers.statuses import class_of_status, reset_at
 
 _ERROR_CLASSES: dict[str | None, FailureClass] = {
     "authentication_failed": "auth",
@@ -33,20 +32,29 @@ _CUT_OFF = ("max_tokens", "model_context_window_exceeded")
 _UNFINISHED = (*_CUT_OFF, "refusal", "pause_turn")
 _ANSWERED = (None, "completed", "stop_hook_prevented")
 _AGENT_TASKS = ("local_agent", "local_workflow")
+_OVERLOADS_BEFORE_FALLBACK = 3
 # Without a `retry-after`, Claude Code's first wait is about half a second.
 _SHORTEST_RETRY_AFTER_MS = 1000
 
 
+class Refusal(NamedTuple):
+    """A model request that failed. With no delay, Claude Code has ended its turn and will not repeat it."""
+
+    error: ProviderError
+    delay_ms: float | None = None
+
+
 class Transcript:
-    """`failure` is the first thing that went wrong. Once it is set, Claude Code should be stopped."""
+    """`failure` is the first thing that went wrong for good. Once it is set, Claude Code should be stopped."""
 
     def __init__(self, request: AgentRequest, meter: Meter, emit: Emit) -> None:
         self._request, self._emit = request, emit
-        self.spend = Spend(request, meter)
+        self.spend = Spend(meter)
         self.failure: Exception | None = None
         self.result: sdk.ResultMessage | None = None
-        self.subagents: dict[str, bool] = {}
-        """Those at work, and whether each is in the background."""
+        self.subagents: set[str] = set()
+        self.finished_tools: set[str] = set()
+        self._began = self._compacting = False
         self._structured: Any = None
         self._said: list[str] = []
         """The text of the answer so far. The result holds only its last block."""
@@ -54,12 +62,15 @@ class Transcript:
         self._api_error: str | None = None
         self._quota: sdk.RateLimitInfo | None = None
 
-    def read(self, message: sdk.Message) -> None:
-        self._emit(None)
+    def read(self, message: sdk.Message) -> Refusal | None:
         match message:
-            case sdk.StreamEvent(parent_tool_use_id=None):
-                self.spend.stream(message.event)
-                self._follow(message.event)
+            case sdk.StreamEvent(event={"type": "ping"}):
+                pass
+            case sdk.StreamEvent():
+                self._emit(None)
+                if message.parent_tool_use_id is None:
+                    self.spend.stream(message.event)
+                    self._follow(message.event)
             case sdk.AssistantMessage(error=str(error), parent_tool_use_id=None):
                 self._api_error = error
                 if self.spend.cut_short() and error == "unknown":
@@ -70,13 +81,26 @@ class Transcript:
                     self._emit(_block_event(block, speaking))
                     if speaking and isinstance(block, sdk.TextBlock):
                         self._said.append(block.text)
+                    elif isinstance(block, sdk.ToolResultBlock):
+                        self.finished_tools.add(block.tool_use_id)
             case sdk.RateLimitEvent(rate_limit_info=info):
                 spent = info.status == "rejected" and info.overage_status in (None, "rejected")
                 self._quota = info if spent else None
+            case sdk.SystemMessage(subtype="api_retry"):
+                return self._retrying(message.data)
             case sdk.SystemMessage():
                 self._system(message.subtype, message.data)
             case sdk.ResultMessage():
-                self._result(message)
+                return self._result(message)
+        return None
+
+    def fail(self, failure: Exception) -> None:
+        self.failure = self.failure or failure
+
+    def start_over(self) -> None:
+        """What the agent has answered so far no longer stands."""
+        self._said.clear()
+        self._structured = self._api_error = self.result = None
 
     def reply(self) -> AgentReply:
         if self.failure is not None:
@@ -96,56 +120,61 @@ class Transcript:
 
     def _system(self, subtype: str, data: Mapping[str, Any]) -> None:
         match subtype:
-            case "init" if self.result is None:
+            case "init" if not self._began:
+                self._began = True
+                self._request.supervisor.session_began(data["session_id"])
                 self._started(data)
             case "status" if data.get("status") == "requesting":
                 self.spend.requesting()
-            case "status" if data.get("status") == "compacting":
+            case "status" if data.get("status") == "compacting" and not self._compacting:
+                # The status is repeated as a keep-alive.
+                self._compacting = True
                 self.spend.delegated()
                 self._emit(events.compaction("started"))
             case "compact_boundary":
+                self._compacting = False
                 self._emit(events.compaction("completed", data.get("compact_metadata", {}).get("pre_tokens")))
-            case "api_retry":
-                self._retrying(data)
+            case "task_progress":
+                self._emit(None)
             case "task_started" if data.get("task_type") in _AGENT_TASKS:
-                self.subagents[data["task_id"]] = bool(data.get("is_backgrounded"))
+                self.subagents.add(data["task_id"])
                 self.spend.delegated()
             case "task_notification":
-                self.subagents.pop(data["task_id"], None)
+                self.subagents.discard(data["task_id"])
             case "task_updated" if data.get("patch", {}).get("status") in sdk.TERMINAL_TASK_STATUSES:
-                self.subagents.pop(data["task_id"], None)
+                self.subagents.discard(data["task_id"])
 
     def _started(self, data: Mapping[str, Any]) -> None:
         for server in data.get("mcp_servers", ()):
             self._emit(events.mcp_server_status(server["name"], server["status"]))
             if server["name"] in self._request.mcp_servers and server["status"] in ("failed", "needs-auth"):
-                self._fail(ProviderError("misconfigured", f"MCP server '{server['name']}' did not start"))
+                self.fail(ProviderError("misconfigured", f"MCP server '{server['name']}' did not start"))
         for skill in self._request.options.get("skills", ()):
             if not any(skill in (found, found.rpartition(":")[2]) for found in data.get("skills", ())):
                 self._emit(events.warning("skill_not_found", f"Claude Code lists no skill '{skill}'"))
         for name in self._request.options.get("agents", ()):
             if name not in data.get("agents", (name,)):
-                self._fail(ProviderError("misconfigured", f"Claude Code did not accept the sub-agent '{name}'"))
+                self.fail(ProviderError("misconfigured", f"Claude Code did not accept the sub-agent '{name}'"))
         loaded = {plugin.get(key) for plugin in data.get("plugins", ()) for key in ("name", "source")}
         for plugin in installed_plugins(self._request):
             if plugin not in loaded:
-                self._fail(ProviderError("misconfigured", f"plugin '{plugin}' is neither a folder nor installed"))
+                self.fail(ProviderError("misconfigured", f"plugin '{plugin}' is neither a folder nor installed"))
 
-    def _retrying(self, data: Mapping[str, Any]) -> None:
-        status, error = data.get("error_status"), data.get("error")
+    def _retrying(self, data: Mapping[str, Any]) -> Refusal | None:
+        status, error, delay_ms = data.get("error_status"), data.get("error"), data.get("retry_delay_ms", 0)
         self.spend.request_ended(refused=status is not None)
-        turning_to_fallback = status == 529 and self._request.options.get("fallbackModel")
+        turning_to_fallback = status == 529 and data["attempt"] <= _OVERLOADS_BEFORE_FALLBACK
         renewing_login = status == 401 and data["attempt"] == 1 and not self._request.env.get("ANTHROPIC_API_KEY")
-        if turning_to_fallback or renewing_login:
-            self.spend.requesting()
-            return
+        if (turning_to_fallback and self._request.options.get("fallbackModel")) or renewing_login:
+            self.spend.requesting(delay_ms)
+            return None
         evidence = f"Claude Code got HTTP {status} ({error})" if status else "Claude Code lost its connection"
         failure = self._api_failure(status, error if status else "server_error", evidence)
-        if data["attempt"] == 1 and data.get("retry_delay_ms", 0) >= _SHORTEST_RETRY_AFTER_MS:
-            failure.retry_after_ms = int(data["retry_delay_ms"])
-        self._fail(failure)
+        if data["attempt"] == 1 and delay_ms >= _SHORTEST_RETRY_AFTER_MS:
+            failure.retry_after_ms = int(delay_ms)
+        return Refusal(failure, delay_ms)
 
-    def _result(self, result: sdk.ResultMessage) -> None:
+    def _result(self, result: sdk.ResultMessage) -> Refusal | None:
         self.result = result
         if result.structured_output is not None:
             self._structured = result.structured_output
@@ -153,10 +182,14 @@ class Transcript:
             self.spend.request_ended(refused=result.api_error_status is not None or self._api_error in _NEVER_SENT)
         self.spend.settle(result, still_delegated=bool(self.subagents))
         if result.is_error or result.stop_reason in _UNFINISHED:
-            self._fail(self._result_failure(result))
+            failure = self._result_failure(result)
+            if isinstance(failure, ProviderError) and result.terminal_reason == "api_error":
+                return Refusal(failure)
+            self.fail(failure)
         elif result.terminal_reason not in _ANSWERED and self._structured is None:
             # A turn that a hook stops or defers ends as a success, though its last words only announce a tool.
-            self._fail(OutputContractError(f"Claude Code stopped before it answered: {result.terminal_reason}"))
+            self.fail(OutputContractError(f"Claude Code stopped before it answered: {result.terminal_reason}"))
+        return None
 
     def _result_failure(self, result: sdk.ResultMessage) -> Exception:
         evidence = "; ".join(result.errors or ()) or result.result or result.subtype
@@ -170,15 +203,10 @@ class Transcript:
 
     def _api_failure(self, status: int | None, error: str | None, evidence: str) -> ProviderError:
         if self._quota is not None and status == 429:
-            resets = self._quota.resets_at
-            reset_at = datetime.fromtimestamp(resets, UTC).isoformat(timespec="milliseconds") if resets else None
-            return ProviderError("quota_exhausted", evidence, reset_at=reset_at)
+            return ProviderError("quota_exhausted", evidence, reset_at=reset_at(self._quota.resets_at))
         if status is None or error == "billing_error":
             return ProviderError(_ERROR_CLASSES.get(error, "unknown"), evidence)
         return ProviderError(class_of_status(status), evidence)
-
-    def _fail(self, failure: Exception) -> None:
-        self.failure = self.failure or failure
 
 
 def _block_event(block: sdk.ContentBlock, speaking: bool) -> events.Event | None:

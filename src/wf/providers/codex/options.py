@@ -1,7 +1,7 @@
 """Turns a request into the parameters of a Codex thread and turn."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from wf.language.plan import Json
 from wf.providers import events
@@ -18,8 +18,10 @@ def thread_options(request: AgentRequest, user_config: Mapping[str, Json], emit:
     overrides["web_search"] = request.options.get("webSearchMode", request.settings.get("webSearchMode", "disabled"))
     if request.mcp_servers:
         overrides["mcp_servers"] = {name: _mcp(name, server, request) for name, server in request.mcp_servers.items()}
+    # Otherwise a person's message makes Codex drop the request in flight, which is paid for and never counted.
+    overrides["features.instant_interrupt"] = False
     # Retries of a request are silent, so they are turned off wherever Codex permits: on the user's own providers.
-    # Retries of a stream are announced, and `Turn` stops them.
+    # Retries of a stream are announced, and wait for the supervisor.
     provider = user_config.get("model_provider")
     if provider in (user_config.get("model_providers") or {}):
         overrides[f"model_providers.{provider}.request_max_retries"] = 0
@@ -33,12 +35,14 @@ def thread_options(request: AgentRequest, user_config: Mapping[str, Json], emit:
     }
 
 
-def turn_options(request: AgentRequest, thread: str) -> dict[str, Json]:
-    # A fork ignores new developer instructions, so the node's context travels with its prompt.
-    texts = (request.system_context, request.prompt)
+def text_input(texts: Iterable[str | None]) -> list[Json]:
+    return [{"type": "text", "text": text} for text in texts if text]
+
+
+def turn_options(request: AgentRequest, thread: str, texts: Iterable[str | None]) -> dict[str, Json]:
     return {
         "threadId": thread,
-        "input": [{"type": "text", "text": text} for text in texts if text],
+        "input": text_input(texts),
         "effort": request.effort or request.settings.get("modelReasoningEffort"),
         "outputSchema": None if request.schema is None else closed(request.schema),
     }

@@ -1,7 +1,6 @@
-"""Reads the notifications of one Codex turn: what to record, what was spent, and how it ended."""
+"""Reads the notifications of one call's Codex turns: what to record, what was spent, and how each ended."""
 
 from collections.abc import Mapping
-from datetime import UTC, datetime
 
 from wf.language.plan import Json
 from wf.providers import events
@@ -15,11 +14,14 @@ from wf.providers.protocol import (
     OutputContractError,
     ProviderError,
 )
-from wf.providers.statuses import class_of_status
+from wf.providers.statuses import class_of_status, reset_at
 
 _REFUSALS: dict[str, FailureClass] = {
     "unauthorized": "auth",
     "usageLimitExceeded": "quota_exhausted",
+    "apiKeySpendLimitExceeded": "quota_exhausted",
+    "projectSpendLimitExceeded": "quota_exhausted",
+    "organizationSpendLimitExceeded": "quota_exhausted",
     "sessionBudgetExceeded": "budget_exceeded",
     "rateLimitExceeded": "rate_limited",
     "serverOverloaded": "overloaded",
@@ -38,38 +40,65 @@ _TOKEN_AXES = {
 _TOOL_ITEMS = ("commandExecution", "fileChange", "mcpToolCall", "webSearch", "collabAgentToolCall", "imageView")
 _TOOL_INPUTS = ("command", "arguments", "query", "prompt", "path")
 _WEBSOCKET_ATTEMPTS = 5
+# A retry after HTTP 500 has the code of a broken stream. Only these words show that nothing was spent.
+_SERVER_ERROR = "currently experiencing high demand"
 
 
 class Turn:
     def __init__(self, request: AgentRequest, meter: Meter, emit: Emit) -> None:
         self._request, self._meter, self._emit = request, meter, emit
+        self.thread = self.id = ""
         self.finished = False
-        self._thread = self._text = ""
+        self.failure: ProviderError | None = None
+        """The failed request that ended the turn."""
+        self._text = ""
         self._earlier_parts: list[str] = []
         self._has_final_answer = False
         self._reconnects_left = 0
-        self._answering = False
+        self._answering = self._ever_answered = self._lost = False
         self._subagents: set[str] = set()
         self._baselines: dict[str, Totals] = {}
         self._totals: dict[str, Totals] = {}
         self._reset_at: str | None = None
 
-    def begin(self, thread: str, built_in: bool) -> None:
-        self._thread = thread
+    @property
+    def has_spoken(self) -> bool:
+        """Whether the conversation holds words that may be the start of an answer."""
+        return bool(self._text or self._earlier_parts)
+
+    def open(self, thread: str, built_in: bool) -> None:
+        self.thread = thread
         # OpenAI is tried over WebSockets first. Where those are blocked, Codex's retries are its way to HTTPS.
         self._reconnects_left = _WEBSOCKET_ATTEMPTS if built_in else 0
         if (baseline := read_baseline(self._request)) is not None:
             self._baselines[thread] = baseline
-        # Codex counts a request only once its tools have run, and then makes the next: one is always uncounted.
+
+    def begin(self, turn_id: str) -> None:
+        self.id, self.finished, self.failure = turn_id, False, None
+        self.start_over()
+        self.requesting()
+
+    def start_over(self) -> None:
+        """What the agent has answered so far no longer stands."""
+        self._text, self._earlier_parts, self._has_final_answer = "", [], False
+
+    def requesting(self) -> None:
+        """Codex counts a request only once its tools have run."""
         self._meter.called = self._meter.tokens_unknown = True
 
-    def read(self, method: str, params: Mapping[str, Json]) -> None:
-        """Raises when the turn has failed."""
-        self._emit(None)
+    def between_requests(self) -> None:
+        self._lost |= self._answering
+        self._answering = False
+        self._meter.tokens_unknown = self._lost or bool(self._subagents)
+
+    def read(self, method: str, params: Mapping[str, Json]) -> ProviderError | None:
+        """Returns a failed request that Codex means to repeat."""
+        if method.startswith("item/"):
+            self._emit(None)
         thread = params.get("threadId", "")
-        own = thread == self._thread
+        own = thread == self.thread
         match method:
-            case "thread/tokenUsage/updated" if self._thread:
+            case "thread/tokenUsage/updated" if self.id:
                 self._count(thread, params["tokenUsage"])
             case "item/started":
                 self._item_started(params["item"], own)
@@ -81,32 +110,34 @@ class Turn:
             case "account/rateLimits/updated":
                 self._reset_at = _reset_time(params["rateLimits"])
             case "error" if own and params["willRetry"]:
-                self._retrying(params["error"])
-            case "turn/started" if self._thread and not own:
+                return self._retrying(params["error"])
+            case "turn/started" if self.id and not own:
                 self._subagents.add(thread)
             case "turn/completed" if own:
                 self._completed(params["turn"])
             case "turn/completed" if params["turn"]["status"] == "completed":
                 self._subagents.discard(thread)
+        return None
 
     def reply(self) -> AgentReply:
-        if self._thread in self._totals:
-            save_baseline(self._request, self._thread, self._totals[self._thread])
+        if self.thread in self._totals:
+            save_baseline(self._request, self.thread, self._totals[self.thread])
         parts = [part for part in (*self._earlier_parts, self._text) if part]
-        return AgentReply("\n\n".join(parts if self._request.schema is None else parts[-1:]), self._thread)
+        return AgentReply("\n\n".join(parts if self._request.schema is None else parts[-1:]), self.thread)
 
     def _count(self, thread: str, usage: Mapping[str, Json]) -> None:
         self._totals[thread] = _tokens(usage["total"])
         # Without a kept baseline, a thread's first count is taken to add just its last request.
         self._baselines.setdefault(thread, difference(self._totals[thread], _tokens(usage["last"])))
         self._meter.tokens = total(*(difference(now, self._baselines[key]) for key, now in self._totals.items()))
-        if thread == self._thread:
+        if thread == self.thread:
             self._answering = False
 
     def _item_started(self, item: Mapping[str, Json], own: bool) -> None:
         kind = item["type"]
         if own and kind in ("agentMessage", "reasoning", *_TOOL_ITEMS):
-            self._answering, self._reconnects_left = True, 0
+            self._answering = self._ever_answered = True
+            self._reconnects_left = 0
         if kind in _TOOL_ITEMS:
             if own and not self._has_final_answer:
                 self._text = ""  # Words before a tool are commentary, even if none follow.
@@ -139,30 +170,35 @@ class Turn:
         elif phase is None and not self._has_final_answer:
             self._text = text
 
-    def _retrying(self, error: Mapping[str, Json]) -> None:
+    def _retrying(self, error: Mapping[str, Json]) -> ProviderError | None:
         if self._reconnects_left and _status(error) is None:
             self._reconnects_left -= 1
-        else:
-            raise self._failure(error, "transient")
+            return None
+        return self._failed_request(error, "transient")
 
     def _completed(self, turn: Mapping[str, Json]) -> None:
-        if turn["status"] != "completed":
-            raise self._failure(turn.get("error") or {"message": f"the turn was {turn['status']}"}, "unknown")
-        self._meter.tokens_unknown = bool(self._subagents)
         self.finished = True
+        if turn["status"] == "completed":
+            self.between_requests()
+        elif self.failure is None:
+            error = turn.get("error") or {"message": f"the turn was {turn['status']}"}
+            self.failure = self._failed_request(error, "unknown")
 
-    def _failure(self, error: Mapping[str, Json], otherwise: FailureClass) -> Exception:
+    def _failed_request(self, error: Mapping[str, Json], otherwise: FailureClass) -> ProviderError:
         info, status = error.get("codexErrorInfo"), _status(error)
         evidence = error.get("additionalDetails") or error["message"]
         refusal = class_of_status(status) if status else _REFUSALS.get(str(info))
-        if refusal and not self._answering:
-            self._meter.tokens_unknown = bool(self._subagents)
+        self._lost |= refusal is None and _SERVER_ERROR not in evidence
+        self.between_requests()
+        if refusal and not self._ever_answered and self.thread in self._totals:
+            # News of a rate limit repeats the last count, which is then an earlier call's.
+            self._baselines[self.thread], self._meter.tokens = self._totals[self.thread], None
         if info == "contextWindowExceeded":
-            return OutputContractError(evidence)
+            raise OutputContractError(evidence)
         # The variants that carry data are all faults of the connection.
         failure_class = refusal or ("transient" if isinstance(info, dict) else otherwise)
-        reset_at = self._reset_at if failure_class == "quota_exhausted" else None
-        return ProviderError(failure_class, evidence, reset_at=reset_at)
+        resets = self._reset_at if info == "usageLimitExceeded" else None
+        return ProviderError(failure_class, evidence, reset_at=resets)
 
 
 def _status(error: Mapping[str, Json]) -> int | None:
@@ -183,4 +219,4 @@ def _tool_output(item: Mapping[str, Json]) -> str | None:
 def _reset_time(limits: Mapping[str, Json]) -> str | None:
     windows = filter(None, (limits.get("primary"), limits.get("secondary")))
     resets = [window["resetsAt"] for window in windows if window["usedPercent"] >= 100 and window.get("resetsAt")]
-    return datetime.fromtimestamp(max(resets), UTC).isoformat(timespec="milliseconds") if resets else None
+    return reset_at(max(resets, default=None))
