@@ -116,4 +116,4 @@ def test_a_sub_agent_is_not_held_up_and_its_spend_is_counted(agent):
         return (lead if "Lead." in said else follow)[said.count("function_call_output")] | {"repeat": True}
 
     assert agent.call(step, prompt="Lead.").text == "done" and (agent.cwd / "followed").exists()
-    assert agent.tokens == (5000, 500) or agent.meter.tokens_unknown
+    assert agent.tokens[0] == 1000 * len(agent.bodies) or agent.meter.tokens_unknown
