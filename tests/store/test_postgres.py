@@ -13,11 +13,11 @@ from tests.store.samples import OWNER, add_run, logged, owned_run, write
 from tests.support.postgres import PASSWORD
 from tests.support.project import eventually
 from wf.errors import RefusedError, WfError
-from wf.store.database import StoreError, connect
+from wf.store.database import StoreError
 from wf.store.log import SupersededError
 from wf.store.postgres import PostgresDatabase
 from wf.store.rows import Message, Usage
-from wf.store.store import Store
+from wf.store.store import Store, connect
 
 
 @pytest.fixture

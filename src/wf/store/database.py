@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Protocol, TypeVar
 
-from wf.errors import RefusedError, WfError, missing_extra
+from wf.errors import WfError
 
 T = TypeVar("T")
 Row = tuple[Any, ...]
@@ -37,19 +36,3 @@ class Database(Protocol):
         """
 
     def close(self) -> None: ...
-
-
-def connect(home: str) -> Database:
-    """The database that WF_DATABASE_URL names, else the SQLite file in `home`; created and migrated if need be."""
-    url = os.environ.get("WF_DATABASE_URL")
-    if not url:
-        from wf.store.sqlite import SqliteDatabase
-
-        return SqliteDatabase(os.path.join(home, "wf.db"))
-    if not url.startswith(("postgresql://", "postgres://")):
-        raise RefusedError("bad_database_url", "WF_DATABASE_URL must start with postgresql://. Unset it to use SQLite.")
-    try:
-        from wf.store.postgres import PostgresDatabase
-    except ImportError as error:
-        raise missing_extra("WF_DATABASE_URL", "psycopg[binary]") from error
-    return PostgresDatabase(url)

@@ -1,8 +1,11 @@
-"""One handle on a database's runs, events and inbox."""
+"""Opens the database that this machine is set to use, as one handle on its runs, events and inbox."""
 
 from __future__ import annotations
 
-from wf.store.database import Database, connect
+import os
+
+from wf.errors import RefusedError, missing_extra
+from wf.store.database import Database
 from wf.store.inbox import Inbox
 from wf.store.log import Log
 from wf.store.runs import Runs
@@ -29,3 +32,19 @@ class Store:
 
 def open_store(home: str) -> Store:
     return Store(connect(home))
+
+
+def connect(home: str) -> Database:
+    """The database that WF_DATABASE_URL names, else the SQLite file in `home`; created and migrated if need be."""
+    url = os.environ.get("WF_DATABASE_URL")
+    if not url:
+        from wf.store.sqlite import SqliteDatabase
+
+        return SqliteDatabase(os.path.join(home, "wf.db"))
+    if not url.startswith(("postgresql://", "postgres://")):
+        raise RefusedError("bad_database_url", "WF_DATABASE_URL must start with postgresql://. Unset it to use SQLite.")
+    try:
+        from wf.store.postgres import PostgresDatabase
+    except ImportError as error:
+        raise missing_extra("WF_DATABASE_URL", "psycopg[binary]") from error
+    return PostgresDatabase(url)
