@@ -55,6 +55,7 @@ def config_from(settings: Mapping[str, Json]) -> Config:
         bundled_workflows=defaults.get("loadDefaultWorkflows", True),
         bundled_commands=defaults.get("loadDefaultCommands", True),
         quota=_quota_policy(settings.get("workflows", {})),
+        sandbox=tuple(settings.get("sandbox", ())),
     )
 
 
@@ -77,6 +78,8 @@ def _merge(merged: dict[str, Json], stronger: Mapping[str, Json]) -> None:
             assistants = merged.setdefault(key, {})
             for name, settings in value.items():
                 assistants[name] = {**assistants.get(name, {}), **(settings or {})}
+        elif key == "sandbox":
+            merged.setdefault(key, []).append(value)
         elif isinstance(value, dict):
             merged[key] = {**merged.get(key, {}), **value}
         elif key != "defaultAssistant" or "assistant" not in stronger:

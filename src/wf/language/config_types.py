@@ -41,3 +41,5 @@ class Config(NamedTuple):
     bundled_workflows: bool = True
     bundled_commands: bool = True
     quota: QuotaPolicy = QuotaPolicy()
+    sandbox: tuple[bool | Mapping[str, Any], ...] = ()
+    """As each config file wrote it, the weakest first."""

@@ -172,7 +172,7 @@ class AgentSettings(NamedTuple):
     system_prompt: Text | None = None
     mcp: McpConfig | None = None
     options: Mapping[str, Json] = NOTHING
-    """Provider options under their YAML names (`hooks`, `sandbox`, ...). In `agents`, texts are `Template`s."""
+    """Provider options under their YAML names (`hooks`, `skills`, ...). In `agents`, texts are `Template`s."""
     fallback: tuple[ModelChoice, ...] = ()
 
 
@@ -194,6 +194,10 @@ class Exec(NamedTuple):
     in_tmux: bool = False
 
 
+Sandbox: TypeAlias = Mapping[str, Mapping[str, tuple[str, ...]]]
+"""The lists under `filesystem` and `network`, by their YAML names. An empty mapping confines with the defaults."""
+
+
 class LoopControl(NamedTuple):
     max_iterations: int
     until: str | None = None
@@ -204,6 +208,8 @@ class LoopControl(NamedTuple):
     gate_message: Text | None = None
     """Set exactly when the loop is interactive."""
     signal_completes: bool = False
+    sandbox: Sandbox | None = None
+    """What confines `until_bash`."""
 
 
 class Loop(NamedTuple):
@@ -333,6 +339,10 @@ class Node(NamedTuple):
     """`mutates_checkout: false`."""
     dialect: Literal["wf", "archon"] = "wf"
     """Of the file that wrote the node, which an include can make differ from the plan's."""
+    secrets: tuple[str, ...] = ()
+    """The secret variables that it, a group around it or its file lists."""
+    sandbox: Sandbox | None = None
+    """What confines its agent or its commands. None leaves them unconfined."""
 
 
 class Graph(NamedTuple):

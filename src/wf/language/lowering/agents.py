@@ -14,7 +14,7 @@ from wf.language.lowering.texts import lower_template, lower_text
 from wf.language.plan import NOTHING, Agent, AgentSettings, Json, McpConfig, Template, Text
 from wf.language.reading.files import lookup_problem
 
-_INHERITED_OPTIONS = ("thinking", "fallbackModel", "betas", "sandbox", "webSearchMode")
+_INHERITED_OPTIONS = ("thinking", "fallbackModel", "betas", "webSearchMode")
 _OWN_OPTIONS = ("maxBudgetUsd", "settingSources", "skills", "plugins", "agents", "hooks", "pi")
 _SESSION_KINDS = ("prompt", "command", "loop")
 

@@ -13,6 +13,7 @@ from wf.language.lowering.likely_mistakes import check_graph, check_include
 from wf.language.lowering.loops import check_signal, lower_control, lower_loop
 from wf.language.lowering.pauses import lower_gate, lower_wait
 from wf.language.lowering.providers import file_defaults, group_defaults
+from wf.language.lowering.sandbox import agent_sandbox, listed_secrets, step_sandbox
 from wf.language.lowering.schemas import check_flag_field, lower_schema
 from wf.language.lowering.scopes import Call, Scope, Site, Unit
 from wf.language.lowering.texts import lower_env, lower_template, lower_text
@@ -160,7 +161,7 @@ def _lower_node(site: Site) -> Node:
     node_id = site.scope.prefix + draft.id
     if draft.kind not in _WORK_KINDS:
         env = site.scope.env if draft.kind == "loop_group" else NOTHING
-        node = Node(node_id, _lower_flow(site), env=env)
+        node = Node(node_id, _lower_flow(site), env=env, secrets=listed_secrets(site))
     elif "fan_out" in keys:
         inner = _lower_work(site._replace(bound=frozenset({item_name(draft) or ""})), node_id)
         block = Graph({node_id: inner}, ((node_id,),), (node_id,), node_id)
@@ -204,6 +205,8 @@ def _lower_work(site: Site, node_id: str) -> Node:
         always_run=keys.get("always_run", False),
         read_only=keys.get("mutates_checkout") is False,
         dialect=site.scope.file.dialect,
+        secrets=listed_secrets(site),
+        sandbox=step_sandbox(site) if is_exec else agent_sandbox(site),
     )
 
 

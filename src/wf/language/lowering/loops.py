@@ -6,6 +6,7 @@ from wf.language.durations import parse_duration
 from wf.language.lowering.agents import lower_prompt, lower_settings
 from wf.language.lowering.code import lower_code
 from wf.language.lowering.likely_mistakes import check_pipes
+from wf.language.lowering.sandbox import step_sandbox
 from wf.language.lowering.schemas import check_flag_field
 from wf.language.lowering.scopes import Site
 from wf.language.lowering.texts import lower_text
@@ -37,6 +38,7 @@ def lower_control(site: Site, after_iteration: Site) -> LoopControl:
         fresh_context=keys.get("fresh_context", False),
         gate_message=lower_text(after_iteration, message, where.at("gate_message"), "message") if message else None,
         signal_completes=bool(message) and keys.get("signal_completes", False),
+        sandbox=step_sandbox(site) if check else None,
     )
 
 

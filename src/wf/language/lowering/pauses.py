@@ -8,6 +8,7 @@ from datetime import datetime
 from wf.language.durations import parse_duration
 from wf.language.lowering.agents import lower_settings
 from wf.language.lowering.references import resolve
+from wf.language.lowering.sandbox import agent_sandbox, listed_secrets
 from wf.language.lowering.scopes import Site
 from wf.language.lowering.texts import lower_template, lower_text
 from wf.language.parsing.references import whole_reference
@@ -23,6 +24,7 @@ def lower_gate(site: Site) -> Gate:
     prompt = lower_text(site, keys["on_reject"].get("prompt", ""), where.at("on_reject", "prompt"), "prompt")
     agent = Agent(prompt, None, lower_settings(site, NOTHING)[0], "fresh")
     rework = Node(f"{site.scope.prefix}{site.draft.id}:on_reject", agent, env=site.scope.env)
+    rework = rework._replace(secrets=listed_secrets(site), sandbox=agent_sandbox(site))
     return gate._replace(rework=rework, max_rejections=keys["on_reject"].get("max_attempts", 3))
 
 

@@ -54,6 +54,20 @@ def node_choice(site: Site, keys: Mapping[str, Json]) -> ModelChoice:
     return site.scope.defaults._replace(provider=provider, model=model, effort=keys.get("effort"))
 
 
+def fallback_choices(site: Site, keys: Mapping[str, Json], first: ModelChoice) -> tuple[ModelChoice, ...]:
+    """The node's `fallback`, or else its file's."""
+    file = site.scope.file
+    written, where = (keys, site.draft.where) if "fallback" in keys else (file.keys, file.where)
+    choices = []
+    for index, entry in enumerate(written.get("fallback", ())):
+        place = where.at("fallback", index)
+        if not entry:
+            site.report.error(place, "invalid_value", "this fallback names nothing", "give a `provider` or a `model`")
+        provider, model = _written(site, {"model": entry} if isinstance(entry, str) else entry, place)
+        choices.append(first._replace(provider=provider or first.provider, model=model))
+    return tuple(choices)
+
+
 def _written(
     site: Site, keys: Mapping[str, Json], where: Where
 ) -> tuple[str | InputRef | None, str | tuple[str, ...] | InputRef | None]:

@@ -72,7 +72,6 @@ class ProviderKeys(Keys, total=False):
     fallbackModel: Annotated[Words, doc("The model to use when the first is unavailable.")]
     maxBudgetUsd: Annotated[float, doc("Fails the node once it has cost this many dollars.", gt=0)]
     betas: Annotated[list[Words], doc("Beta features to ask the provider for.", min_length=1)]
-    sandbox: Annotated[dict[str, Any], doc("The provider's sandbox settings, passed on as written.")]
     settingSources: Annotated[
         list[Literal["project", "user"]],
         doc("Which settings and instructions to load. On `anthropic`, `project` is the AGENTS.md."),

@@ -3,6 +3,7 @@
 from typing import Annotated, Any, Literal, Required
 
 from wf.language.syntax.fields import Count, Delay, Environment, InputName, Keys, TemplateStyle, Words, doc, either
+from wf.language.syntax.sandbox import SandboxSetting, Secrets
 
 
 class Retry(Keys, total=False):
@@ -62,7 +63,15 @@ class RerunKeys(OutputKeys, total=False):
     always_run: Annotated[bool, doc("Runs again on resume, even if it had completed.", default=False)]
 
 
-class WorkKeys(RerunKeys, total=False):
+class SandboxKeys(Keys, total=False):
+    sandbox: Annotated[
+        SandboxSetting,
+        doc("`true`, `false` or settings. Agents follow the workflow; a step or an `until_bash` needs its own."),
+    ]
+    secrets: Annotated[Secrets, doc("The secret variables that it gets, besides those of the workflow's list.")]
+
+
+class WorkKeys(RerunKeys, SandboxKeys, total=False):
     retry: Annotated[Retry, doc("Retries. By default an agent or a loop's turn gets two, and an exec node none.")]
     output_format: Annotated[dict[str, Any], doc("A JSON Schema that the output must match.")]
     produces: Annotated[list[Words], doc("Globs that must each match a non-empty file written during the run.")]

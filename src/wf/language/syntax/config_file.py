@@ -3,6 +3,7 @@
 from typing import Annotated, Any, Literal, Required
 
 from wf.language.syntax.fields import Count, Duration, Effort, Environment, Keys, Thinking, Words, doc
+from wf.language.syntax.sandbox import SandboxSetting
 
 
 class Preset(Keys, total=False):
@@ -67,6 +68,7 @@ class ConfigFile(Keys, total=False):
     tiers: Annotated[dict[Literal["small", "medium", "large"], Preset], doc("What each tier stands for.")]
     aliases: Annotated[dict[str, Preset], doc("What each `@name` stands for.")]
     env: Annotated[Environment, doc("Extra environment variables for agents and commands.")]
+    sandbox: Annotated[SandboxSetting, doc("Confines agents, unless a workflow says: `true`, `false` or settings.")]
     worktree: Annotated[WorktreeConfig, doc("Branches, remotes and set-up for worktrees.")]
     workflows: Annotated[WorkflowsConfig, doc("Waiting for a spent subscription.")]
     docs: Annotated[DocsConfig, doc("Sets `$DOCS_DIR`.")]

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Required
 
 from pydantic import Field
 
-from wf.language.syntax.common import BindingKeys, OutputKeys, RerunKeys
+from wf.language.syntax.common import BindingKeys, OutputKeys, RerunKeys, SandboxKeys
 from wf.language.syntax.fields import LABEL_KEY, Count, Duration, KebabId, Keys, Model, Words, doc, either
 
 
@@ -35,7 +35,7 @@ class LoopGroup(LoopKeys, total=False):
     ]
 
 
-class LoopGroupNode(RerunKeys, ModelKeys, total=False):
+class LoopGroupNode(RerunKeys, ModelKeys, SandboxKeys, total=False):
     """Runs a graph of nodes again and again until a condition holds."""
 
     loop_group: Required[Annotated[LoopGroup, doc("The body and the conditions.")]]

@@ -13,12 +13,13 @@ from wf.language.documents import Where
 from wf.language.plan import Json
 from wf.language.syntax.fields import PATTERN_NAMES
 from wf.language.syntax.kinds import keys_of
+from wf.language.syntax.sandbox import WITHOUT_EFFECT
 from wf.language.values import canonical
 
 Path: TypeAlias = tuple[str | int, ...]
 
 # An unknown key inside these would change what a run may do or what a test checks, so it is never just a warning.
-_CLOSED_SECTIONS = ("hooks", "wait", "budget", "fixture")
+_CLOSED_SECTIONS = ("hooks", "wait", "budget", "fixture", "sandbox")
 _HABITS = {
     "needs": "depends_on",
     "depends": "depends_on",
@@ -122,6 +123,10 @@ def _report_unknown(model: Any, path: Path, raw: Json, where: Where, report: Rep
         parent = parent[step]
     known = keys_of(_model_at(model, path[:-1]))
     meant = near_miss(key, known.difference(parent))
+    if path[0] == "sandbox" and key in WITHOUT_EFFECT:
+        message = f"`{key}` is for Claude Code's own sandbox, and has no effect: {WITHOUT_EFFECT[key]}"
+        report.warning(where.key(*path), "ignored_key", message, "remove it")
+        return None
     if len(path) > 1 and path[0] in _CLOSED_SECTIONS:
         hint = f"; did you mean `{meant}`?" if meant else ""
         fix = f"use {listed(sorted(known))}"

@@ -19,6 +19,7 @@ from wf.language.syntax.fields import (
     doc,
     either,
 )
+from wf.language.syntax.sandbox import SandboxSetting, Secrets
 
 JsonType = Literal["string", "number", "integer", "boolean", "array", "object", "null"]
 
@@ -102,7 +103,10 @@ class Workflow(WorkflowBasics, total=False):
     thinking: Annotated[Thinking, doc("The default extended thinking setting.")]
     fallbackModel: Annotated[Words, doc("The default model to use when the first is unavailable.")]
     betas: Annotated[list[Words], doc("The default beta features.", min_length=1)]
-    sandbox: Annotated[dict[str, Any], doc("The default sandbox settings, passed on as written.")]
+    sandbox: Annotated[
+        SandboxSetting, doc("Confines this file's agents: `true`, `false` or settings. By default, in the wf dialect.")
+    ]
+    secrets: Annotated[Secrets, doc("The secret variables that this file's nodes get.")]
     webSearchMode: Annotated[Literal["disabled", "cached", "live"], doc("Web search, for Codex.", default="disabled")]
     persist_sessions: Annotated[bool, doc("The default for each agent's `persist_session`.", default=False)]
     budget: Annotated[Budget, doc("Ceilings on work, spend, tokens and time.")]
