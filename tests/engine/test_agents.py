@@ -28,14 +28,14 @@ def test_an_agent_works_in_the_checkout_through_the_real_sdk(flows):
     ("step", "kind", "calls"),
     [
         ({"status": 401}, "fatal", 1),
-        ({"status": 429}, "rate_limited", 6),
-        ({"text": "par", "cut": True}, "transient", 3),
+        ({"status": 429}, "rate_limited", 10),
+        ({"text": "par", "cut": True}, "transient", 6),
     ],
 )
-def test_the_real_sdks_failures_are_retried_by_kind(flows, step, kind, calls):
+def test_the_real_sdks_failures_are_repeated_by_kind_within_one_attempt(flows, step, kind, calls):
     flows.model.load([{**step, "repeat": True}])
     run = flows.run("provider: anthropic\nnodes: [{id: a, prompt: Hi}]")
-    assert (run.failure("a"), len(run.events("node_started"))) == (kind, calls)
+    assert (run.failure("a"), len(flows.model.requests), run.story("a")) == (kind, calls, "started failed")
 
 
 @pytest.mark.parametrize(
@@ -48,8 +48,6 @@ def test_the_real_sdks_failures_are_retried_by_kind(flows, step, kind, calls):
         ({"fail": "unknown"}, "retry: {max_attempts: 1, on_error: all}", "unknown", 2),
         ({"fail": "auth"}, "retry: {max_attempts: 1, on_error: all}", "fatal", 1),
         (" \n", "", "transient", 3),
-        ("prose", SCHEMA, "output_contract", 1),
-        ('{"n": "x"}', f"{SCHEMA}, retry: {{max_attempts: 1, on_error: all}}", "output_contract", 2),
         ({"sleep": 30}, "idle_timeout: 20", "timeout", 3),
     ],
 )
@@ -57,6 +55,13 @@ def test_what_is_retried(flows, step, keys, kind, calls):
     flows.agent.reply = lambda request: step
     run = flows.run(f"- {{id: a, prompt: Hi, {keys}}}")
     assert (run.failure("a"), len(flows.agent.prompts), run.nodes["a"]["retries"]) == (kind, calls, calls - 1)
+
+
+@pytest.mark.parametrize(("keys", "retries"), [("", 0), ("retry: {max_attempts: 1, on_error: all}", 1)])
+def test_an_attempt_asks_four_times_for_an_answer_that_fits_its_schema(flows, keys, retries):
+    flows.agent.reply = lambda request: '{"n": "x"}'
+    run = flows.run(f"- {{id: a, prompt: Hi, {SCHEMA}, {keys}}}")
+    assert (run.failure("a"), len(flows.agent.prompts)) == ("output_contract", 4 * (retries + 1))
 
 
 def test_a_busy_provider_is_given_time(flows):

@@ -86,7 +86,8 @@ def test_it_starts_from_the_files_commits_and_artifacts_before_the_node(flows, w
 def test_sessions_go_on_with_another_model_and_nothing_is_paid_twice(flows):
     first = begin(flows, "- {id: a, prompt: one}\n- {id: b, prompt: two, depends_on: [a]}")
     second = fork(flows, first, "b", "--model", "larger")
-    assert flows.agent.threads == [["one"], ["one", "two"], ["one", "two"]]
+    [earlier, told] = flows.agent.threads[-1]
+    assert (earlier, len(flows.agent.threads)) == ("one", 3) and second.row.document["working_path"] in told
     assert (flows.agent.requests[-1].model, first.cost, second.cost) == ("larger", 2 * PRICE, PRICE)
 
 

@@ -62,8 +62,8 @@ class Backend:
         attempt, schema, meter = self._attempt, self._attempt.node.schema, supervision.meter
         request = self._request(opening, reader)._replace(supervisor=supervision)
         attempt.journal.commit()
-        attempt.run.services.observer.metering(attempt.run.id, attempt.path, meter)
         provider = await asyncio.to_thread(catalog.load, request.provider, self._assistant)
+        attempt.run.services.observer.metering(attempt.run.id, attempt.path, meter)
         events = ProviderEvents(attempt, supervision.hear)
         try:
             async with idle:
