@@ -1,6 +1,7 @@
 """Runs that version 1 of the storage format wrote must always open and continue.
 
-`v1` is such a WF_HOME, with its database as SQL. Never write it anew: a later format gets a folder of its own.
+`v1` is such a WF_HOME, with its database as SQL, and `v1_traced` one whose run has traces. Never write them anew: a
+later format gets a folder of its own.
 """
 
 import json
@@ -14,17 +15,21 @@ import pytest
 from tests.support.in_process import flows
 
 __all__ = ["flows"]
-SAMPLE = Path(__file__).parent / "v1"
+
+
+def opened(flows, name):
+    """The sample's runs by status, moved to the test's own directory."""
+    sample = Path(__file__).parent / name
+    shutil.copytree(sample / "home", flows.home / ".wf")
+    with closing(sqlite3.connect(flows.home / ".wf/wf.db", isolation_level=None)) as database:
+        database.executescript((sample / "wf.sql").read_text(encoding="utf-8"))
+        database.execute("UPDATE runs SET launch = json_set(launch, '$.cwd', ?)", (str(flows.dir),))
+    return {run["status"]: flows.get(run["id"]) for run in flows.cli("runs", "--all", "--json").json["runs"]}
 
 
 @pytest.fixture
 def stored(flows):
-    """The sample's runs by status, moved to the test's own directory."""
-    shutil.copytree(SAMPLE / "home", flows.home / ".wf")
-    with closing(sqlite3.connect(flows.home / ".wf/wf.db", isolation_level=None)) as database:
-        database.executescript((SAMPLE / "wf.sql").read_text(encoding="utf-8"))
-        database.execute("UPDATE runs SET launch = json_set(launch, '$.cwd', ?)", (str(flows.dir),))
-    return {run["status"]: flows.get(run["id"]) for run in flows.cli("runs", "--all", "--json").json["runs"]}
+    return opened(flows, "v1")
 
 
 def test_every_run_reads(flows, stored):
@@ -45,3 +50,12 @@ def test_a_paused_run_takes_its_childs_answer_and_continues_its_session(flows, s
 def test_a_failed_run_resumes_at_its_iteration_and_item(flows, stored):
     flows.write("go")
     assert (stored["failed"].resume().result, flows.words("log")) == ('["xx1","xx2"]', ["xx2"])
+
+
+def test_the_stored_traces_of_every_kind_of_node_still_hold(flows):
+    run = opened(flows, "v1_traced")["failed"]
+    assert {path: verdict for path, verdict in run.foresee().items() if verdict != ("keep",)} == {
+        "end": ("run", "failed")
+    }
+    flows.write("go")
+    assert (run.resume().result, flows.model.requests) == ("shipped", [])

@@ -1,0 +1,2 @@
+nodes: [{id: say, bash: echo $INPUTS.said}]
+inputs: {said: {}}
