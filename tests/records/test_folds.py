@@ -4,8 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.records.samples import COMPLETED, FAILED, SKIPPED, STARTED, SUSPENDED, cache_event, event, row
+from wf.records.node_states import NodeStates, Standing
 from wf.records.summaries import node_summaries
-from wf.records.terminal import NodeStates
+from wf.records.terminal import returned
 
 OUTPUT = {"text": "hi"}
 PATHS = ["a", "b", "g.a"]
@@ -34,7 +35,7 @@ def last_states(log):
 
 @given(logs)
 def test_node_states_follow_the_last_row_of_each_path(log):
-    states = NodeStates()
+    states = NodeStates(Standing)
     for _, each in log:
         states.apply(each)
     expected = last_states(log)
@@ -43,7 +44,7 @@ def test_node_states_follow_the_last_row_of_each_path(log):
     still_failed = [path for path, state in expected.items() if state == "failed"]
     assert states.first_failed() == min(still_failed, key=last_failure.get, default=None)
     for path in PATHS:
-        assert states.returned(path).get("value") == ("hi" if expected.get(path) == "completed" else None)
+        assert returned(states, path).get("value") == ("hi" if expected.get(path) == "completed" else None)
 
 
 @given(logs)

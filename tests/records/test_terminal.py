@@ -2,8 +2,9 @@ import pytest
 from pydantic import TypeAdapter
 
 from tests.records.samples import CAUSE, FAILED, SKIPPED, STARTED, SUSPENDED, cache_event, event, row
+from wf.records.node_states import NodeStates, Standing
 from wf.records.parts.terminal import TerminalRecord
-from wf.records.terminal import NodeStates, terminal_record
+from wf.records.terminal import terminal_record
 
 RECORDS = TypeAdapter(TerminalRecord)
 ARTIFACTS = {"root": "/artifacts", "files": [], "limitations": []}
@@ -11,8 +12,8 @@ GRAPH = {"node_ids": ["sum"], "returns": "sum"}
 SPILLED = {"text": "whole", "persisted": {"text": "wh", "truncated": True, "originalBytes": 5}}
 
 
-def ended(*events, graph=GRAPH, results_of=None):
-    states = NodeStates(results_of)
+def ended(*events, graph=GRAPH):
+    states = NodeStates(Standing)
     for each in events:
         states.apply(each)
     record = terminal_record("r1", "failed", None, "boom", states, graph, ARTIFACTS)
@@ -69,9 +70,8 @@ def test_a_damaged_row_still_gives_its_state():
         ),
     ],
 )
-@pytest.mark.parametrize("results_of", [None, ["sum"]])
-def test_the_result(events, expected, results_of):
-    assert ended(*events, results_of=results_of)["returns"] == {"node_id": "sum", **expected}
+def test_the_result(events, expected):
+    assert ended(*events)["returns"] == {"node_id": "sum", **expected}
 
 
 @pytest.mark.parametrize(("graph", "reason"), [(None, "graph_unavailable"), ({"node_ids": []}, "not_declared")])

@@ -3,9 +3,12 @@
 import pytest
 
 from tests.server.served import Served
+from tests.support.in_process import flows
 from tests.support.model_server import ModelServer
 from tests.support.programs import require
 from tests.support.project import Project
+
+__all__ = ["flows"]
 
 
 @pytest.fixture(scope="module")

@@ -1,4 +1,4 @@
-"""The fold that a run is driven from: where each node stands, given the events so far.
+"""What a run is driven from: each node's standing, with its retries, progress, spend and trace.
 
 The owner applies each event as it writes it, and a later owner applies the same events from the store, so resuming
 needs nothing that the log lacks.
@@ -12,31 +12,24 @@ import hashlib
 import json
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, TypeAlias
+from typing import Any, TypeAlias
 
 from wf.records.clock import epoch_seconds
 from wf.records.conversations import INTERRUPTED, SESSION_BEGAN, STEER_DELIVERED, STEER_RECEIVED
-from wf.records.events import EXECUTION_EVENT_TYPES, Event, EventType, NodePath, Position, RowData, RowState, row_data
+from wf.records.events import Event, EventType, NodePath, Position, RowData
 from wf.records.file_changes import FileChange, FileHistory
+from wf.records.node_states import START, STATE_OF_ROW, NodeStates, Standing
 from wf.records.snapshots import SNAPSHOT, Snapshots
-from wf.records.terminal import NodeStates
 from wf.records.totals import RunTotals, Tally
-from wf.records.traces import AMENDED, TRACED, VERIFIED, Trace
+from wf.records.traces import AMENDED, TRACED, Trace
 
 Data: TypeAlias = Mapping[str, Any]
-LoopKey: TypeAlias = tuple[int, ...]
 
-STATE_OF_ROW = {event_type: state for state, event_type in EXECUTION_EVENT_TYPES.items()}
-START = Position(0)
 DRIVE_STARTS = ("workflow_started", "workflow_resumed", "workflow_unpaused")
 OPEN = ("started", "suspended")
 PATH_SEPARATOR = re.compile(r"\.|(?<=__)")
 TAKEOVER = "takeover"
 """The `retry_class` of an attempt that died with its owner. It does not use up a retry."""
-
-
-def loop_key(loop_path: Sequence[Data]) -> LoopKey:
-    return tuple(step["iteration"] for step in loop_path)
 
 
 class Progress:
@@ -68,35 +61,26 @@ class Progress:
         """Spend of loop turns, or of an interrupted agent, that no terminal row carries yet."""
 
 
-class Entry:
-    """One node in one iteration of its enclosing loops."""
+class Entry(Standing):
+    """What the engine knows of one node in one iteration of its enclosing loops."""
 
     __slots__ = (
-        "_progress", "at", "began_at", "data", "exit_code", "first_trace", "invocation_id", "mark", "marked_at",
-        "over_budget", "path", "reported", "result", "retries", "retry_due", "settled_at", "starts", "state", "trace",
-        "worked_at",
+        "_progress", "exit_code", "first_trace", "mark", "marked_at", "over_budget", "reported", "retries", "retry_due",
+        "settled_at", "starts", "trace",
     )  # fmt: skip
 
     def __init__(self, path: NodePath) -> None:
-        self.path = path
-        self.state: RowState | Literal["cleared"] = "cleared"
-        self.data: RowData = {}
-        self.at = self.settled_at = START
-        self.worked_at = START
-        """The position of its last row, not counting a skip that only repeats the one before."""
+        super().__init__(path)
+        self.settled_at = START
         self.over_budget = False
         """Whether it settled after a budget had refused further work."""
         self.mark, self.marked_at = "", START
         """Names the last change that it, or a node inside it, made to files in any invocation."""
-        self.begin_invocation("", START)
 
     def begin_invocation(self, invocation_id: str, position: Position) -> None:
-        self.invocation_id = invocation_id
-        self.began_at = position
+        super().begin_invocation(invocation_id, position)
         self.trace: Trace | None = None
         self.first_trace: Trace | None = None
-        self.result: RowData | None = None
-        """The row with which it completed. That outlasts a pass which fails before it gets this far."""
         self.starts = self.retries = 0
         self.retry_due = False
         self.exit_code: int | None = None
@@ -128,14 +112,11 @@ class Entry:
         has_begun = self.starts > 0 and self.result is None
         return has_begun and self.state == "skipped" and self.data["cause"]["kind"] == "upstream_failed"
 
-    def restore_result(self) -> None:
-        assert self.result is not None
-        self.state, self.data = "completed", self.result
-
 
 class History:
     def __init__(self) -> None:
-        self.position = Position(0)
+        self.states = NodeStates(Entry, strict=True)
+        self.entries, self.find = self.states.entries, self.states.find
         self.started = False
         self.passes = 0
         self.pass_start = START
@@ -147,31 +128,28 @@ class History:
         self.driven_seconds = 0.0
         """How long earlier owners had the run, which leaves out the time that it stood failed or paused."""
         self._driven_since = self._last_moment = ""
-        self.entries: dict[tuple[str, LoopKey], Entry] = {}
         self.has_traces = self.has_asked = False
         self.is_forks_first_pass = False
         self.files = FileHistory()
         self.steering: dict[NodePath, dict[str, str]] = {}
         """By path, then by id: what people have told an agent, and it has not been given yet."""
-        self.states = NodeStates()
         self.totals = RunTotals()
-        self._latest: dict[str, Entry] = {}
         self._spent_under: dict[str, Tally] = {}
 
-    def find(self, path: str, key: LoopKey, floor: Position = START) -> Entry | None:
-        entry = self.entries.get((path, key))
-        return entry if entry is not None and entry.at > floor else None
+    @property
+    def position(self) -> Position:
+        return self.states.position
 
     def has_settled_in_this_pass(self, entry: Entry) -> bool:
         return entry.is_settled and entry.at > self.pass_start
 
     def latest_at(self, path: str) -> Entry:
         """In whichever iteration it last had a row."""
-        return self._latest[path]
+        return self.states.latest[path]
 
     def is_latest(self, entry: Entry) -> bool:
         """Whether the last row with its path is its own, rather than another iteration's."""
-        return self._latest[entry.path] is entry
+        return self.states.latest[entry.path] is entry
 
     def take_spent_under(self, prefix: str) -> Tally:
         """What the nodes inside a container have spent since this was last asked."""
@@ -179,11 +157,11 @@ class History:
 
     def apply(self, event: Event) -> bool:
         """Fold one more event in. Returns whether the run's totals may have changed."""
-        self.position = Position(self.position + 1)
+        entry = self.states.apply(event)
         kind, path, data = event["event_type"], event["step_name"], event["data"]
         if kind in STATE_OF_ROW:
-            if path and "invocation" in data:
-                self._execution_row(STATE_OF_ROW[kind], path, row_data(event))
+            if entry:
+                self._execution_row(entry)
         elif path is None:
             self._run_event(kind, data)
             if change := self.files.apply(kind, data, self.position):
@@ -192,13 +170,7 @@ class History:
             self.steering.setdefault(path, {})[data["id"]] = data["text"]
         elif kind == STEER_DELIVERED:
             self.steering[path] = {key: text for key, text in self.steering[path].items() if key not in data["ids"]}
-        elif kind == "node_skipped_prior_success":
-            # A cache row has no loop path. It is about the iteration that the last event with its path was about.
-            self._latest[path].at = self.position
-            self._latest[path].restore_result()
-        elif kind in ("node_always_run_reset", "node_prior_cache_invalidated"):
-            self._latest[path].state, self._latest[path].at = "cleared", self.position
-        elif "loopPath" in data and (entry := self.entries.get((data.get("path", path), loop_key(data["loopPath"])))):
+        elif entry:
             self._node_event(kind, entry, data)
         if kind in DRIVE_STARTS:
             if self._driven_since:
@@ -206,7 +178,6 @@ class History:
             self._driven_since = event["created_at"]
         if kind in STATE_OF_ROW or kind in DRIVE_STARTS:
             self._last_moment = event["created_at"]
-        self.states.apply(event)
         return self.totals.apply(event)
 
     def seconds_driven(self, until: float | None) -> float:
@@ -255,21 +226,8 @@ class History:
             if entry := self.entries.get((address.path, address.iterations)):
                 entry.mark, entry.marked_at = change.id, self.position
 
-    def _execution_row(self, state: RowState, path: NodePath, data: RowData) -> None:
-        invocation = data["invocation"]
-        key = (path, loop_key(invocation["loopPath"]))
-        entry = self.entries.get(key)
-        if entry is None:
-            entry = self.entries[key] = Entry(path)
-        is_unreached = state == "skipped" and data["cause"]["kind"] == "upstream_failed" and entry.result is not None
-        if not is_unreached:
-            if invocation["id"] != entry.invocation_id:
-                entry.begin_invocation(invocation["id"], self.position)
-            if state != "skipped" or entry.state != "skipped":
-                entry.worked_at = self.position
-            entry.result = data if state == "completed" else None
-        self._latest[path] = entry
-        entry.state, entry.data, entry.at, entry.retry_due = state, data, self.position, False
+    def _execution_row(self, entry: Entry) -> None:
+        state, data, entry.retry_due = entry.state, entry.data, False
         if state == "started":
             entry.starts += 1
             entry.exit_code = None
@@ -300,8 +258,6 @@ class History:
     def _node_event(self, kind: EventType, entry: Entry, data: Data) -> None:
         if kind == TRACED:
             self._trace(entry, data["trace"])
-        elif kind == VERIFIED:
-            self._latest[entry.path] = entry
         elif kind == SESSION_BEGAN:
             entry.progress.session = data if data["session"] else None
         elif kind == INTERRUPTED and "spend" in data:

@@ -5,32 +5,34 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from wf.records.clock import epoch_seconds
-from wf.records.events import event_data, execution_metadata
+from wf.records.events import NODE_EVENT_TYPES, execution_metadata
 from wf.records.measurements import is_number
-from wf.records.terminal import STATE_AFTER, dropped_paths
+from wf.records.node_states import REPLAYED, NodeStates, Standing
 
 _PREVIEW_CHARACTERS = 200
 
 
 def node_summaries(events: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
     """An entry for each path that has node rows, in the order first seen."""
+    states, retries = NodeStates(Standing), _Retries()
     summaries: dict[str, dict[str, Any]] = {}
-    retries = _Retries()
+    by_standing: dict[Standing, dict[str, Any]] = {}
     for event in events:
-        event_type, path = event["event_type"], event.get("step_name")
-        for dropped in dropped_paths(event):
-            summaries.get(dropped, {})["dropped"] = True
-        if event_type not in STATE_AFTER or not path:
+        standing, event_type, path = states.apply(event), event["event_type"], event.get("step_name")
+        if event_type not in NODE_EVENT_TYPES or not path:
             continue
-        earlier = summaries.get(path, {})
-        # A replay says less than the completion that it repeats.
-        if event_type == "node_skipped_prior_success" and earlier.get("state") == "completed":
-            earlier.pop("dropped", None)
+        (state, data, _), earlier = states.last_rows[path], summaries.get(path, {})
+        repeated = by_standing.get(standing, earlier) if standing else earlier
+        if event_type == REPLAYED and repeated.get("state") == "completed":
+            summaries[path] = repeated  # A replay says less than the completion that it repeats.
             continue
-        data = event_data(event)
         retries.apply(event_type, path, data)
-        summaries[path] = _summary(event, data, earlier.get("startedAt"))
+        summaries[path] = _summary(event, state, data, earlier.get("startedAt"))
+        if standing:
+            by_standing[standing] = summaries[path]
     for path, summary in summaries.items():
+        if path not in states:
+            summary["dropped"] = True
         summary["retries"] = retries.by_path[path]
     return list(summaries.values())
 
@@ -51,8 +53,7 @@ class _Retries:
             self.by_path[path] += 1
 
 
-def _summary(event: Mapping[str, Any], data: Mapping[str, Any], started_at: str | None) -> dict[str, Any]:
-    state = STATE_AFTER[event["event_type"]]
+def _summary(event: Mapping[str, Any], state: str, data: Mapping[str, Any], started_at: str | None) -> dict[str, Any]:
     summary: dict[str, Any] = {"nodeId": event["step_name"], "state": state}
     if state == "pending":
         return summary

@@ -19,8 +19,8 @@ from wf.host.checkpoints.places import Watched
 from wf.language.diagnostics import closest
 from wf.records.events import path_of
 from wf.records.file_changes import CHANGED, CHECKOUT, Address, FileChange, Lineage, State
-from wf.records.history import STATE_OF_ROW
 from wf.records.labels import Labels
+from wf.records.node_states import STATE_OF_ROW
 from wf.records.wording import some_of
 from wf.runs.context import Context
 from wf.store.ids import child_id_of

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from wf.engine.base.outputs import Output, last_row, output_at, result_of
 from wf.errors import WfError
-from wf.records.terminal import STATE_AFTER
+from wf.records.node_states import STATE_AFTER
 from wf.runs.context import Context
 from wf.runs.node_names import path_named
 from wf.runs.run_files import fetch_spills

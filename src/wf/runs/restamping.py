@@ -23,7 +23,8 @@ from wf.language.plan import Exec, InputRef, JinjaTemplate, Json, Node, ScriptFi
 from wf.language.source import Source, frozen_path
 from wf.language.walk import all_nodes, inner_graph, parts_of
 from wf.records.events import Event
-from wf.records.history import Entry, History, LoopKey
+from wf.records.history import Entry, History
+from wf.records.node_states import LoopKey
 from wf.records.traces import Trace
 
 Traced = dict[tuple[str, LoopKey], tuple[Node, Trace]]

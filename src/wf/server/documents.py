@@ -9,9 +9,9 @@ from wf.records.events import Event, cost_scope
 from wf.records.listing_documents import ArtifactFile
 from wf.records.measurements import is_number
 from wf.records.models import EventEnvelope
+from wf.records.node_states import NodeStates, Standing
 from wf.records.parts.scalars import doc
 from wf.records.parts.terminal import NodeState, TerminalRecord
-from wf.records.terminal import NodeStates
 from wf.runs.context import Context
 from wf.runs.documents import Document, consistent_log, pending_of, run_row
 from wf.runs.status import liveness
@@ -69,7 +69,7 @@ def public_event(event: Event) -> dict[str, Any]:
 
 def run_with_events(context: Context, row: rows.RunRow) -> Document:
     row, log = consistent_log(context, row, provider_events=False)
-    states, record = NodeStates(results_of=()), None
+    states, record = NodeStates(Standing), None
     for event in log:
         states.apply(event)
         if event["event_type"] == f"workflow_{row.status}":

@@ -15,8 +15,8 @@ from wf.host.files.folders import RunFolders, run_folders
 from wf.language.plan import FieldPaths, Json
 from wf.language.values import canonical
 from wf.records.events import NODE_EVENT_TYPES, Event
+from wf.records.node_states import STATE_AFTER
 from wf.records.serializer import OUTPUT_CAP, preview
-from wf.records.terminal import STATE_AFTER
 from wf.store.ids import new_id
 from wf.store.rows import RunRow
 from wf.store.store import Store

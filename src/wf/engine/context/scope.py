@@ -11,7 +11,8 @@ from wf.engine.context.run import Run
 from wf.engine.log.open_attempt import OpenAttempt
 from wf.language.plan import NOTHING, Composed, Graph, Node
 from wf.records.events import NodePath, Position, Site
-from wf.records.history import START, Entry, loop_key
+from wf.records.history import Entry
+from wf.records.node_states import START, loop_key
 from wf.records.traces import FILES_OF, RESULT_OF, Trace, digest
 
 

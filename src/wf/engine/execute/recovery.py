@@ -14,11 +14,11 @@ from wf.language.plan import Composed, Graph, LoopGroup
 from wf.language.walk import inner_graph
 from wf.records.events import GROUPS
 from wf.records.file_changes import Address, Lineage
-from wf.records.history import OPEN, TAKEOVER, Entry, inner_prefix, loop_key
+from wf.records.history import OPEN, TAKEOVER, Entry, inner_prefix
 from wf.records.labels import ANY_ITEM, in_any_item
 from wf.records.measurements import unavailable
+from wf.records.node_states import DROPPED, loop_key
 from wf.records.serializer import execution_row
-from wf.records.terminal import DROPPED
 
 
 async def take_over(run: Run) -> None:

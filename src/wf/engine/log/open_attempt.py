@@ -23,8 +23,9 @@ from wf.language.plan import Node, Retry
 from wf.records.clock import epoch_seconds, iso, now
 from wf.records.events import GROUPS, EventType, NodePath, RowState, Site
 from wf.records.file_changes import Address, Lineage
-from wf.records.history import Entry, inner_prefix, loop_key
+from wf.records.history import Entry, inner_prefix
 from wf.records.measurements import NO_SPEND
+from wf.records.node_states import loop_key
 from wf.records.serializer import execution_row
 from wf.records.totals import Tally
 from wf.store.ids import new_id

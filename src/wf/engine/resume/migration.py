@@ -20,7 +20,8 @@ from wf.errors import WfError, WorkflowError
 from wf.language.plan import Node
 from wf.records.events import path_of
 from wf.records.file_changes import CHANGED, CHECKOUT, PRODUCTS_SEEN
-from wf.records.history import STATE_OF_ROW, Entry, LoopKey, loop_key
+from wf.records.history import Entry
+from wf.records.node_states import STATE_OF_ROW, LoopKey, loop_key
 from wf.records.traces import AMENDED, Trace, node_named
 
 

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from wf.language.plan import Composed, Graph, Halt, LoopGroup, Node
 from wf.language.walk import inner_graph
-from wf.records.history import Entry, History, LoopKey, inner_prefix
+from wf.records.history import Entry, History, inner_prefix
+from wf.records.node_states import LoopKey
 
 
 class Execution(NamedTuple):

@@ -19,7 +19,7 @@ from wf.language.plan import Agent, Child, Exec, Gate, Halt, Json, Loop, LoopGro
 from wf.language.values import canonical
 from wf.language.walk import all_nodes
 from wf.language.yaml_text import yaml_text
-from wf.records.history import LoopKey, loop_key
+from wf.records.node_states import LoopKey, loop_key
 from wf.runs.authoring.executions import Execution, executions
 from wf.runs.authoring.masked import masked
 from wf.runs.authoring.stubs import CHECK, GATE

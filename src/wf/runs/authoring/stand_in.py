@@ -20,7 +20,7 @@ from wf.language.inputs import check_inputs
 from wf.language.plan import NOTHING, Action, Agent, Child, Exec, Json, Loop, LoopGroup, Plan, Schema
 from wf.language.values import canonical, parse_json, schema_errors
 from wf.providers.catalog import capabilities
-from wf.records.history import LoopKey
+from wf.records.node_states import LoopKey
 from wf.runs.authoring.answers import message_from, usual_answer
 from wf.runs.authoring.placeholders import Placeholders
 from wf.runs.authoring.resolved_text import resolved_bindings, resolved_code

@@ -13,7 +13,9 @@ from wf.language import plan
 from wf.language.values import canonical
 from wf.language.walk import inner_graph
 from wf.records.clock import epoch_seconds
-from wf.records.history import LoopKey, inner_prefix
+from wf.records.events import Position
+from wf.records.history import inner_prefix
+from wf.records.node_states import START, LoopKey
 from wf.server.view.ledger import Attempt, Entry
 from wf.server.view.library import Library, Reading, status_of
 from wf.store.ids import child_id_of
@@ -66,7 +68,7 @@ class Place(NamedTuple):
     key: str = ""
     prefix: str = ""
     loop_key: LoopKey = ()
-    floor: int = 0
+    floor: Position = START
 
 
 def find_box(boxes: Sequence[Box], key: str) -> Box | None:
@@ -83,7 +85,7 @@ class Builder:
             return self._graph(run.plan.graph, Place(run, key))
         return [
             _box_of(key + quote(path, safe=""), path, entry.attempts[-1].data.get("type", "node"), run, path, entry)
-            for path, entry in run.ledger.latest.items()
+            for path, entry in run.ledger.states.latest.items()
         ]
 
     def _graph(self, graph: plan.Graph, place: Place) -> list[Box]:
@@ -96,12 +98,12 @@ class Builder:
 
     def _node(self, node: plan.Node, place: Place) -> Box:
         path, action = place.prefix + node.id, node.action
-        entry = place.run.ledger.find(path, place.loop_key, place.floor)
+        entry = place.run.ledger.states.find(path, place.loop_key, place.floor)
         box = _box_of(place.key + quote(node.id, safe=""), node.id, _kind_of(action), place.run, path, entry)
         box.node = node
         if entry is None or box.state in ("pending", "skipped"):
             return box
-        inner = place._replace(key=f"{box.key}/", floor=entry.floor)
+        inner = place._replace(key=f"{box.key}/", floor=entry.began_at)
         if entry.iterations:
             box.fill = lambda: list(self._iterations(box, entry, inner._replace(prefix=f"{path}.")))
         elif isinstance(action, plan.Composed) and entry.items:
@@ -139,7 +141,7 @@ class Builder:
                 box.key, box.label, box.is_part = key, label, True
             else:
                 box = _box_of(
-                    key, label, "item", place.run, path, place.run.ledger.find(path, place.loop_key, place.floor)
+                    key, label, "item", place.run, path, place.run.ledger.states.find(path, place.loop_key, place.floor)
                 )
                 if box.entry is not None:
                     self._fill(box, block, inner)
@@ -166,7 +168,7 @@ class Builder:
 def _box_of(key: str, label: str, kind: str, run: Reading, path: str, entry: Entry | None) -> Box:
     box = Box(key, label, kind, run, entry.attempts if entry else ())
     box.path, box.entry = path, entry
-    if entry is not None and entry.cache == "dropped":
+    if entry is not None and entry.state == "cleared":
         box.state = "pending"
     return box
 
@@ -179,7 +181,7 @@ def _kind_of(action: plan.Action) -> str:
 
 def _as_attempt(child: RunRow) -> Attempt:
     document, status = child.document, status_of(child)
-    attempt = Attempt(0, document["started_at"])
+    attempt = Attempt(START, document["started_at"])
     attempt.state = STATE_OF_RUN.get(status, status)
     if document["completed_at"]:
         attempt.ended = epoch_seconds(document["completed_at"])

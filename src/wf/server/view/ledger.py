@@ -1,4 +1,4 @@
-"""The fold that the pages read: every attempt of every node. The engine's own fold keeps only the latest."""
+"""What the pages show beside each node's standing: its every attempt, its iterations, and what was said in them."""
 
 from __future__ import annotations
 
@@ -6,14 +6,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from wf.records.clock import epoch_seconds
-from wf.records.events import Event, path_of
-from wf.records.history import LoopKey, loop_key
-from wf.records.traces import VERIFIED
+from wf.records.conversations import INTERRUPTED
+from wf.records.events import Event, NodePath, Position, path_of
+from wf.records.node_states import REPLAYED, STATE_OF_ROW, NodeStates, Standing
 from wf.records.wording import tally_of
 from wf.server.view.conversation import Conversation
 
 Data = Mapping[str, Any]
-ENDINGS = {"node_completed": "completed", "node_failed": "failed", "node_skipped": "skipped"}
 WARNINGS = ("workflow_parse_warnings", "workflow_deprecation_notice", "run_notice")
 ANSWERS = ("approval_received", "wait_answered", "wait_completed", "wait_expired")
 
@@ -21,9 +20,9 @@ ANSWERS = ("approval_received", "wait_answered", "wait_completed", "wait_expired
 class Attempt:
     """One try of a node, or one iteration of a loop. A node that goes on after a pause is still in the same try."""
 
-    __slots__ = ("began", "conversation", "data", "ended", "ids", "order", "state", "waits")
+    __slots__ = ("began", "conversation", "data", "ended", "ids", "order", "spent", "state", "waits")
 
-    def __init__(self, order: int, began: str) -> None:
+    def __init__(self, order: Position, began: str) -> None:
         self.order, self.began = order, epoch_seconds(began)
         self.ended: float | None = None
         self.state = "running"
@@ -32,13 +31,19 @@ class Attempt:
         self.ids: list[str] = []
         self.waits: list[tuple[float, float | None]] = []
         self.conversation: Conversation | None = None
+        self.spent: Data | None = None
+        """What it had spent when it was last interrupted, which no row says until its last one."""
+
+    def is_continued_by(self, row: Data) -> bool:
+        is_same_invocation = row["invocation"]["id"] == self.data["invocation"]["id"]
+        return is_same_invocation and (self.state == "waiting" or row["attempt"]["id"] in self.ids)
 
     def end(self, state: str, event: Event) -> None:
         self.state, self.ended = state, epoch_seconds(event["created_at"])
         self.stop_waiting(self.ended)
 
     def go_on(self) -> None:
-        """A retry or a resume takes a failed iteration up without a new start."""
+        """A retry or a resume takes a failed iteration up without a new start, and a pause does not fail it."""
         if self.state == "failed":
             self.state, self.ended = "running", None
             self.data = {key: value for key, value in self.data.items() if key != "error"}
@@ -48,87 +53,72 @@ class Attempt:
             self.waits[-1] = (self.waits[-1][0], moment)
 
 
-class Entry:
-    """One node in one iteration of the loops around it."""
+class Entry(Standing):
+    """What the pages know of one node in one iteration of the loops around it."""
 
-    def __init__(self) -> None:
+    def __init__(self, path: NodePath) -> None:
+        super().__init__(path)
         self.attempts: list[Attempt] = []
         self.notes: list[Event] = []
         """Its questions, their answers, and its warnings."""
-        self.order = 0
-        self.cache: str | None = None
-        """What the last resume made of its result: `kept`, or `dropped` so that it runs again."""
-        self.begin_invocation("", 0)
+        self.is_replayed = False
 
-    def begin_invocation(self, invocation_id: str, order: int) -> None:
-        self.invocation_id = invocation_id
-        self.floor = order
-        """Rows of inner nodes from before this one belong to an earlier invocation."""
+    def begin_invocation(self, invocation_id: str, position: Position) -> None:
+        super().begin_invocation(invocation_id, position)
         self.iterations: list[Attempt] = []
         self.items: list[Data] = []
+
+    def restore_result(self) -> None:
+        """The skips since its result, by passes that did not get as far as it, no longer say anything."""
+        super().restore_result()
+        while self.result is not None and self.attempts[-1].state == "skipped":
+            self.attempts.pop()
 
 
 class Ledger:
     def __init__(self) -> None:
         self.length = 0
-        self.entries: dict[tuple[str, LoopKey], Entry] = {}
-        self.latest: dict[str, Entry] = {}
-        """By path, whatever the iteration."""
+        self.states = NodeStates(Entry, strict=True)
         self.warnings: list[str] = []
         self._open: dict[str, tuple[Entry, Attempt]] = {}
         """By attempt id."""
 
-    def find(self, path: str, key: LoopKey, floor: int) -> Entry | None:
-        entry = self.entries.get((path, key))
-        return entry if entry is not None and entry.order > floor else None
-
     def apply(self, event: Event) -> None:
-        self.length = event["event_order"]
+        self.length, entry = event["event_order"], self.states.apply(event)
         kind, path, data = event["event_type"], path_of(event), event["data"]
         if not path:
             if kind in WARNINGS:
                 self.warnings += data.get("warnings") or [data["message"]]
         elif kind == "provider_event":
             self._said(data)
-        elif kind in ENDINGS or kind in ("node_started", "node_suspended"):
-            if "invocation" in data:
-                self._node_row(event)
-        elif "loopPath" in data:
-            if entry := self.entries.get((data.get("path", path), loop_key(data["loopPath"]))):
-                _about_invocation(entry, event)
-                if kind == VERIFIED:
-                    self.latest[path] = entry  # The cache row that follows names no iteration.
-        elif path in self.latest:
-            _about_path(self.latest[path], event)
+        elif kind == "run_notice" and path in self.states.latest:
+            self.states.latest[path].notes.append(event)
+        elif entry and kind in STATE_OF_ROW:
+            self._execution_row(entry, event)
+        elif entry:
+            _about_invocation(entry, event, self.states.position)
 
-    def _node_row(self, event: Event) -> None:
-        kind, path, data = event["event_type"], path_of(event), event["data"]
-        key = (path, loop_key(data["invocation"]["loopPath"]))
-        entry = self.latest[path] = self.entries[key] = self.entries.get(key) or Entry()
-        is_same = entry.invocation_id == data["invocation"]["id"]
-        if not is_same:
-            entry.begin_invocation(data["invocation"]["id"], self.length)
-        entry.order, entry.cache = self.length, None
-        attempt_id = data["attempt"]["id"]
-        if not (is_same and (entry.attempts[-1].state == "waiting" or attempt_id in entry.attempts[-1].ids)):
-            entry.attempts.append(Attempt(event["event_order"], event["created_at"]))
-        attempt = entry.attempts[-1]
-        attempt.data = data
+    def _execution_row(self, entry: Entry, event: Event) -> None:
+        data, moment = event["data"], epoch_seconds(event["created_at"])
+        if not (entry.attempts and entry.attempts[-1].is_continued_by(data)):
+            entry.attempts.append(Attempt(entry.at, event["created_at"]))
+        attempt, attempt_id = entry.attempts[-1], data["attempt"]["id"]
+        attempt.data, entry.is_replayed = data, False
         if attempt_id not in attempt.ids:
             attempt.ids.append(attempt_id)
-        if kind == "node_started":
+        if entry.state == "started":
             attempt.state, self._open[attempt_id] = "running", (entry, attempt)
-            attempt.stop_waiting(epoch_seconds(event["created_at"]))
+            attempt.stop_waiting(moment)
             if entry.iterations:
                 entry.iterations[-1].go_on()
-        elif kind == "node_suspended":
+        elif entry.state == "suspended":
             attempt.state = "waiting"
-            attempt.waits.append((epoch_seconds(event["created_at"]), None))
+            attempt.waits.append((moment, None))
         else:
-            state = "cancelled" if data.get("failure_kind") == "cancelled" else ENDINGS[kind]
-            attempt.end(state, event)
-            if entry.iterations and entry.iterations[-1].ended is None:
-                entry.iterations[-1].end("failed", event)
+            attempt.end("cancelled" if data.get("failure_kind") == "cancelled" else entry.state, event)
+            _end_iteration(entry, "completed" if entry.state == "completed" else "failed", event)
+        if attempt.spent and attempt.ended is None:
+            attempt.data = {**data, "spend": attempt.spent}
 
     def _said(self, data: Data) -> None:
         if data["attemptId"] in self._open:
@@ -138,26 +128,30 @@ class Ledger:
             speaker.conversation.hear(data["event"])
 
 
-def _about_path(entry: Entry, event: Event) -> None:
-    kind = event["event_type"]
-    if kind == "node_skipped_prior_success":
-        entry.order, entry.cache = event["event_order"], "kept"
-    elif kind in ("node_always_run_reset", "node_prior_cache_invalidated"):
-        entry.order, entry.cache = event["event_order"], "dropped"
-    elif kind == "run_notice":
-        entry.notes.append(event)
-
-
-def _about_invocation(entry: Entry, event: Event) -> None:
+def _about_invocation(entry: Entry, event: Event, position: Position) -> None:
     kind, data = event["event_type"], event["data"]
-    if kind in ("fan_out_instances", "fan_out_children"):
+    if kind == REPLAYED:
+        entry.is_replayed = True
+    elif kind == INTERRUPTED:
+        entry.attempts[-1].spent = data.get("spend")
+        if entry.iterations:
+            entry.iterations[-1].go_on()
+    elif kind in ("fan_out_instances", "fan_out_children"):
         entry.items = data["instances"]
     elif kind in ("approval_requested", "wait_started", *ANSWERS):
         entry.notes.append(event)
     elif kind == "loop_iteration_started":
-        entry.iterations[data["iteration"] - 1 :] = [Attempt(event["event_order"], event["created_at"])]
+        del entry.iterations[data["iteration"] - 1 :]
+        _end_iteration(entry, "completed", event)
+        entry.iterations.append(Attempt(position, event["created_at"]))
     elif entry.iterations:
         _about_iteration(entry.iterations[-1], event)
+
+
+def _end_iteration(entry: Entry, state: str, event: Event) -> None:
+    """An iteration that is gone through again, and in which nothing runs, has no event of its own for its end."""
+    if entry.iterations and entry.iterations[-1].ended is None:
+        entry.iterations[-1].end(state, event)
 
 
 def _about_iteration(iteration: Attempt, event: Event) -> None:

@@ -69,7 +69,7 @@ class Axis:
 
 
 def _working(ledger: Ledger) -> Iterator[Attempt]:
-    attempts = (attempt for entry in ledger.entries.values() for attempt in entry.attempts)
+    attempts = (attempt for entry in ledger.states.entries.values() for attempt in entry.attempts)
     return (attempt for attempt in attempts if attempt.data["node"]["kind"] in WORKING_KINDS)
 
 
