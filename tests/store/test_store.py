@@ -85,7 +85,7 @@ def test_deadlines_keep_their_milliseconds(store):
     past, future = {"resume_at": "2020-01-01T00:00:00.123Z"}, {"resume_at": "2999-01-01T00:00:00.000Z"}
     write(store, row, status="paused", pauses={"past": past, "future": future})
     assert store.inbox.next_due(row.id) == pytest.approx(1577836800.123, abs=1e-4, rel=0)
-    assert store.inbox.due(row.id) == [(row.id, "past")]
+    assert store.inbox.due(row.id, 1577836801) == [(row.id, "past")]
     write(store, row, status="cancelled")
     assert store.inbox.next_due(row.id) is None
 
