@@ -7,7 +7,8 @@ import pytest
 from tests.support.repository import Repository
 from wf.errors import WfError
 from wf.host.git.merging import apply_merge, commit_work, plan_merge, recover_merge
-from wf.host.git.worktrees import has_landed, patch_of_worktree, remove_worktree
+from wf.host.git.worktrees import has_landed, remove_worktree
+from wf.host.patches import patch_of_worktree
 
 APPLY = """
 import json, os, sys

@@ -12,6 +12,7 @@ from wf.host.git import worktrees
 from wf.host.git.branches import default_base_branch
 from wf.host.git.merging import commit_work
 from wf.host.git.worktrees import create_worktree, has_landed, is_untouched, remove_worktree
+from wf.host.patches import patch_of_worktree
 
 CREATE = """
 import json, os, sys
@@ -171,7 +172,7 @@ class TestCauses:
             cut(path=folder)
         assert (folder / "mine.txt").exists()
 
-    @pytest.mark.parametrize("action", [worktrees.patch_of_worktree, lambda workspace: commit_work(workspace, "work")])
+    @pytest.mark.parametrize("action", [patch_of_worktree, lambda workspace: commit_work(workspace, "work")])
     def test_a_deleted_worktree(self, cut, action):
         workspace = cut()
         Repository(workspace.path).commit({"c.txt": "c"})
@@ -236,7 +237,7 @@ class TestDiff:
     def test_it_rebuilds_the_worktree_and_changes_nothing(self, repo, cut):
         workspace = cut()
         work = Repository(workspace.path)
-        assert worktrees.patch_of_worktree(workspace) == b""
+        assert patch_of_worktree(workspace) == b""
         work.commit({"a.txt": "committed\n"})
         work.write({"b.txt": None, "nëw file.txt": "no newline", "d/x.bin": bytes(range(256)), "empty": ""})
         work.write({"dos.txt": b"\xef\xbb\xbfa\r\n", "latin.txt": b"caf\xe9\n"})
@@ -247,7 +248,7 @@ class TestDiff:
         subprocess.run(
             ["git", "apply"],
             cwd=repo.path,
-            input=worktrees.patch_of_worktree(workspace),
+            input=patch_of_worktree(workspace),
             check=True,
             capture_output=True,
         )
@@ -258,7 +259,7 @@ class TestDiff:
         workspace = cut()
         Repository(workspace.path).commit({"c.txt": "kept\n"})
         remove_worktree(workspace, force=True)
-        assert b"+kept\n" in worktrees.patch_of_worktree(workspace)
+        assert b"+kept\n" in patch_of_worktree(workspace)
 
 
 class TestRemoving:

@@ -10,8 +10,8 @@ from wf.engine.base.launch import Launch, frozen_plan
 from wf.errors import WfError
 from wf.host.files.blobs import Blobs
 from wf.host.git.commands import find_root
-from wf.host.git.patches import patch_of_checkout
 from wf.host.git.projects import project_keys
+from wf.host.patches import patch_of_checkout
 from wf.language.plan import Plan
 from wf.runs.context import Context
 from wf.runs.diffs import host_of, predates_checkpoints

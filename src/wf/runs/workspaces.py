@@ -8,7 +8,8 @@ from wf.engine.base.ownership import has_live_owner
 from wf.errors import WfError
 from wf.host.git.commands import version_error
 from wf.host.git.merging import MergeIntent, apply_merge, commit_work, plan_merge, recover_merge
-from wf.host.git.worktrees import Workspace, has_landed, patch_of_worktree
+from wf.host.git.worktrees import Workspace, has_landed
+from wf.host.patches import patch_of_worktree
 from wf.runs.context import Context
 from wf.runs.diffs import Tell, host_of, patch_of, predates_checkpoints
 from wf.runs.remote.work import bring_branch, remote_diff

@@ -2,6 +2,9 @@
 
 The merge commit is made first, in memory, so a conflict touches nothing. Applying it updates the target's files, then
 its index, and moves the branch last: that one step decides whether an interrupted merge counts as done or is undone.
+
+`git merge` cannot promise that. Killed midway, it leaves a lock and half of the files, which it can neither abort nor
+merge over.
 """
 
 import json

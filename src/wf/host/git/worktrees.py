@@ -39,7 +39,6 @@ from wf.host.git.inner_repositories import (
     strays_in,
 )
 from wf.host.git.locks import clear_ref_locks, repository_lock, state_folder
-from wf.host.git.patches import patch_between, patch_of_checkout
 from wf.language.places import is_within
 
 __all__ = [
@@ -52,7 +51,6 @@ __all__ = [
     "is_dirty",
     "is_present",
     "is_untouched",
-    "patch_of_worktree",
     "remove_worktree",
     "require_present",
     "was_removed",
@@ -165,14 +163,6 @@ def _strays(workspace: Workspace) -> list[str]:
     return [
         path for tip in _moved_tips(workspace) for path in strays_between(workspace.repository, workspace.base_sha, tip)
     ]
-
-
-def patch_of_worktree(workspace: Workspace) -> bytes:
-    """From `base_sha` to the worktree as it stands, or to its branch once wf has removed it."""
-    if was_removed(workspace) and (tip := commit_of(workspace.repository, HEADS + workspace.branch)):
-        return patch_between(workspace.repository, workspace.base_sha, tip)
-    require_present(workspace)
-    return patch_of_checkout(workspace.path, workspace.base_sha)
 
 
 def remove_worktree(workspace: Workspace, force: bool) -> None:

@@ -8,12 +8,22 @@ import tempfile
 from collections.abc import Mapping
 
 from wf.host.checkpoints.object_store import ObjectStore, format_of
-from wf.host.git.commands import add_all, failure, git, git_folders, try_git
+from wf.host.git.branches import HEADS
+from wf.host.git.commands import add_all, commit_of, failure, git, git_folders, try_git
 from wf.host.git.inner_repositories import strays_in
 from wf.host.git.locks import copy_index
+from wf.host.git.worktrees import Workspace, require_present, was_removed
 
 _OPTIONS = ("--patch", "--binary", "--find-renames", "--ignore-submodules=untracked")
 _PLACEHOLDER = ".wf-placeholder"
+
+
+def patch_of_worktree(workspace: Workspace) -> bytes:
+    """From `base_sha` to the worktree as it stands, or to its branch once wf has removed it."""
+    if was_removed(workspace) and (tip := commit_of(workspace.repository, HEADS + workspace.branch)):
+        return patch_between(workspace.repository, workspace.base_sha, tip)
+    require_present(workspace)
+    return patch_of_checkout(workspace.path, workspace.base_sha)
 
 
 def patch_between(repository: str, old: str, new: str) -> bytes:
