@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.support.repository import Repository
-from wf.cluster.checkout import TravellingCheckout
+from wf.cluster.checkout import WorkerCheckout
 from wf.errors import WfError
 from wf.host.checkpoints.file_reader import LARGEST_KEPT
 from wf.host.files.blobs import Blobs
@@ -15,8 +15,7 @@ from wf.host.git import remotes
 from wf.host.git.merging import apply_merge, plan_merge
 from wf.runs.remote import work
 from wf.runs.remote.packing import pack_start
-from wf.runs.remote.snapshots import Snapshot
-from wf.runs.remote.terms import GitTerms
+from wf.runs.remote.snapshots import GitTerms, Snapshot
 
 pytest.importorskip("fsspec")
 
@@ -43,7 +42,7 @@ class Journey:
 
     def arrive(self, worker):
         home = str(self.folder / worker)
-        self.checkout = TravellingCheckout(Blobs(), home, "run", f"{home}/store", self.terms, self.latest)
+        self.checkout = WorkerCheckout(Blobs(), home, "run", f"{home}/store", self.terms, self.latest)
         self.lost = self.checkout.create(True, None, True, [])
         return Repository(self.folder / worker / "checkouts" / "run")
 

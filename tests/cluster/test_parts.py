@@ -5,7 +5,7 @@ import os
 import pytest
 
 from tests.support.repository import Repository
-from wf.cluster import given_branches, visits
+from wf.cluster import given_branches, local_files
 from wf.host.files.blobs import Blobs
 from wf.host.files.folders import run_folders
 from wf.runs.remote.files import fetch_artifacts
@@ -75,14 +75,14 @@ def test_a_run_that_has_just_begun_to_sleep_is_still_waited_for(store):
 
 
 def test_tidying_spares_a_run_that_is_being_resumed_and_takes_a_childs_copies(store, tmp_path):
-    home, in_use = str(tmp_path / "worker"), visits.InUse()
-    visits.Visit(home, stored_run(store, "top", "completed")).note(in_order=True)
+    home, in_use = str(tmp_path / "worker"), local_files.InUse()
+    local_files.Stamp(home, stored_run(store, "top", "completed")).renew()
     stored_run(store, "child", "completed", parent_id="top")
     folders = [run_folders(home, "project", run_id, "top").artifacts for run_id in ("top", "child")]
     for folder in folders:
         os.makedirs(folder)
     with in_use.by("top"):
-        visits.tidy(home, store, in_use)
+        local_files.delete_finished(home, store, in_use)
     assert all(map(os.path.exists, folders))
-    visits.tidy(home, store, in_use)
+    local_files.delete_finished(home, store, in_use)
     assert not any(map(os.path.exists, folders))

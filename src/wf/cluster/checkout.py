@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping, Sequence
 
 from wf.cluster import given_branches
-from wf.cluster.visits import checkout_path
+from wf.cluster.local_files import checkout_path
 from wf.host.checkpoints.checkout import Checkout
 from wf.host.checkpoints.transfer import Depot
 from wf.host.files.blobs import Blobs
@@ -17,14 +17,13 @@ from wf.host.git.commands import commit_of, git, try_git
 from wf.language.places import is_within
 from wf.records.file_changes import State
 from wf.runs.remote import packing, unpacking
-from wf.runs.remote.snapshots import Snapshot, of_commit
-from wf.runs.remote.terms import GitTerms
+from wf.runs.remote.snapshots import GitTerms, Snapshot, of_commit
 
 _ARRIVAL = ".git/wf-arrival"
 """No file of the checkout was younger than this one when it had been made and set up."""
 
 
-class TravellingCheckout:
+class WorkerCheckout:
     def __init__(self, blobs: Blobs, home: str, run_id: str, store: str, terms: GitTerms, latest: Snapshot) -> None:
         self._blobs, self._home, self._store = blobs, home, store
         self.terms, self.latest = terms, latest

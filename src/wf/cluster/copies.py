@@ -20,13 +20,12 @@ from wf.host.files.folders import RunFolders
 from wf.host.git import remotes
 from wf.runs.remote.files import snapshots_of
 from wf.runs.remote.packing import send, with_files_of
-from wf.runs.remote.snapshots import Snapshot
-from wf.runs.remote.terms import GitTerms, git_terms
+from wf.runs.remote.snapshots import GitTerms, Snapshot, git_terms
 from wf.store.rows import RunRow
 from wf.store.store import Store
 
 
-class Holder(NamedTuple):
+class PlacedRun(NamedTuple):
     """A placed run, which has working files of its own."""
 
     row: RunRow
@@ -44,16 +43,16 @@ class Update(NamedTuple):
     """The data of the `run_snapshot` event that goes with it."""
 
 
-def lineage_of(store: Store, holder: Holder) -> list[Holder]:
+def lineage_of(store: Store, placed: PlacedRun) -> list[PlacedRun]:
     """The run that has the original files, then each copy of a copy, down to this one."""
-    lineage = [holder]
+    lineage = [placed]
     while lineage[0].is_copy:
         host = store.runs.get(store.runs.get(str(lineage[0].row.parent_id)).host_id)
-        lineage.insert(0, Holder(host, Launch.load(store, host.id)))
+        lineage.insert(0, PlacedRun(host, Launch.load(store, host.id)))
     return lineage
 
 
-def update_for(store: Store, home: str, blobs: Blobs, copy: Holder) -> Update | None:
+def update_for(store: Store, home: str, blobs: Blobs, copy: PlacedRun) -> Update | None:
     """None if nothing has changed above it."""
     lineage = lineage_of(store, copy)
     if git_terms(copy.launch.remote):
@@ -80,8 +79,8 @@ def first_plain_files(blobs: Blobs, launch: Launch) -> dict[str, str]:
     return dict(json.loads(blobs.get_bytes(listing))) if listing else {}
 
 
-def _update_checkout(store: Store, home: str, blobs: Blobs, lineage: list[Holder]) -> Update | None:
-    (_, original), *copies = [_checkout_of(store, holder) for holder in lineage]
+def _update_checkout(store: Store, home: str, blobs: Blobs, lineage: list[PlacedRun]) -> Update | None:
+    (_, original), *copies = [_checkout_of(store, placed) for placed in lineage]
     originals = [original, *(latest for _, latest in copies[:-1])]
     if all(terms.start.state == above.state for (terms, _), above in zip(copies, originals, strict=True)):
         return None
@@ -99,17 +98,17 @@ def _update_checkout(store: Store, home: str, blobs: Blobs, lineage: list[Holder
     return Update(own_terms._replace(start=start).stored(), {"checkout": latest.stored()})
 
 
-def _checkout_of(store: Store, holder: Holder) -> tuple[GitTerms, Snapshot]:
-    terms, workspace = git_terms(holder.launch.remote), holder.row.document["workspace"]
+def _checkout_of(store: Store, placed: PlacedRun) -> tuple[GitTerms, Snapshot]:
+    terms, workspace = git_terms(placed.launch.remote), placed.row.document["workspace"]
     assert terms is not None
-    return terms, terms.latest(snapshots_of(store, holder.row.id), workspace and workspace["branch"])
+    return terms, terms.latest(snapshots_of(store, placed.row.id), workspace and workspace["branch"])
 
 
-def _update_plain_folder(store: Store, home: str, blobs: Blobs, lineage: list[Holder]) -> Update | None:
+def _update_plain_folder(store: Store, home: str, blobs: Blobs, lineage: list[PlacedRun]) -> Update | None:
     now: dict[str, str] = {}
-    for holder in lineage:
-        folders, logged = folders_of(home, holder.row), snapshots_of(store, holder.row.id).files
-        above, first = now, first_plain_files(blobs, holder.launch)
+    for placed in lineage:
+        folders, logged = folders_of(home, placed.row), snapshots_of(store, placed.row.id).files
+        above, first = now, first_plain_files(blobs, placed.launch)
         now = _with_changes(plain_files(folders, logged) if logged else first, first, above)
     if above == first:
         return None

@@ -7,10 +7,9 @@ import logging
 import threading
 import time
 
+from wf.cluster.local_files import FINAL, InUse, drop_checkout
 from wf.cluster.placement import WorkerPlacement
-from wf.cluster.visits import FINAL, InUse, drop_checkout
 from wf.cluster.waker import Waker
-from wf.cluster.write_off import DAMAGE, write_off
 from wf.engine.base.failures import Stop
 from wf.engine.base.ownership import claim, is_responsive
 from wf.engine.context.services import Services, surroundings_of
@@ -19,14 +18,16 @@ from wf.errors import WfError
 from wf.host.files.blobs import Blobs
 from wf.language.compiler import Compiled, Overrides
 from wf.language.places import Places
-from wf.store.inbox import PARENTS_RESUME, resume_subject
-from wf.store.log import SupersededError
-from wf.store.rows import ENDED, UNFINISHED, Message, RunRow
+from wf.records.clock import now
+from wf.store.inbox import ACCEPTED, CHILDREN_MOVED, PARENTS_RESUME, resume_subject
+from wf.store.log import SupersededError, new_event
+from wf.store.rows import ENDED, UNFINISHED, Change, Message, RunRow
 from wf.store.store import Store, open_store
 
 LOOK_AGAIN_SECONDS = 5.0
 AT_ONCE = 0.0
 MOST_PLANS_KEPT = 100
+UNREADABLE_LOG = ("store_damaged", "workflow_events_unavailable", "invalid_record")
 log = logging.getLogger(__name__)
 
 
@@ -69,10 +70,10 @@ class Drives:
             log.warning(error.message)
             return LOOK_AGAIN_SECONDS
         except WfError as error:
-            if error.code not in DAMAGE:
+            if error.code not in UNREADABLE_LOG:
                 raise
             log.warning(error.message)
-            write_off(self.store, claimed, error)
+            _fail_unreadable_run(self.store, claimed, error)
             return None
 
     async def _drive(self, row: RunRow) -> float | None:
@@ -93,14 +94,14 @@ class Drives:
             await self._waker.remind(store.runs.get(store.runs.get(row.parent_id).host_id))
         if row.status in FINAL:
             drop_checkout(self.home, row)
-        return AT_ONCE if stop and stop.kind == "abandon" else self._next_need(row)
+        return AT_ONCE if stop and stop.kind == "abandon" else self._seconds_until_needed(row)
 
     async def _leave_on_shutdown(self, driver: Driver) -> None:
         while not self.shutting_down.is_set():
             await asyncio.sleep(0.1)
         driver.halt(Stop("abandon"))
 
-    def _next_need(self, row: RunRow) -> float | None:
+    def _seconds_until_needed(self, row: RunRow) -> float | None:
         """Read after the release: whoever sent mail before it saw an owner, and so woke nobody."""
         if self._is_asked_to_resume(row):
             return AT_ONCE
@@ -122,3 +123,16 @@ class Drives:
         for subject in self.store.inbox.waiting_for(row.id):
             if not subject.startswith("resume:"):
                 self.store.inbox.dismiss(Message(row.id, subject, {}))
+
+
+def _fail_unreadable_run(store: Store, claimed: RunRow, error: WfError) -> None:
+    """Left alone, it would be tried for ever. Its last event has no terminal record, which is made from the log."""
+    document = store.runs.get(claimed.id).document
+    change = Change()
+    change.status, change.durable = "failed", True
+    change.document = {**document, "completed_at": now(), "metadata": {**document["metadata"], "error": error.message}}
+    change.events.append(new_event(claimed.id, "workflow_failed", None, {"error": error.message}))
+    change.outcomes = dict.fromkeys((resume_subject(claimed.epoch - 1), PARENTS_RESUME), ACCEPTED)
+    if claimed.parent_id is not None:
+        change.for_parent = Message(claimed.parent_id, CHILDREN_MOVED, {})
+    store.log.commit(claimed, claimed.epoch, change)

@@ -1,7 +1,7 @@
-"""The branches that each new checkout of a run is given: its source, its base and its children's. All of it blocks.
+"""The branches that wf creates in each checkout of a run: its source, its base and its children's.
 
-Any other branch is simply gone after a move. One of these would come back at its first tip without a word, so where
-each was put is noted in the checkout, and those that the run has since moved or deleted travel in its snapshots.
+If the run moves or deletes one, that change survives a move to another worker: the checkout records where wf put each
+branch, and snapshots carry the differences. No other branch survives a move. Everything here blocks.
 """
 
 from __future__ import annotations
@@ -9,9 +9,13 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 
+from wf.engine.base.launch import Launch
 from wf.host.git.branches import HEADS, current_branch
 from wf.host.git.commands import git, is_ancestor
-from wf.runs.remote.snapshots import MovedBranches
+from wf.runs.remote.files import snapshots_of
+from wf.runs.remote.snapshots import MovedBranches, Snapshot, git_terms
+from wf.store.rows import ENDED
+from wf.store.store import Store
 
 GIVEN = "refs/wf-given/"
 
@@ -36,7 +40,7 @@ def give(root: str, commits: Mapping[str, str]) -> list[str]:
 
 
 def moved(root: str, current: str | None) -> MovedBranches | None:
-    """But for the one that is checked out, which a snapshot has anyway."""
+    """Those that the run has moved or deleted, except the current branch, which a snapshot has anyway."""
     given, tips = _read(root)
     others = {branch: commit for branch, commit in given.items() if branch != current}
     return {
@@ -65,3 +69,18 @@ def _read(root: str) -> tuple[dict[str, str], dict[str, str]]:
 def _write(root: str, updates: Mapping[str, str | None]) -> None:
     if lines := [f"update {ref} {commit}\n" if commit else f"delete {ref}\n" for ref, commit in updates.items()]:
         git(root, "update-ref", "--stdin", stdin=os.fsencode("".join(lines)))
+
+
+def branches_of_children(store: Store, invocation_id: str) -> dict[str, Snapshot]:
+    """By branch, how the children of one `workflow` node left it. Empty until they have all ended."""
+    children = store.runs.started_by(invocation_id)
+    if any(status not in ENDED for _, status, _ in children):
+        return {}
+    branches = {}
+    for child_id, _, _ in children:
+        launch = Launch.load(store, child_id)
+        if not launch.worktree or (terms := git_terms(launch.remote)) is None:
+            return {}  # They are all alike.
+        if workspace := store.runs.get(child_id).document["workspace"]:
+            branches[workspace["branch"]] = terms.latest(snapshots_of(store, child_id))
+    return branches

@@ -1,4 +1,7 @@
-"""The engine's `Placement` on a worker, for one drive of one placed run and of the children that share its checkout."""
+"""Brings a run's files to this worker before it is driven, and sends them off before a result is recorded.
+
+This is the engine's `Placement`, for one drive of one placed run and of the children that share its checkout.
+"""
 
 from __future__ import annotations
 
@@ -10,10 +13,10 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from wf.cluster import copies
-from wf.cluster.checkout import TravellingCheckout
-from wf.cluster.child_branches import branches_of_children
-from wf.cluster.luggage import Luggage
-from wf.cluster.visits import Visit
+from wf.cluster.checkout import WorkerCheckout
+from wf.cluster.file_sync import FileSync
+from wf.cluster.given_branches import branches_of_children
+from wf.cluster.local_files import Stamp
 from wf.cluster.waker import Waker
 from wf.engine.base.launch import child_base, frozen_plan
 from wf.engine.base.outputs import folders_of
@@ -33,8 +36,7 @@ from wf.records.history import OPEN
 from wf.records.snapshots import SNAPSHOT
 from wf.runs.preflight import require_ready
 from wf.runs.remote import files
-from wf.runs.remote.snapshots import Snapshot
-from wf.runs.remote.terms import GitTerms, git_terms
+from wf.runs.remote.snapshots import GitTerms, Snapshot, git_terms
 from wf.runs.remote.unpacking import past_states
 from wf.store.rows import RunRow
 from wf.store.store import Store
@@ -45,14 +47,14 @@ CALLS_AT_ONCE = 8
 
 
 class WorkerPlacement:
-    def __init__(self, store: Store, home: str, shelf: blobs.Blobs, waker: Waker) -> None:
-        self._store, self._home, self._blobs, self._waker = store, home, shelf, waker
-        self._checkout: TravellingCheckout | None = None
-        self._luggage: dict[str, Luggage] = {}
+    def __init__(self, store: Store, home: str, blob_store: blobs.Blobs, waker: Waker) -> None:
+        self._store, self._home, self._blobs, self._waker = store, home, blob_store, waker
+        self._checkout: WorkerCheckout | None = None
+        self._syncs: dict[str, FileSync] = {}
         self._sources_sent: set[str] = set()
         self._child_terms: dict[tuple[bool, str | None], dict[str, Any]] = {}
         """By whether the child has a branch of its own, and its base. They hold until the next checkpoint."""
-        self._turn = asyncio.Lock()
+        self._sending = asyncio.Lock()
         self._calls = asyncio.Semaphore(CALLS_AT_ONCE)
 
     async def fetch_source(self, digest: str) -> None:
@@ -72,21 +74,21 @@ class WorkerPlacement:
             await self._waker.place(row.id)
 
     async def arrive(self, run: Run, set_up: SetUp) -> None:
-        visit = Visit(self._home, run.row)
-        luggage = self._luggage[run.id] = Luggage(self._blobs, run.folders, run.sessions_folder)
-        is_outdated = await self._update_copy(run, visit)
+        stamp = Stamp(self._home, run.row)
+        sync = self._syncs[run.id] = FileSync(self._blobs, run.folders, run.sessions_folder)
+        is_outdated = await self._update_copy(run, stamp)
         self._find_working_directory(run)
         checkout = self._checkout if run.row.is_placed else None
         # What was left here before another worker had the run is out of date, ignored files included.
         # So is what a worker left when it died, since no node was charged with it.
-        is_whole = visit.is_unbroken and not run.was_interrupted and (checkout is None or checkout.exists)
+        is_whole = stamp.is_from_previous_drive and not run.was_interrupted and (checkout is None or checkout.exists)
         is_new = is_outdated or not is_whole
         if is_new:
-            visit.note(in_order=False)
+            stamp.revoke()
             if run.row.parent_id is None:
                 require_ready(frozen_plan(run.launch, self._home), run.launch.inputs, run.surroundings.env)
-            await _retrying(luggage.drop_what_never_travels)
-            await _retrying(luggage.unpack, dict(run.history.snapshots.files))
+            await _retrying(sync.drop_links_and_empty_folders)
+            await _retrying(sync.fetch, dict(run.history.snapshots.files))
             if checkout:
                 _forget_what_was_never_sent(run)
                 await _restore(run, checkout)
@@ -99,7 +101,7 @@ class WorkerPlacement:
         if is_new and checkout:
             await self._set_up(run, checkout, set_up)
             checkout.note_arrival()
-        visit.note(in_order=True)
+        stamp.renew()
         if run.history.files.is_rewind_due and run.history.files.rewind is None:
             await self.checkpoint(run)  # Another worker may have to finish the rewind.
 
@@ -108,14 +110,14 @@ class WorkerPlacement:
             # The checkout is the parent's, and its snapshot must be in the log before this run's result is.
             await self.checkpoint(run.parent)
             run.parent.journal.commit()
-        async with self._turn:
+        async with self._sending:
             self._child_terms.clear()
             # If this worker has been superseded, it finds out here, before it sends anything.
             run.journal.heartbeat()
             checkout = self._checkout if run.row.is_placed else None
             data = await _send_checkpoints(run, checkout, rewound) if checkout else {}
             known = dict(run.history.snapshots.files)
-            if changed := await _retrying(self._luggage[run.id].pack, known, _finished_logs(run)):
+            if changed := await _retrying(self._syncs[run.id].send_changes, known, _finished_logs(run)):
                 data["files"] = changed
             if data:
                 run.journal.add(SNAPSHOT, None, data)
@@ -130,7 +132,7 @@ class WorkerPlacement:
         return self._checkout is not None and self._checkout.was_brought(path, written_at, work)
 
     async def terms_for_child(self, run: Run, plan: Plan, source: str, own_worktree: bool) -> dict[str, Any]:
-        async with self._turn:
+        async with self._sending:
             await asyncio.sleep(0)  # Thousands of children are created in a row, and heartbeats must get between.
             await self.send_source(source)
             if plan.mutates_checkout and not own_worktree:
@@ -153,7 +155,7 @@ class WorkerPlacement:
         listing = copies.plain_files(host.folders, host.history.snapshots.files)
         return await _retrying(copies.plain_terms, self._blobs, listing)
 
-    async def _set_up(self, run: Run, checkout: TravellingCheckout, set_up: SetUp) -> None:
+    async def _set_up(self, run: Run, checkout: WorkerCheckout, set_up: SetUp) -> None:
         """On one machine it runs once, in a new worktree. Anywhere else it is only there to make the ignored files."""
         script = await self._setup_script(run)
         if run.launch.worktree and not (run.history.workspace_ready or run.history.snapshots.checkout):
@@ -165,27 +167,27 @@ class WorkerPlacement:
             before = await _retrying(checkout.state)
             await set_up(script)
             await _retrying(checkout.put_back, before)
-            await _retrying(self._luggage[run.id].unpack, dict(run.history.snapshots.files))
+            await _retrying(self._syncs[run.id].fetch, dict(run.history.snapshots.files))
 
     async def _setup_script(self, run: Run) -> str | None:
         """A read-only child's files were set up by the run that they are a copy of."""
-        *above, _ = await _retrying(copies.lineage_of, self._store, copies.Holder(run.row, run.launch))
-        for holder in above:
-            await self.fetch_source(holder.launch.source)
-            if script := setup_script(run.services.plan(holder.launch)):
+        *above, _ = await _retrying(copies.lineage_of, self._store, copies.PlacedRun(run.row, run.launch))
+        for placed in above:
+            await self.fetch_source(placed.launch.source)
+            if script := setup_script(run.services.plan(placed.launch)):
                 return script
         return setup_script(run.plan)
 
-    async def _update_copy(self, run: Run, visit: Visit) -> bool:
+    async def _update_copy(self, run: Run, stamp: Stamp) -> bool:
         """Whether the run is a read-only child whose parent's files have changed since it was given them."""
-        holder = copies.Holder(run.row, run.launch)
+        placed = copies.PlacedRun(run.row, run.launch)
         # On its first drive it has just been given them, and thousands of children need not read their parent's log.
-        if not (run.row.is_placed and holder.is_copy) or run.row.epoch == 1:
+        if not (run.row.is_placed and placed.is_copy) or run.row.epoch == 1:
             return False
-        update = await _retrying(copies.update_for, self._store, self._home, self._blobs, holder)
+        update = await _retrying(copies.update_for, self._store, self._home, self._blobs, placed)
         if update is None:
             return False
-        visit.note(in_order=False)
+        stamp.revoke()
         run.amend_launch({"remote": update.remote})
         run.journal.add(SNAPSHOT, None, update.snapshot)
         return True
@@ -202,7 +204,7 @@ class WorkerPlacement:
             run.cwd_on_worker = run.parent.cwd
         elif terms := git_terms(run.launch.remote):
             store, latest = run.folders.checkpoints, _logged(run, terms)
-            self._checkout = TravellingCheckout(self._blobs, self._home, run.id, store, terms, latest)
+            self._checkout = WorkerCheckout(self._blobs, self._home, run.id, store, terms, latest)
             run.cwd_on_worker = self._checkout.cwd
         else:
             run.cwd_on_worker = copies.plain_folder(run.folders)
@@ -226,7 +228,7 @@ class WorkerPlacement:
             run.journal.update_document(workspace=workspace._asdict())
 
 
-async def _restore(run: Run, checkout: TravellingCheckout) -> None:
+async def _restore(run: Run, checkout: WorkerCheckout) -> None:
     how = (run.row.parent_id is None, run.launch.base_branch, run.plan.config.init_submodules)
     for path in await _retrying(checkout.create, *how, past_states(run.history.files)):
         run.journal.notice(
@@ -239,7 +241,7 @@ async def _restore(run: Run, checkout: TravellingCheckout) -> None:
 
 
 async def _send_checkpoints(
-    run: Run, checkout: TravellingCheckout, rewound: Mapping[str, State | None] | None
+    run: Run, checkout: WorkerCheckout, rewound: Mapping[str, State | None] | None
 ) -> dict[str, Any]:
     """The part of a `run_snapshot` event that tells of them."""
     if rewound is None and (sample := await run.files.checkout.recent()).state is None:

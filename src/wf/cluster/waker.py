@@ -1,4 +1,4 @@
-"""A worker's calls to Temporal, and its sweep for runs whose wake was lost between the log and Temporal."""
+"""Asks Temporal to drive runs. A sweep repeats any request that was stored but never reached Temporal."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ class Waker:
             horizon = time.monotonic() - MEMORY_SECONDS
             self._woken_at = {key: moment for key, moment in self._woken_at.copy().items() if moment > horizon}
             try:
-                for row in await asyncio.to_thread(_overlooked, store):
+                for row in await asyncio.to_thread(_runs_to_wake, store):
                     await self.remind(row)
             except WfError as error:
                 log.warning(error.message)
@@ -58,7 +58,7 @@ class Waker:
         return True
 
 
-def _overlooked(store: Store) -> list[RunRow]:
+def _runs_to_wake(store: Store) -> list[RunRow]:
     rows = store.runs.newest(None, ["pending"])
     for run_id in store.inbox.addressees():
         try:

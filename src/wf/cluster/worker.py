@@ -16,7 +16,7 @@ from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from wf.cluster import workflow
 from wf.cluster.drives import Drives
-from wf.cluster.visits import tidy
+from wf.cluster.local_files import delete_finished
 from wf.cluster.waker import Waker
 from wf.errors import WfError
 from wf.host.files.blobs import Blobs
@@ -93,7 +93,7 @@ async def work(context: Context, client: Client, blobs: Blobs, slots: int, heart
 async def _tidy(drives: Drives, context: Context) -> None:
     while True:
         try:
-            await asyncio.to_thread(tidy, drives.home, context.store, drives.in_use)
+            await asyncio.to_thread(delete_finished, drives.home, context.store, drives.in_use)
         except (WfError, OSError) as error:
             log.warning("Could not delete the files of finished runs: %s", error)
         await asyncio.sleep(TIDY_SECONDS)

@@ -1,4 +1,4 @@
-"""Stores runs that come with a log: all of them or none, so that no copy is ever found half made."""
+"""Stores the runs of a fork with their logs: all of them or none, so that no copy is ever found half made."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from wf.store.rows import Change, Message, RunRow
 from wf.store.runs import insert_run
 
 COPIED_EPOCH = 1
-"""As if it had had an owner, so that the next one reads its log."""
+"""Above 0, as for a run that has had an owner, so that the next owner reads its log."""
 
 
 class Copy(NamedTuple):

@@ -135,7 +135,7 @@ class Inbox:
         return [(row[0], float(row[1])) for row in self._database.query(sql, (root_id,))]
 
     def addressees(self) -> list[str]:
-        """Every run with a message that it could act on. A child's request to resume waits for its parent's word."""
+        """Every run with a message that it could act on. A child resumes only once its parent asks it to."""
         sql = (
             "SELECT DISTINCT inbox.run_id FROM inbox JOIN runs ON runs.id = inbox.root_id"
             " JOIN heads ON heads.run_id = inbox.run_id WHERE outcome IS NULL AND (subject = 'resume:' || epoch"

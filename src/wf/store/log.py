@@ -112,7 +112,7 @@ class Log:
         return int(self._database.query("SELECT last_order FROM heads WHERE run_id = ?", (run_id,))[0][0])
 
     def require_whole(self, run_id: str) -> None:
-        """Work would be repeated from a log with events missing."""
+        """Raises StoreError if events are missing, since a resume from such a log would repeat work."""
         sql = "SELECT last_order - (SELECT COUNT(*) FROM events WHERE run_id = ?) FROM heads WHERE run_id = ?"
         if missing := self._database.query(sql, (run_id, run_id))[0][0]:
             where = f"The log of run {run_id[:8]} in {self._database.name}"

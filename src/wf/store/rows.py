@@ -49,7 +49,7 @@ class RunRow(NamedTuple):
 
     @property
     def is_placed(self) -> bool:
-        """Whether the cluster places it by itself."""
+        """Whether a worker claims it by itself. A child that is not placed is driven along with its parent."""
         return self.document.get("host_id") == self.id
 
 

@@ -1,4 +1,7 @@
-"""What the operating system says about running processes: /proc on Linux, psutil elsewhere."""
+"""What the operating system says about running processes: /proc on Linux, psutil elsewhere.
+
+psutil reads the table several times slower, and importing it would slow the start of every run.
+"""
 
 import os
 import resource

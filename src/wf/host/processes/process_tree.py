@@ -57,7 +57,7 @@ class Guardian:
 class ProcessTree:
     """The processes of one attempt. Any process started with `env` in its environment is one of them."""
 
-    def __init__(self, mark: str, ledger: Ledger, open_wards: set["ProcessTree"]) -> None:
+    def __init__(self, mark: str, ledger: Ledger, open_trees: set["ProcessTree"]) -> None:
         inherited = os.environ.get(MARKS_VARIABLE)
         self.mark = mark
         self.env = {MARKS_VARIABLE: f"{inherited},{mark}" if inherited else mark}
@@ -66,8 +66,8 @@ class ProcessTree:
         self._slots = [ledger.add("tree", mark, self._claim.since)]
         self._children: dict[Process, int] = {}
         self._adopted: dict[int, int] = {}
-        self._open_wards = open_wards
-        open_wards.add(self)
+        self._open_trees = open_trees
+        open_trees.add(self)
 
     def spawn(self, argv: Sequence[str], cwd: str, env: Mapping[str, str], stdout: str, stderr: str) -> Process:
         """Start a program that appends to the two files and reads nothing. Raises OSError."""
@@ -99,7 +99,7 @@ class ProcessTree:
 
     async def end(self) -> None:
         """End every process of the attempt, and return once they are gone. If cancelled, the ending carries on."""
-        if self not in self._open_wards:
+        if self not in self._open_trees:
             return
         children = list(self._children)
         claim = self._claim._replace(sessions=dict(self._claim.sessions), outputs=set(self._claim.outputs))
@@ -109,7 +109,7 @@ class ProcessTree:
 
     def release(self) -> None:
         """The attempt is over. Whatever it left running lives on, and is never signalled."""
-        self._open_wards.discard(self)
+        self._open_trees.discard(self)
         slots, self._slots = self._slots, []
         for slot in slots:
             self._ledger.erase(slot)

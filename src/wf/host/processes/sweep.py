@@ -45,7 +45,7 @@ def unmarked(env: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in env.items() if name != MARKS_VARIABLE}
 
 
-class Census:
+class ProcessIndex:
     """One reading of the process table, indexed so that any number of sweeps can share it."""
 
     def __init__(self, claims: Collection[Claim]) -> None:
@@ -59,18 +59,18 @@ class Census:
                 pid = spared.parent
         self.by_parent: defaultdict[int, list[ProcessInfo]] = defaultdict(list)
         self.by_session: defaultdict[int, list[ProcessInfo]] = defaultdict(list)
-        self.by_trace: defaultdict[str | int | FileId | None, list[ProcessInfo]] = defaultdict(list)
+        self.by_identifier: defaultdict[str | int | FileId | None, list[ProcessInfo]] = defaultdict(list)
         since = min(claim.since for claim in claims) - _TICK_SLACK
         outputs = {output for claim in claims for output in claim.outputs}
         for process in self.by_pid.values():
             self.by_parent[process.parent].append(process)
             self.by_session[process.session].append(process)
             if process.running and process.started >= since:
-                for trace in _traces(process.pid, outputs):
-                    self.by_trace[trace].append(process)
+                for identifier in _identifiers(process.pid, outputs):
+                    self.by_identifier[identifier].append(process)
 
 
-def _traces(pid: int, outputs: set[FileId]) -> list[str | int | FileId | None]:
+def _identifiers(pid: int, outputs: set[FileId]) -> list[str | int | FileId | None]:
     tag = process_table.read_tag(pid)
     if marks := process_table.read_variable(pid, MARKS_VARIABLE):
         return [tag, *filter(None, marks.split(","))]
@@ -89,11 +89,11 @@ class Sweep:
         self._sessions = dict(claim.sessions)
         # Remembered, because a process known only by descent loses its parent when that is ended.
         self._known: set[tuple[int, float]] = set()
-        self._untouchable: set[int] = set()
+        self._not_permitted: set[int] = set()
 
-    def advance(self, census: Census) -> bool:
+    def advance(self, index: ProcessIndex) -> bool:
         """Send whatever signals are due. True once the sweep is over."""
-        members = self._members(census)
+        members = self._members(index)
         elapsed = time.monotonic() - self._began
         if members and not self._warned:
             self._warned = True
@@ -104,35 +104,35 @@ class Sweep:
         self._empty_readings = 0 if members else self._empty_readings + 1
         return self._empty_readings >= 2 or elapsed >= GIVE_UP_SECONDS
 
-    def _members(self, census: Census) -> list[ProcessInfo]:
+    def _members(self, index: ProcessIndex) -> list[ProcessInfo]:
         found: dict[int, ProcessInfo] = {}
-        queue = self._seeds(census)
+        queue = self._seeds(index)
         while queue:
             process = queue.pop()
             if process.pid in found:
                 continue
             found[process.pid] = process
-            queue += census.by_parent.get(process.pid, ())
-            if process.session == process.pid and process.session not in census.spared_sessions:
+            queue += index.by_parent.get(process.pid, ())
+            if process.session == process.pid and process.session not in index.spared_sessions:
                 self._sessions[process.pid] = process.started
-                queue += census.by_session[process.session]
+                queue += index.by_session[process.session]
         self._known = {(process.pid, process.started) for process in found.values()}
-        return [process for process in found.values() if process.running and process.pid not in self._untouchable]
+        return [process for process in found.values() if process.running and process.pid not in self._not_permitted]
 
-    def _seeds(self, census: Census) -> list[ProcessInfo]:
+    def _seeds(self, index: ProcessIndex) -> list[ProcessInfo]:
         mark, since, _, outputs = self.claim
-        traces: list[str | int | FileId] = [mark, tag_of(mark), *outputs]
-        traced = (process for trace in traces for process in census.by_trace.get(trace, ()))
-        seeds = [process for process in traced if process.started >= since - _TICK_SLACK]
+        identifiers: list[str | int | FileId] = [mark, tag_of(mark), *outputs]
+        identified = (process for identifier in identifiers for process in index.by_identifier.get(identifier, ()))
+        seeds = [process for process in identified if process.started >= since - _TICK_SLACK]
         for session, started_by in list(self._sessions.items()):
-            leader = census.by_pid.get(session)
+            leader = index.by_pid.get(session)
             is_reused = leader is not None and leader.started > started_by + _TICK_SLACK
-            if is_reused or session in census.spared_sessions:
+            if is_reused or session in index.spared_sessions:
                 del self._sessions[session]
             else:
-                seeds += census.by_session.get(session, ())
+                seeds += index.by_session.get(session, ())
         for pid, started in self._known:
-            if (process := census.by_pid.get(pid)) and process.started == started:
+            if (process := index.by_pid.get(pid)) and process.started == started:
                 seeds.append(process)
         return seeds
 
@@ -140,7 +140,7 @@ class Sweep:
         # Parents first, or a shell would see its command die and start the next one.
         signalled: set[int] = set()
         for process in sorted(members, key=lambda process: (process.started, process.pid)):
-            # Signalling a group also reaches what it forked since the census. Only our sessions' groups are all ours.
+            # Signalling a group also reaches what it forked since the reading. Only our sessions' groups are all ours.
             whole_group = process.session in self._sessions and process.group > 1
             target = -process.group if whole_group else process.pid
             try:
@@ -150,15 +150,15 @@ class Sweep:
                         os.kill(target, number)
                 os.kill(process.pid, 0)  # A group's signal succeeds even if some members refuse it.
             except PermissionError:
-                self._untouchable.add(process.pid)
+                self._not_permitted.add(process.pid)
             except ProcessLookupError:
                 continue
 
 
 def advance_all(sweeps: Collection[Sweep]) -> list[Sweep]:
     """Take one step of each sweep, and return those that are over."""
-    census = Census([sweep.claim for sweep in sweeps])
-    return [sweep for sweep in sweeps if sweep.advance(census)]
+    index = ProcessIndex([sweep.claim for sweep in sweeps])
+    return [sweep for sweep in sweeps if sweep.advance(index)]
 
 
 def end_claims(claims: Iterable[Claim]) -> None:

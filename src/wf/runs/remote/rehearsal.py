@@ -13,7 +13,7 @@ from wf.host.files.blobs import Blobs
 from wf.host.git import remotes
 from wf.runs.context import Context
 from wf.runs.remote.files import fetch_artifacts, fetch_source
-from wf.runs.remote.terms import git_terms
+from wf.runs.remote.snapshots import git_terms
 from wf.runs.remote.unpacking import check_out, past_states
 from wf.store.rows import RunRow
 

@@ -1,4 +1,4 @@
-"""A checkpoint of a checkout, with all that another machine needs to put it in place."""
+"""A checkpoint of a checkout, with all that another machine needs to put it in place, and the one a run starts from."""
 
 from __future__ import annotations
 
@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 from wf.host.checkpoints.object_store import format_of
 from wf.host.checkpoints.transfer import Depot
 from wf.host.files.blobs import Blobs
-from wf.host.git.remotes import Anchor
+from wf.host.git.remotes import Anchor, Remote
 from wf.records.file_changes import State
+from wf.records.snapshots import Snapshots
 
 MovedBranches = Mapping[str, Sequence[str | None]]
 """By branch: the commit that the checkout was given it at, and its tip, or None if it has been deleted."""
@@ -91,3 +92,33 @@ def commits_of(state: State) -> list[str]:
 
 def objects_of(state: State) -> list[str]:
     return [*commits_of(state), *(state[key] for key in ("files", "index") if key in state)]
+
+
+class GitTerms(NamedTuple):
+    """Where a run that the cluster places gets its first checkout. Stored as `Launch.remote`."""
+
+    remote: Remote
+    start: Snapshot
+    subfolder: str = "."
+    """The working directory, within the checkout."""
+    source_branch: str | None = None
+    """What a run with a branch of its own is merged back into."""
+    source_commit: str | None = None
+    """Where that branch stood, for a read-only child, whose `start` has its parent's commits on top."""
+
+    def stored(self) -> dict[str, Any]:
+        terms = {**self._asdict(), "remote": self.remote._asdict(), "start": self.start.stored()}
+        return {"placed": True, "git": terms}
+
+    def latest(self, logged: Snapshots, own_branch: str | None = None) -> Snapshot:
+        if logged.checkout:
+            return Snapshot.load(logged.checkout)
+        return self.start.on_branch(own_branch) if own_branch else self.start
+
+
+def git_terms(remote: Mapping[str, Any] | None) -> GitTerms | None:
+    """None for a run that was started outside a repository."""
+    terms = (remote or {}).get("git")
+    if terms is None:
+        return None
+    return GitTerms(**{**terms, "remote": Remote(**terms["remote"]), "start": Snapshot.load(terms["start"])})

@@ -18,7 +18,7 @@ from wf.language.plan import Plan
 from wf.runs.context import Context
 from wf.runs.remote.files import send_source
 from wf.runs.remote.packing import pack_start
-from wf.runs.remote.terms import GitTerms
+from wf.runs.remote.snapshots import GitTerms
 from wf.runs.start import Request, freeze, plan_launch, wants_worktree
 from wf.store.ids import new_id
 from wf.store.rows import RunRow

@@ -1,4 +1,7 @@
-"""What a worker keeps of a run between drives, and when it lets go of it."""
+"""A run's files on this worker: whether they are still up to date, and deleting them once the run is over.
+
+Nothing is deleted while this worker is driving a run of the same family.
+"""
 
 from __future__ import annotations
 
@@ -18,6 +21,8 @@ from wf.store.rows import RunRow
 from wf.store.store import Store
 
 FINAL = ("completed", "cancelled")
+STAMPS = "visits"
+"""The folder that has a stamp for each run."""
 KEEP_FAILED_SECONDS = 7 * 24 * 3600
 
 
@@ -25,21 +30,26 @@ def checkout_path(home: str, run_id: str) -> str:
     return f"{home}/checkouts/{run_id}"
 
 
-class Visit:
-    """Says under which epoch this worker last had the run's files in order."""
+class Stamp:
+    """A file that names the last epoch in which this worker had all of the run's files up to date."""
 
     def __init__(self, home: str, row: RunRow) -> None:
-        self._file, self._row = f"{home}/visits/{row.id}", row
+        self._file, self._row = f"{home}/{STAMPS}/{row.id}", row
         epoch = read_line(self._file).partition(" ")[0]
         self.last_epoch = int(epoch) if epoch.isdigit() else 0
 
     @property
-    def is_unbroken(self) -> bool:
+    def is_from_previous_drive(self) -> bool:
         """Whether no other worker has had the run since."""
         return self.last_epoch > 0 and self.last_epoch == self._row.epoch - 1
 
-    def note(self, in_order: bool) -> None:
-        epoch = self._row.epoch if in_order else 0
+    def renew(self) -> None:
+        self._write(self._row.epoch)
+
+    def revoke(self) -> None:
+        self._write(0)
+
+    def _write(self, epoch: int) -> None:
         write_atomically(self._file, [f"{epoch} {self._row.root_id} {self._row.project}".encode()])
 
 
@@ -63,31 +73,31 @@ class InUse:
 
 def drop_checkout(home: str, row: RunRow) -> None:
     if os.path.isdir(checkout_path(home, row.id)):
-        Visit(home, row).note(in_order=False)
+        Stamp(home, row).revoke()
         shutil.rmtree(checkout_path(home, row.id), ignore_errors=True)
 
 
-def tidy(home: str, store: Store, in_use: InUse) -> None:
+def delete_finished(home: str, store: Store, in_use: InUse) -> None:
     """Delete the files of runs whose whole family is over. A snapshot has all of them but what git ignores."""
     roots: dict[str, bool] = {}
     with suppress(FileNotFoundError):
-        for run_id in os.listdir(f"{home}/visits"):
-            words = read_line(f"{home}/visits/{run_id}").split()
+        for run_id in os.listdir(f"{home}/{STAMPS}"):
+            words = read_line(f"{home}/{STAMPS}/{run_id}").split()
             if len(words) != 3 or run_id.startswith("."):
                 continue
             _, root_id, project = words
             if root_id not in roots:
                 roots[root_id] = _is_over(store, root_id)
-            for each in (*_unvisited_children(home, store, run_id), run_id) if roots[root_id] else ():
+            for each in (*_unstamped_children(home, store, run_id), run_id) if roots[root_id] else ():
                 with in_use.lock:
                     # It may have been resumed since, and its next snapshot would record these files as deleted.
                     if root_id not in in_use.root_ids:
-                        _forget(home, project, each, root_id)
+                        _delete_files(home, project, each, root_id)
 
 
-def _unvisited_children(home: str, store: Store, run_id: str) -> list[str]:
+def _unstamped_children(home: str, store: Store, run_id: str) -> list[str]:
     """Reading a child's result, or cancelling it, leaves files here too."""
-    return [each for each in store.runs.child_ids(run_id) if not os.path.exists(f"{home}/visits/{each}")]
+    return [each for each in store.runs.child_ids(run_id) if not os.path.exists(f"{home}/{STAMPS}/{each}")]
 
 
 def _is_over(store: Store, root_id: str) -> bool:
@@ -100,10 +110,10 @@ def _is_over(store: Store, root_id: str) -> bool:
     return root.status in FINAL or bool(ended_at and time.time() - epoch_seconds(ended_at) > KEEP_FAILED_SECONDS)
 
 
-def _forget(home: str, project: str, run_id: str, root_id: str) -> None:
+def _delete_files(home: str, project: str, run_id: str, root_id: str) -> None:
     folders = run_folders(home, project, run_id, root_id)
     with suppress(FileNotFoundError):
-        os.unlink(f"{home}/visits/{run_id}")
+        os.unlink(f"{home}/{STAMPS}/{run_id}")
     for folder in (checkout_path(home, run_id), folders.artifacts, folders.node_logs, f"{folders.sessions}/{run_id}"):
         shutil.rmtree(folder, ignore_errors=True)
     shutil.rmtree(folders.checkpoints, ignore_errors=True)

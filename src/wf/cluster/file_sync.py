@@ -1,4 +1,7 @@
-"""The files that travel with one run: its artifacts, its agents' sessions and its commands' logs. All of it blocks."""
+"""Copies a run's artifacts, agent sessions and command logs between this worker and the shared blob store.
+
+Only regular files are copied, and one that has not changed is not sent twice. Everything here blocks.
+"""
 
 from __future__ import annotations
 
@@ -14,22 +17,22 @@ from wf.runs.remote.files import fetch_all, fetch_artifacts
 
 # File times are coarse, so a file this fresh could change again and look the same.
 FRESH_SECONDS = 0.05
-Look = tuple[int, int, int, int]
+Fingerprint = tuple[int, int, int, int]
 
 
-class Luggage:
+class FileSync:
     def __init__(self, blobs: Blobs, folders: RunFolders, sessions: str) -> None:
         self._blobs, self._folders, self._sessions = blobs, folders, sessions
-        self._sent: dict[str, tuple[Look, str]] = {}
+        self._sent: dict[str, tuple[Fingerprint, str]] = {}
 
-    def unpack(self, files: Mapping[str, str]) -> None:
+    def fetch(self, files: Mapping[str, str]) -> None:
         """Logs are left where they are: no node reads them."""
         fetch_artifacts(self._blobs, self._folders, files)
         sessions = self._prefix(self._sessions)
         fetch_all(self._blobs, self._folders.root, {path: files[path] for path in files if path.startswith(sessions)})
 
-    def drop_what_never_travels(self) -> None:
-        """Links and empty folders from an earlier visit, which the run may since have changed elsewhere."""
+    def drop_links_and_empty_folders(self) -> None:
+        """They are never sent, so those of an earlier drive may be out of date."""
         for parent, folders, names in os.walk(self._folders.artifacts, topdown=False):
             for path in (os.path.join(parent, name) for name in (*folders, *names)):
                 if os.path.islink(path):
@@ -37,7 +40,7 @@ class Luggage:
                 elif os.path.isdir(path) and not os.listdir(path):
                     os.rmdir(path)
 
-    def pack(self, known: Mapping[str, str], logs: Iterable[str]) -> dict[str, str | None]:
+    def send_changes(self, known: Mapping[str, str], logs: Iterable[str]) -> dict[str, str | None]:
         """Send what differs from `known`, and return that difference."""
         walked = [*self._walk(self._folders.artifacts), *self._walk(self._sessions)]
         start = len(self._folders.root) + 1
@@ -58,8 +61,8 @@ class Luggage:
             status = os.lstat(path)
             if not stat.S_ISREG(status.st_mode):
                 return None
-            look = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-            if path in self._sent and self._sent[path][0] == look:
+            fingerprint = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+            if path in self._sent and self._sent[path][0] == fingerprint:
                 return self._sent[path][1]
             is_settled = time.time() - status.st_ctime > FRESH_SECONDS
             with open(path, "rb") as file:
@@ -67,7 +70,7 @@ class Luggage:
         except FileNotFoundError:
             return None
         if is_settled:
-            self._sent[path] = (look, content)
+            self._sent[path] = (fingerprint, content)
         return content
 
     def _prefix(self, folder: str) -> str:
