@@ -88,6 +88,8 @@ class Flow:
     def __init__(self, rng):
         self.rng, self.mood, self.steps = rng, 0, {}
         self.is_serial, self.has_worktree = rng.random() < 0.6, rng.random() < 0.2
+        # Where few steps write, only outputs and sessions carry a change along.
+        self._share_of_writers, self._share_of_constants = rng.choice([(0.6, 0.7), (0.6, 0.7), (0.1, 0.5)])
         self.top = self._add("workflow", None)
         self._fill(self.top, 2)
         work = [step for step in self.steps.values() if step.kind in ("bash", "agent", "loop")]
@@ -119,8 +121,8 @@ class Flow:
         def chance(share):
             return self.rng.random() < share
 
-        step.is_constant = chance(0.6)
-        step.quotes = [each for each in step.parent.body if each in step.upstream() and chance(0.4)]
+        step.is_constant = chance(self._share_of_constants)
+        step.quotes = [each for each in step.parent.body if each in step.upstream() and chance(0.6)]
         if chance(0.1) or any(each.is_unsure for each in step.after):
             step.keys["trigger_rule"] = "all_done"
         if is_last:
@@ -146,7 +148,7 @@ class Flow:
         readable = [name for name in FILES if all(each.target != name for each in beside)]
         step.sources = [name for name in readable if rng.random() < 0.7]
         writable = [name for name in readable if all(name not in each.sources for each in beside)]
-        if writable and rng.random() < 0.55:
+        if writable and rng.random() < self._share_of_writers:
             step.effect = rng.choice(["append", "append", "overwrite", "overwrite", "delete"])
             step.target = rng.choice(writable)
             # In the user's checkout, a rewind leaves commits alone.

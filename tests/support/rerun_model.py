@@ -111,12 +111,13 @@ class RerunModel:
         return step.target != "none" or self._overlaps(step)
 
     def _overlaps(self, step):
-        """Whether it may be at work while a writer is, so that the two cannot be told apart."""
-        writers = (each for each in self.flow.steps.values() if each.target != "none")
+        """Whether it may be at work beside another step while either writes, so that both are charged."""
+        leaves = (each for each in self.flow.steps.values() if not each.body)
+        others = (each for each in leaves if {each.target, step.target} != {"none"})
         return not self.flow.is_serial and any(
             not (each is step or each.follows(step) or step.follows(each))
             or any(up.items for up in step.chain if up in each.chain)
-            for each in writers
+            for each in others
         )
 
     @staticmethod
