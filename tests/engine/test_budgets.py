@@ -4,8 +4,9 @@ import time
 
 import pytest
 
-from wf.engine.drive import closing
-from wf.engine.drive.closing import mark_paused
+from wf.engine.log.readers import Observer
+from wf.runs.drive import drive
+from wf.runs.start import Request, compile_request, start_run
 
 ITEMS = "fan_out: {items: '[1, 2, 3, 4, 5, 6]', as: item, max_parallel: 6}"
 LOOP = "loop: {prompt: Go, until: NEVER, max_iterations: 6}"
@@ -89,20 +90,23 @@ def test_max_duration_is_checked_before_each_attempt(flows):
 
 
 def test_a_pause_that_the_process_stays_for_is_not_running_time(flows, monkeypatch):
+    class HourLongPauses(Observer):
+        def event(self, event):
+            if event["event_type"] == "workflow_paused":
+                skipped.append(3600)
+
+    # Running time is read from the log's timestamps, which come from the system and not from the run's `Clock`.
     real_ns, skipped = time.time_ns, []
-
-    def pause_for_an_hour(run):
-        mark_paused(run)
-        skipped.append(3600)
-
-    monkeypatch.setattr(closing, "mark_paused", pause_for_an_hour)
     monkeypatch.setattr(time, "time_ns", lambda: real_ns() + sum(skipped) * 10**9)
     monkeypatch.setattr(time, "time", lambda: time.time_ns() / 10**9)
     workflow = """
         budget: {max_duration: 30m}
         nodes: [{id: nap, wait: {duration_ms: 1h}}, {id: b, depends_on: [nap], bash: echo ran}]
     """
-    assert flows.run(workflow, stay=7200).result == "ran"
+    flows.save("flow.yaml", workflow)
+    row = start_run(flows.context, compile_request(flows.context, "flow.yaml", Request()), Request())
+    drive(flows.context, row, HourLongPauses(), stay=7200)
+    assert (flows.get().result, skipped) == ("ran", [3600])
 
 
 @pytest.mark.parametrize("meter", [{"cost_usd": None}, {"cost_partial": True}])
