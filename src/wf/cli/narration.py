@@ -69,6 +69,12 @@ def waiting_for(pause: Data) -> str:
     )
 
 
+def _waiting(data: Data) -> tuple[str, str] | None:
+    if "began" not in data:
+        return "waiting", waiting_for(data)
+    return ("waiting", "for its command to pass") if data["round"] == 1 else None
+
+
 def _answered(data: Data) -> tuple[str, str]:
     return "answered", data.get("decision") or ", ".join(data.get("decisions", ()))
 
@@ -92,7 +98,9 @@ _TELLERS: Mapping[str, Callable[[Data], tuple[str, str] | None]] = {
     "pause_requested": lambda data: ("pausing", "at once" if data["now"] else "once the work in flight has ended"),
     "loop_iteration_started": _iteration,
     "approval_requested": lambda data: ("waiting", waiting_for(data)),
-    "wait_started": lambda data: ("waiting", waiting_for(data)),
+    "wait_started": _waiting,
+    "cleanup_finished": lambda data: ("failed", data["error"]) if "error" in data else ("cleaned", ""),
+    "signal_kept": lambda data: ("signal", f"{data['event']} is kept until its wait opens"),
     "approval_received": _answered,
     "wait_answered": _answered,
     "wait_expired": lambda data: ("warning", f"the event {data['event']} did not come in time"),

@@ -32,6 +32,8 @@ from wf.errors import RefusedError
 @click.option("--conversation", metavar="NAME", help="Runs with the same name share their `persist_session` sessions.")
 @stay_option
 @detach_option
+@click.option("--key", help="Start it only once for this key. A second start follows the first run.")
+@click.option("--approve", multiple=True, metavar="NODE", help="Approve this gate in advance. May be repeated.")
 @click.option("--remote", is_flag=True, help="Have the cluster's workers run it.")
 @click.option("--dry-run", is_flag=True, help="Walk the graph with stubs: nothing runs, and nothing is stored.")
 @click.option("--stubs", "stubs_file", type=click.Path(dir_okay=False), help="Stubs for --dry-run.")
@@ -66,6 +68,7 @@ def run(
 
         return show_dry_run(context, compiled, request, stubs_file, default_stubs, as_json)
     from wf.cli.driving import drive_and_report
+    from wf.host.processes.identity import this_process
 
     if remote:
         from wf.runs.remote.submit import submit_run
@@ -73,7 +76,9 @@ def run(
         row = submit_run(context, compiled, request)
     else:
         row = start_run(context, compiled, request)
-    return drive_and_report(context, row, as_json, detach, stay, (compiled, request.overrides))
+    is_new = row.epoch == 0 and row.owner == this_process()._asdict()
+    ours = (compiled, request.overrides) if is_new or request.key is None else None
+    return drive_and_report(context, row, as_json, detach, stay, ours)
 
 
 def _inputs(pairs: Sequence[str], file_pairs: Sequence[str]) -> dict[str, str]:

@@ -54,6 +54,10 @@ def config_from(settings: Mapping[str, Json]) -> Config:
         commands_folder=settings.get("commands", {}).get("folder"),
         bundled_workflows=defaults.get("loadDefaultWorkflows", True),
         bundled_commands=defaults.get("loadDefaultCommands", True),
+        notify=tuple(settings.get("notify", ())),
+        console_url=settings.get("console", {}).get("url"),
+        provider_limits=settings.get("concurrency", {}).get("providers", NOTHING),
+        resource_limits=settings.get("concurrency", {}).get("resources", NOTHING),
         quota=_quota_policy(settings.get("workflows", {})),
         sandbox=tuple(settings.get("sandbox", ())),
     )

@@ -40,6 +40,10 @@ class Config(NamedTuple):
     commands_folder: str | None = None
     bundled_workflows: bool = True
     bundled_commands: bool = True
+    notify: tuple[Mapping[str, Any], ...] = ()
+    console_url: str | None = None
+    provider_limits: Mapping[str, int] = _EMPTY
+    resource_limits: Mapping[str, int] = _EMPTY
     quota: QuotaPolicy = QuotaPolicy()
     sandbox: tuple[bool | Mapping[str, Any], ...] = ()
     """As each config file wrote it, the weakest first."""

@@ -34,7 +34,8 @@ from wf.records.traces import CHECK, DEFINITION, INSIDE, Trace, digest
 
 LIMITS = {
     "timeout_ms", "idle_timeout_ms", "check_timeout_ms", "skip_on_timeout", "retry", "max_turns", "max_iterations",
-    "max_parallel", "max_rejections", "in_tmux", "fallback", "sandbox", "secrets",
+    "max_parallel", "max_rejections", "in_tmux", "fallback",
+    "cleanup", "every_ms", "deadline_ms", "sandbox", "secrets",
 }  # fmt: skip
 """They bound the work, or say where to watch it. A result that was reached within one holds within another."""
 DERIVED = {"layers", "paths", "origin", "slots", "text"}

@@ -192,6 +192,7 @@ class Exec(NamedTuple):
     deps: tuple[str, ...] = ()
     skip_on_timeout: bool = False
     in_tmux: bool = False
+    cleanup: Code | None = None
 
 
 Sandbox: TypeAlias = Mapping[str, Mapping[str, tuple[str, ...]]]
@@ -250,6 +251,14 @@ class TimeWait(NamedTuple):
     event: Template | None = None
 
 
+class PollingWait(NamedTuple):
+    """A `wait` for a command to exit 0."""
+
+    until_bash: Code
+    every_ms: float
+    deadline_ms: float
+
+
 class Question(NamedTuple):
     """A `wait` for attention."""
 
@@ -293,7 +302,9 @@ class Instance(NamedTuple):
     ordinal: int
 
 
-Action: TypeAlias = Agent | Exec | Loop | LoopGroup | Gate | Halt | TimeWait | Question | Child | Composed | Instance
+Action: TypeAlias = (
+    Agent | Exec | Loop | LoopGroup | Gate | Halt | TimeWait | PollingWait | Question | Child | Composed | Instance
+)
 
 
 class Retry(NamedTuple):
@@ -372,6 +383,11 @@ class Budget(NamedTuple):
     max_duration_ms: float | None = None
 
 
+class Resource(NamedTuple):
+    name: str
+    capacity: int
+
+
 class Plan(NamedTuple):
     name: str
     description: str | None
@@ -394,3 +410,8 @@ class Plan(NamedTuple):
     deprecation: str | None = None
     tags: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    resource: Resource | None = None
+    notify: tuple[Mapping[str, Json], ...] = ()
+    """As written: the config's, then the workflow's."""
+    triggers: Mapping[str, Json] = NOTHING
+    """Its `on`, as written."""

@@ -90,9 +90,9 @@ def downstream(graph: Graph, node_ids: set[str]) -> list[str]:
     return [node_id for node_id in graph.nodes if node_id in found]
 
 
-def upstream(graph: Graph, node_id: str) -> list[str]:
-    """All that the node depends on, directly or not."""
-    found = set(graph.nodes[node_id].depends_on)
+def upstream(graph: Graph, *node_ids: str) -> list[str]:
+    """All that these nodes depend on, directly or not."""
+    found = {each for node_id in node_ids for each in graph.nodes[node_id].depends_on}
     for layer in reversed(graph.layers):
         found.update(*(graph.nodes[each].depends_on for each in layer if each in found))
     return [each for each in graph.nodes if each in found]

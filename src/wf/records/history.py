@@ -8,12 +8,14 @@ Within a pass a settled node stays settled, whatever pauses and crashes come bet
 
 from __future__ import annotations
 
+import copy
 import hashlib
 import json
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
+from wf.records.cleanups import CLEANUP_DUE, CLEANUP_FINISHED, Cleanups
 from wf.records.clock import epoch_seconds
 from wf.records.conversations import INTERRUPTED, SESSION_BEGAN, STEER_DELIVERED, STEER_RECEIVED
 from wf.records.events import Event, EventType, NodePath, Position, RowData
@@ -21,7 +23,7 @@ from wf.records.file_changes import FileChange, FileHistory
 from wf.records.node_states import START, STATE_OF_ROW, NodeStates, Standing
 from wf.records.snapshots import SNAPSHOT, Snapshots
 from wf.records.totals import RunTotals, Tally
-from wf.records.traces import AMENDED, TRACED, Trace
+from wf.records.traces import AMENDED, CLEANED, TRACED, VERIFIED, Trace
 
 Data: TypeAlias = Mapping[str, Any]
 
@@ -66,7 +68,7 @@ class Entry(Standing):
 
     __slots__ = (
         "_progress", "exit_code", "first_trace", "mark", "marked_at", "over_budget", "reported", "retries", "retry_due",
-        "settled_at", "starts", "trace",
+        "settled_at", "starts", "trace", "traced_as",
     )  # fmt: skip
 
     def __init__(self, path: NodePath) -> None:
@@ -76,6 +78,8 @@ class Entry(Standing):
         """Whether it settled after a budget had refused further work."""
         self.mark, self.marked_at = "", START
         """Names the last change that it, or a node inside it, made to files in any invocation."""
+        self.traced_as: Entry | None = None
+        """Of a step that has only run again to set up what was cleaned: itself as the nodes after it first saw it."""
 
     def begin_invocation(self, invocation_id: str, position: Position) -> None:
         super().begin_invocation(invocation_id, position)
@@ -93,6 +97,10 @@ class Entry(Standing):
         if self._progress is None:
             self._progress = Progress(self.began_at)
         return self._progress
+
+    @property
+    def as_traced(self) -> Entry:
+        return self.traced_as if self.traced_as and self.state == "completed" else self
 
     def restart_loop(self, position: Position) -> None:
         self._progress = Progress(position)
@@ -131,6 +139,9 @@ class History:
         self.has_traces = self.has_asked = False
         self.is_forks_first_pass = False
         self.files = FileHistory()
+        self.cleanups = Cleanups()
+        self.signals: dict[str, Data] = {}
+        """By id: those that have come before their wait."""
         self.steering: dict[NodePath, dict[str, str]] = {}
         """By path, then by id: what people have told an agent, and it has not been given yet."""
         self.totals = RunTotals()
@@ -166,6 +177,8 @@ class History:
             self._run_event(kind, data)
             if change := self.files.apply(kind, data, self.position):
                 self._charge(event["workflow_run_id"], change)
+        elif kind in (CLEANUP_DUE, CLEANUP_FINISHED):
+            self.cleanups.apply(kind, data)
         elif kind == STEER_RECEIVED:
             self.steering.setdefault(path, {})[data["id"]] = data["text"]
         elif kind == STEER_DELIVERED:
@@ -197,6 +210,10 @@ class History:
             self.takeovers += data["previous_owner"] is not None
         elif kind == "run_budget_refused":
             self.budget_refusal = data
+        elif kind == "signal_kept":
+            self.signals[data["id"]] = data
+        elif kind == "signal_used":
+            self.signals.pop(data["id"], None)
         elif kind == AMENDED:
             self._amend_traces(data)
         elif kind == "workflow_resumed" and not data.get("takeover"):
@@ -205,6 +222,8 @@ class History:
             self.budget_refusal = None
             self.takeovers = 0
             self.is_forks_first_pass = "forked_from" in data
+            if self.is_forks_first_pass:
+                self.cleanups.leave_to_the_original()
             self.files.is_rewind_due = bool(data.get("rewind"))
             for entry in self.entries.values():
                 # Only a node that had used up its retries gets new ones: a mere restart must not lift the bound.
@@ -215,6 +234,8 @@ class History:
         self.has_traces |= "migrated" in data
         for path, iterations, names in data["nodes"]:
             if entry := self.entries.get((path, tuple(iterations))):
+                if CLEANED in names:
+                    entry.traced_as = entry.traced_as or _as_completed(entry)
                 entry.trace = {**(entry.trace or {}), **names}
                 entry.first_trace = entry.first_trace or entry.trace
                 if "mark" in data:
@@ -258,6 +279,8 @@ class History:
     def _node_event(self, kind: EventType, entry: Entry, data: Data) -> None:
         if kind == TRACED:
             self._trace(entry, data["trace"])
+        elif kind == VERIFIED and set(data["reasons"]) - {CLEANED}:
+            entry.traced_as = None
         elif kind == SESSION_BEGAN:
             entry.progress.session = data if data["session"] else None
         elif kind == INTERRUPTED and "spend" in data:
@@ -309,6 +332,12 @@ class History:
                 del progress.answers[iteration]
             if "checkExitCode" in data:
                 progress.check_exits[iteration] = data["checkExitCode"]
+
+
+def _as_completed(entry: Entry) -> Entry:
+    earlier = copy.copy(entry)
+    earlier.state, earlier.data = "completed", entry.result or entry.data
+    return earlier
 
 
 def inner_prefix(path: str, row: Data) -> str:

@@ -27,6 +27,8 @@ FILES_OF = "files of "
 FROM, REWIND, UNTRACED = "--from", "--rewind", "not traced"
 DISCARDS = frozenset((FROM, REWIND, UNTRACED))
 """No present trace has these names. Adding one to a recorded trace discards it, with everything inside the node."""
+CLEANED = "cleaned up"
+"""Added to the trace of a step that must set up again. Its dependants' traces go on seeing its earlier result."""
 ALWAYS_RUN, PRODUCES = "always_run", "produces"
 """Reasons beside those of a trace: the node asks to run in every pass, or a file that it promised is gone."""
 

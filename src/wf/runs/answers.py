@@ -5,13 +5,20 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from wf.engine.base.launch import Launch, frozen_plan
+from wf.engine.log.journal import fold_history
 from wf.errors import RefusedError
+from wf.language.plan import Child, Template, TimeWait
+from wf.language.walk import all_nodes
 from wf.records.clock import epoch_seconds
 from wf.records.labels import Labels
 from wf.records.wording import first_line
 from wf.runs.context import Context
 from wf.runs.documents import pending_of
-from wf.store.rows import Message, RunRow
+from wf.runs.remote.rehearsal import fetch_sources
+from wf.store.ids import new_id
+from wf.store.inbox import SIGNAL
+from wf.store.rows import ENDED, Message, RunRow
 
 Pause = dict[str, Any]
 
@@ -91,6 +98,11 @@ def send_signal(
     """Ends every open wait for this event. `payload` holds the key `payload` if the signal carries data."""
     waits = [each for each in pending_of(context, row) if "event" in each]
     meant = [each for each in which.among(waits) if each["event"] == event]
+    if not meant and which == Which() and _will_wait_for(context, row, event):
+        _settle_hand_edits(context, row, keep)
+        early = {"event": event, "message": {**payload, "via": via}}
+        context.store.inbox.post(row.root_id, Message(row.root_id, SIGNAL + new_id(), early))
+        return
     if not meant:
         events = ", ".join(dict.fromkeys(each["event"] for each in waits))
         instead = f"It waits for: {events}." if waits else f"It is {row.status}, and waits for no event."
@@ -102,3 +114,23 @@ def send_signal(
     if not sum(context.store.inbox.post(row.root_id, message) for message in messages):
         advice = f"`wf resume {row.root_id[:8]}` continues the run"
         raise RefusedError("stale_answer", f"The wait for {event!r} is already over. {advice}.")
+
+
+def _will_wait_for(context: Context, row: RunRow, event: str) -> bool:
+    """Whether the workflow, or one that it calls, names the event in a wait that may still open."""
+    root = context.store.runs.get(row.root_id)
+    if root.status in ENDED:
+        return False
+    if root.is_remote:
+        fetch_sources(context, root)
+    compiled = frozen_plan(Launch.load(context.store, root.id), context.home)
+    history = fold_history(context.store, root.id)
+    to_come = [
+        (site, node)
+        for site, node in all_nodes(compiled.require().graph)
+        if not ((entry := history.find(site.partition(".")[0], ())) and history.has_settled_in_this_pass(entry))
+        and not (entry and entry.progress.pause and entry.progress.pause.get("event") == event)
+    ]
+    if any(isinstance(node.action, Child) for _, node in to_come):
+        to_come += [each for plan in compiled.source.children for each in all_nodes(plan.graph)]
+    return any(isinstance(node.action, TimeWait) and node.action.event == Template((event,)) for _, node in to_come)

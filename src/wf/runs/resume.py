@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from wf.engine.base.launch import Launch
 from wf.engine.base.ownership import has_live_owner
 from wf.engine.context.run import Run
-from wf.engine.resume.forecast import Outlook, by_path, forecast
+from wf.engine.resume.forecast import Outlook, by_path, forecast, set_up_again
 from wf.engine.resume.hand_edits import HandEdits, find_hand_edits
 from wf.engine.resume.rewind import plan_rewind
 from wf.errors import RefusedError, WfError
@@ -73,6 +73,7 @@ def foresee_resume(context: Context, row: RunRow, asked: Resumption) -> list[Out
         with with_its_files(run):
             if asked.rewind:
                 await plan_rewind(run)
+            await set_up_again(run)
             return await forecast(run)
 
     return rehearse(context, row, look_ahead, request, compiled)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import json
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from wf.engine.base.launch import Launch, create_run, worktree_base
@@ -15,11 +16,13 @@ from wf.host.git.commands import find_root
 from wf.host.git.projects import filing_path
 from wf.host.processes.identity import this_process
 from wf.language.compiler import Compiled, Overrides, compile_target
-from wf.language.plan import NOTHING, Json, Plan
+from wf.language.plan import NOTHING, Child, Gate, Json, Loop, LoopGroup, Node, Plan, Question
+from wf.language.walk import all_nodes
 from wf.providers.catalog import capabilities
+from wf.records.wording import some_of
 from wf.runs.context import Context
 from wf.runs.preflight import require_ready
-from wf.store.ids import new_id
+from wf.store.ids import derived_id, new_id
 from wf.store.rows import RunRow
 
 
@@ -33,6 +36,9 @@ class Request(NamedTuple):
     base: str | None = None
     max_parallel: int | None = None
     conversation: str | None = None
+    key: str | None = None
+    """There is only ever one run for a workflow and a key."""
+    approve: Sequence[str] = ()
 
     @property
     def overrides(self) -> Overrides:
@@ -44,7 +50,9 @@ def compile_request(context: Context, target: str, request: Request) -> Compiled
 
 
 def start_run(context: Context, compiled: Compiled, request: Request) -> RunRow:
-    """Store a pending run. Whoever drives it is a separate matter."""
+    """Store a pending run. Whoever drives it is a separate matter. With a key, it may be one that exists."""
+    if earlier := request.key and context.store.runs.find(run_id_for(context, compiled, request)):
+        return earlier
     launch = plan_launch(context, compiled, request)
     require_ready(compiled, launch.inputs, surroundings_of(context.places).env)
     plan = compiled.require()
@@ -57,7 +65,41 @@ def start_run(context: Context, compiled: Compiled, request: Request) -> RunRow:
     store = context.store
     freeze(context, compiled)
     launch = launch._replace(worktree=in_worktree)
-    return create_run(store, context.home, new_id(), plan, launch, this_process()._asdict())
+    row = create_run(
+        store, context.home, run_id_for(context, compiled, request), plan, launch, this_process()._asdict()
+    )
+    return store.runs.get(row.id) if request.key else row
+
+
+def run_id_for(context: Context, compiled: Compiled, request: Request) -> str:
+    """The id follows from a key, so the store's unique ids keep a second start from making a second run."""
+    if request.key is None:
+        return new_id()
+    if not request.key.strip():
+        raise RefusedError("invalid_request", "The key is empty.")
+    project = filing_path(context.home, context.places.project) or context.places.project
+    return derived_id(json.dumps(["key", project, compiled.require().name, request.key]))
+
+
+def _gates_named(compiled: Compiled, names: Sequence[str]) -> list[str]:
+    """Raises RefusedError for a name that is no gate's. One in a child run is `child.gate`."""
+    if not names:
+        return []
+    plans = (compiled.require(), *compiled.source.children)
+    gates = [[site for site, node in all_nodes(plan.graph) if _asks_a_person(node)] for plan in plans]
+    callers = [site for site, node in all_nodes(plans[0].graph) if isinstance(node.action, Child)]
+    known = [*gates[0], *(f"{caller}.{site}" for caller in callers for sites in gates[1:] for site in sites)]
+    if unknown := [name for name in names if name not in known]:
+        choices = f"It has: {some_of(known)}." if known else "It has none."
+        raise RefusedError("unknown_node", f"{plans[0].name} has no gate {unknown[0]!r}. {choices}")
+    return list(names)
+
+
+def _asks_a_person(node: Node) -> bool:
+    action = node.action
+    return isinstance(action, Gate | Question) or (
+        isinstance(action, Loop | LoopGroup) and bool(action.control.gate_message)
+    )
 
 
 def plan_launch(context: Context, compiled: Compiled, request: Request) -> Launch:
@@ -78,6 +120,8 @@ def plan_launch(context: Context, compiled: Compiled, request: Request) -> Launc
         base_branch=base_branch,
         worktree_base=request.base or worktree_base(plan, base_branch),
         conversation=request.conversation,
+        key=request.key,
+        approved=_gates_named(compiled, request.approve),
     ).with_inputs(plan, request.inputs)
 
 

@@ -13,6 +13,8 @@ from wf.store.rows import Message, decode, encode
 CANCEL = "cancel"
 REPORT = "report:"
 STEER = "steer:"
+SIGNAL = "signal:"
+"""One that has come before its wait."""
 HOLD = "hold"
 """`wf pause`, with `now`; or the `lift` of one. The later replaces the earlier."""
 CHILDREN_MOVED = "children_moved"

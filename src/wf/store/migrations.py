@@ -37,6 +37,14 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         "CREATE INDEX inbox_waiting ON inbox (root_id) WHERE outcome IS NULL",
         "CREATE TABLE saved_sessions (name TEXT PRIMARY KEY, session TEXT NOT NULL)",
     ),
+    (
+        """CREATE TABLE slots (
+            name TEXT NOT NULL, holder TEXT NOT NULL, run_id TEXT NOT NULL, epoch INTEGER NOT NULL,
+            queued BIGINT NOT NULL, granted INTEGER NOT NULL DEFAULT 0, PRIMARY KEY (name, holder))""",
+        "CREATE INDEX slots_in_order ON slots (name, granted, queued)",
+        "CREATE INDEX slots_of_run ON slots (run_id)",
+        "CREATE TABLE notes (name {key} PRIMARY KEY, value TEXT NOT NULL)",
+    ),
 )
 LATEST_VERSION = len(MIGRATIONS)
 

@@ -87,7 +87,7 @@ class Runs:
     def delete(self, run_ids: Sequence[str]) -> None:
         def work(transaction: Transaction) -> None:
             keys = [(run_id,) for run_id in run_ids]
-            for table in ("events", "pauses", "inbox", "heads"):
+            for table in ("events", "pauses", "inbox", "slots", "heads"):
                 transaction.run_many(f"DELETE FROM {table} WHERE run_id = ?", keys)
             transaction.run_many("DELETE FROM runs WHERE id = ?", keys)
 

@@ -3,12 +3,46 @@
 from __future__ import annotations
 
 import os
+from typing import Any
 
 from wf.errors import RefusedError, missing_extra
-from wf.store.database import Database
+from wf.store.database import Database, Transaction
 from wf.store.inbox import Inbox
 from wf.store.log import Log
+from wf.store.queues import Queues
+from wf.store.rows import decode, encode
 from wf.store.runs import Runs
+
+
+class Notes:
+    """Small JSON values by name, for what belongs to no run: what a trigger last did, which notices have gone out."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def get(self, name: str) -> Any:
+        rows = self._database.query("SELECT value FROM notes WHERE name = ?", (name,))
+        return decode(rows[0][0]) if rows else None
+
+    def starting(self, prefix: str) -> dict[str, Any]:
+        sql = "SELECT name, value FROM notes WHERE name >= ? AND name < ?"
+        return {name: decode(value) for name, value in self._database.query(sql, (prefix, prefix + "\U0010ffff"))}
+
+    def swap(self, name: str, old: Any, new: Any) -> bool:
+        """Replace the value if it is still `old`, and say whether it is now `new`. None stands for no value."""
+
+        def work(transaction: Transaction) -> bool:
+            if old is None:
+                transaction.run("INSERT INTO notes VALUES (?, ?) ON CONFLICT DO NOTHING", (name, encode(new)))
+            elif new is None:
+                transaction.run("DELETE FROM notes WHERE name = ? AND value = ?", (name, encode(old)))
+            else:
+                sql = "UPDATE notes SET value = ? WHERE name = ? AND value = ?"
+                transaction.run(sql, (encode(new), name, encode(old)))
+            rows = transaction.run("SELECT value FROM notes WHERE name = ?", (name,))
+            return [row[0] for row in rows] == ([] if new is None else [encode(new)])
+
+        return self._database.transact(work)
 
 
 class Store:
@@ -17,6 +51,8 @@ class Store:
         self.runs = Runs(database)
         self.log = Log(database)
         self.inbox = Inbox(database)
+        self.queues = Queues(database)
+        self.notes = Notes(database)
 
     def saved_session(self, name: str) -> str | None:
         rows = self.database.query("SELECT session FROM saved_sessions WHERE name = ?", (name,))

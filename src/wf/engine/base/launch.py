@@ -53,6 +53,11 @@ class Launch(NamedTuple):
     """The parent's source when this run's was looked up. A difference means that the parent has been reloaded."""
     filed_under: str | None = None
     """The path whose runs, state and saved sessions it shares. None stands for `project`."""
+    approved: Sequence[str] = ()
+    """The sites of the gates that were approved in advance, those in a child run after its caller's."""
+    approved_by: Mapping[str, Any] | None = None
+    """What an answer records of whoever did that."""
+    key: str | None = None
     upstream: Mapping[str, str] | None = None
     """What the caller of a child run depends on, as far as that has changed since it began. Its nodes inherit it."""
     rebound: Mapping[str, Any] | None = None

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Mapping
+from typing import Any
 
 from wf.host.processes.identity import Owner, is_alive, this_process
 from wf.records.clock import epoch_seconds
@@ -18,9 +20,11 @@ UNRESPONSIVE_SECONDS = 15
 
 
 def has_live_owner(row: RunRow) -> bool:
-    if row.owner is None:
-        return False
-    return is_alive(Owner(*(row.owner[field] for field in Owner._fields)), row.heartbeat_at)
+    return row.owner is not None and is_live_owner(row.owner, row.heartbeat_at)
+
+
+def is_live_owner(owner: Mapping[str, Any], heartbeat_at: str | None) -> bool:
+    return is_alive(Owner(*(owner[field] for field in Owner._fields)), heartbeat_at)
 
 
 def is_owned(row: RunRow) -> bool:

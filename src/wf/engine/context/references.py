@@ -32,6 +32,8 @@ FENCED_BLOCK = re.compile(r"```[^\n`]*\n(.*?)```", re.DOTALL)
 
 
 class Reader:
+    sees_as_traced = False
+
     def __init__(
         self, scope: Scope, frames: tuple[Frame, ...] = (), variables: Mapping[str, Any] = NOTHING, strict: bool = False
     ) -> None:
@@ -74,7 +76,7 @@ class Reader:
     def input(self, name: str) -> Value:
         for depth in reversed(range(len(self.frames))):
             if name in self.frames[depth]:
-                return Reader(self.scope, self.frames[:depth], self.variables).bound(self.frames[depth][name])
+                return type(self)(self.scope, self.frames[:depth], self.variables).bound(self.frames[depth][name])
         if name not in self.scope.inputs:
             raise unresolved(InputRef(name), "no value was given for that input")
         return self.scope.inputs[name]
@@ -109,6 +111,7 @@ class Reader:
 
     def _output(self, ref: OutputRef) -> Value:
         entry = self.scope.lookup(ref.node, ref.previous)
+        entry = entry.as_traced if entry and self.sees_as_traced else entry
         if entry is not None and entry.state == "failed":
             raise unresolved(ref, f"that node failed. ${ref.node}.execution.error holds its error")
         if entry is None or entry.state != "completed":

@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple, Protocol
 
 from wf.engine.base.failures import Stop
 from wf.engine.base.launch import Launch
 from wf.engine.base.tasks import Activity
-from wf.engine.context.seats import Hold, Seats, Slots
+from wf.engine.context.seats import Claims, Hold, Seats, SharedSlot, Slots
 from wf.engine.context.services import Services, Surroundings
 from wf.engine.log.budgets import Budgets
 from wf.engine.log.journal import Journal, Rehearsal
@@ -30,6 +30,7 @@ from wf.language.walk import all_nodes
 from wf.records.events import Site
 from wf.records.file_changes import State
 from wf.store.inbox import PARENTS_RESUME, resume_subject
+from wf.store.queues import Place
 from wf.store.rows import RunRow
 from wf.store.store import Store
 
@@ -254,8 +255,21 @@ class Run:
         slots = [*([Slots(limit)] if limit else []), *(self.parent.seats.slots if self.parent else ())]
         turns = self.parent.seats.turns if self.parent and self.parent.cwd == self.cwd else None
         waiting = f"Waiting for the checkout: another run has agents at work in {self.cwd}."
-        return Seats(self.hold, slots, turns, self._checkout_lock(), lambda: self.journal.notice(None, waiting))
+        locks = [(lock, partial(self.journal.notice, None, waiting)) for lock in filter(None, [self._checkout_lock])]
+        return Seats(self.hold, (self.resources, Claims(locks)), slots, turns)
 
+    @cached_property
+    def resources(self) -> Claims:
+        """Its callers', which it shares, and then its own."""
+        wanted = list(self.parent.resources.wanted) if self.parent else []
+        if resource := self.plan.resource:
+            place = Place(f"resource {resource.name}", self.id, self.id, self.row.epoch)
+            if all(isinstance(slot, SharedSlot) and slot.place.name != place.name for slot, _ in wanted):
+                say = partial(self.journal.notice, None, f"Waiting for the {place.name}.")
+                wanted.append((SharedSlot(self.store, place, resource.capacity), say))
+        return Claims(wanted)
+
+    @cached_property
     def _checkout_lock(self) -> CheckoutLock | None:
         """Only a run whose agents may write needs one. It shares its callers', or that of its fan-out's other items."""
         writers = (node for _, node in all_nodes(self.plan.graph) if not node.read_only)
@@ -264,8 +278,8 @@ class Run:
             return None
         sharers, called_by = self.id, self.called_by
         while called_by and called_by.run.cwd == self.cwd:
-            if called_by.run.seats.lock is not None:
-                return called_by.run.seats.lock
+            if called_by.run._checkout_lock is not None:
+                return called_by.run._checkout_lock
             if called_by.attempt.record["node"].get("fanOut"):
                 sharers = called_by.attempt.entry.invocation_id
             called_by = called_by.run.called_by
@@ -277,9 +291,11 @@ class Run:
         if "files" in vars(self):
             await self.files.leave_all()
 
-    def unlock_checkout(self) -> None:
-        if "seats" in vars(self):
-            self.seats.unlock_checkout()
+    def release_claims(self) -> None:
+        """Its resources and its checkout."""
+        for name in ("seats", "resources"):
+            if name in vars(self):
+                vars(self)[name].release()
 
     def delete_scratch_files(self) -> None:
         for file in self._scratch_files:

@@ -84,7 +84,7 @@ class Scope:
         if entry.state == "failed" and not node.allow_failure:
             self.failed.append(node.id)
         # The version of its files moves when it changes any, and when a version upstream moves.
-        parts = sorted({entry.mark, *self._files_before(node).values()} - {""})
+        parts = sorted({entry.as_traced.mark, *self._files_before(node).values()} - {""})
         self._versions[node.id] = digest(parts) if len(parts) > 1 else "".join(parts)
 
     def dependencies(self, node: Node) -> Trace:
@@ -100,7 +100,8 @@ class Scope:
 
     def _result(self, node_id: str) -> str:
         """Each failure is news to its handlers, but an allowed one that happens again in the same words is not."""
-        state, row = self.settled[node_id].state, self.settled[node_id].data
+        entry = self.settled[node_id].as_traced
+        state, row = entry.state, entry.data
         if state == "failed":
             return digest(
                 [state, row.get("error") if self.graph.nodes[node_id].allow_failure else row["attempt"]["id"]]

@@ -1,7 +1,8 @@
 """Limits on what works at the same time.
 
-To work, a node needs a *seat*: its run's lock on the checkout, a turn at the checkout, and a slot in its run and in
-each run above it in this process. Everyone acquires in that order, so nobody can hold what an earlier waiter needs.
+To work, a node needs a *seat*: its run's resources and lock on the checkout, a turn at the checkout, and a slot in its
+run and in each run above it in this process. Everyone acquires in that order, so nobody can hold what an earlier
+waiter needs.
 """
 
 from __future__ import annotations
@@ -10,14 +11,20 @@ import asyncio
 import math
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
+from wf.engine.base.ownership import is_live_owner
 from wf.engine.base.tasks import Activity
 from wf.engine.log.journal import Journal
 from wf.host.files.checkout_lock import CheckoutLock
 from wf.records.clock import Clock
 from wf.records.conversations import IS_HELD, PAUSE_LIFTED, PAUSE_REQUESTED
+from wf.store.database import StoreError
 from wf.store.ids import new_id
+from wf.store.queues import Place
+from wf.store.store import Store
+
+QUEUE_POLL_SECONDS = 0.1
 
 
 class Slots:
@@ -100,21 +107,66 @@ class Hold:
                 each.cancel()
 
 
-class Seats:
-    """Those of one run. It holds the lock while it works, and gives it up while it only waits."""
+class SharedSlot:
+    """A place in a queue of the store. A parent shares its own with its children by sharing this object."""
 
-    def __init__(
-        self,
-        hold: Hold,
-        slots: Sequence[Slots],
-        turns: Slots | None,
-        lock: CheckoutLock | None,
-        on_wait: Callable[[], None],
-    ) -> None:
-        """`turns` are those of the run whose checkout it shares. They keep read-only nodes apart from the others."""
-        self.slots, self.turns, self.lock, self._on_wait = slots, turns or Slots(math.inf), lock, on_wait
-        self._hold, self._holds_lock = hold, False
+    def __init__(self, store: Store, place: Place, capacity: int) -> None:
+        self._queues, self.place, self._capacity = store.queues, place, capacity
+        self._users, self._is_taken = 0, False
+
+    async def acquire(self, on_wait: Callable[[], None]) -> None:
+        self._users += 1
+        try:
+            if not self._is_taken:
+                self._queues.join(self.place)
+                if not self._take():
+                    on_wait()
+                while not self._take():
+                    await asyncio.sleep(QUEUE_POLL_SECONDS)
+        except BaseException:
+            self.release()
+            raise
+
+    def release(self) -> None:
+        self._users -= 1
+        if not self._users:
+            self._is_taken = False
+            with suppress(StoreError):  # It counts no longer once this owner has gone.
+                self._queues.leave(self.place)
+
+    def _take(self) -> bool:
+        self._is_taken = self._is_taken or self._queues.take(self.place, self._capacity, is_live_owner)
+        return self._is_taken
+
+
+class Claims:
+    """What a run holds while it works, and gives up while it only waits. It takes them in their order."""
+
+    def __init__(self, wanted: Sequence[tuple[SharedSlot | CheckoutLock, Callable[[], None]]]) -> None:
+        """Each comes with what to do if it has to be waited for."""
+        self.wanted, self._held = wanted, 0
         self._acquiring = asyncio.Lock()
+
+    async def take(self) -> None:
+        if self._held < len(self.wanted):
+            async with self._acquiring:
+                while self._held < len(self.wanted):
+                    claim, on_wait = self.wanted[self._held]
+                    await claim.acquire(on_wait)
+                    self._held += 1
+
+    def release(self) -> None:
+        while self._held:
+            self._held -= 1
+            self.wanted[self._held][0].release()
+
+
+class Seats:
+    """Those of one run."""
+
+    def __init__(self, hold: Hold, claims: Sequence[Claims], slots: Sequence[Slots], turns: Slots | None) -> None:
+        """`turns` are those of the run whose checkout it shares. They keep read-only nodes apart from the others."""
+        self._hold, self._claims, self.slots, self.turns = hold, claims, slots, turns or Slots(math.inf)
 
     @asynccontextmanager
     async def take(self, read_only: bool) -> AsyncIterator[None]:
@@ -134,14 +186,9 @@ class Seats:
                     slots.release()
 
     async def lock_checkout(self) -> None:
-        if self._holds_lock or self.lock is None:
-            return
-        async with self._acquiring:
-            if not self._holds_lock:
-                await self.lock.acquire(self._on_wait)
-                self._holds_lock = True
+        for claims in self._claims:
+            await claims.take()
 
-    def unlock_checkout(self) -> None:
-        if self._holds_lock and self.lock is not None:
-            self._holds_lock = False
-            self.lock.release()
+    def release(self) -> None:
+        for claims in self._claims:
+            claims.release()

@@ -13,6 +13,7 @@ from wf.engine.context.run import Run
 from wf.engine.context.scope import Scope
 from wf.engine.execute.recovery import close_for_good, close_started
 from wf.engine.log.budgets import REFUSED
+from wf.engine.work.cleanup import clean_up
 from wf.engine.work.contracts import record_products
 from wf.host.files.artifacts import scan_artifacts
 from wf.records.clock import epoch_seconds, now
@@ -41,7 +42,7 @@ def mark_paused(run: Run) -> None:
         run.tell_parent()
         run.journal.set_status("paused")
         run.journal.add("workflow_paused", None, {})
-    run.unlock_checkout()
+    run.release_claims()
     run.journal.commit()
 
 
@@ -61,7 +62,7 @@ async def close(run: Run, body: asyncio.Task[Scope | None], world: World) -> Non
     elif isinstance(error, Exception):
         failure = as_node_error(error)
         close_started(run, failure)
-        _end(run, "failed", failure.message)
+        await _end(run, "failed", failure.message)
     elif scope := body.result():
         # A stop that came after the last node finds nothing left to stop.
         run.stop = None
@@ -70,7 +71,7 @@ async def close(run: Run, body: asyncio.Task[Scope | None], world: World) -> Non
 
 
 def tidy_up(run: Run) -> None:
-    run.unlock_checkout()
+    run.release_claims()
     run.delete_scratch_files()
     scratch = f"{run.folders.artifacts}/.wf/scratch"
     if run.journal.status in ENDED and os.path.isdir(scratch):
@@ -85,11 +86,11 @@ async def _stop(run: Run, stop: Stop) -> None:
     if stop.kind == "cancel":
         await close_for_good(run, run.history.entries.values(), stop.node_error(), stop.reason)
         run.journal.settle_messages([CANCEL])
-        _end(run, "cancelled", stop.reason)
+        await _end(run, "cancelled", stop.reason)
     elif stop.kind == "signal":
         close_started(run, stop.node_error())
         run.journal.update_metadata(stop_reason={"reason": "process_terminated", "signal": stop.reason})
-        _end(run, "failed", stop.node_error().message)
+        await _end(run, "failed", stop.node_error().message)
 
 
 async def _conclude(run: Run, scope: Scope, world: World) -> None:
@@ -110,7 +111,7 @@ async def _conclude(run: Run, scope: Scope, world: World) -> None:
     for path, messages in run.history.steering.items() if not error else ():
         if messages:
             run.journal.notice(path, f"Its agent did not run, so it never got this: {' '.join(messages.values())}")
-    _end(run, "failed" if error else "completed", error)
+    await _end(run, "failed" if error else "completed", error)
 
 
 def _why_it_failed(run: Run, scope: Scope, world: World) -> str | None:
@@ -127,8 +128,10 @@ def _why_it_failed(run: Run, scope: Scope, world: World) -> str | None:
     return None
 
 
-def _end(run: Run, status: Literal["completed", "failed", "cancelled"], error: str | None) -> None:
+async def _end(run: Run, status: Literal["completed", "failed", "cancelled"], error: str | None) -> None:
     journal = run.journal
+    if failed_cleanup := await clean_up(run, status):
+        status, error = "failed" if status == "completed" else status, "\n".join(filter(None, (error, failed_cleanup)))
     error = error and run.journal.mask(error)
     run.journal.update_metadata(error=error, **{IS_HELD: None})
     journal.settle_messages([HOLD], IGNORED)

@@ -12,7 +12,7 @@ from wf.engine.log.open_attempt import OpenAttempt
 from wf.engine.resume.hand_edits import find_hand_edits
 from wf.engine.work.contracts import conforming
 from wf.records.conversations import STEER_RECEIVED
-from wf.store.inbox import ACCEPTED, CANCEL, CHILDREN_MOVED, HOLD, IGNORED, REPORT, STEER
+from wf.store.inbox import ACCEPTED, CANCEL, CHILDREN_MOVED, HOLD, IGNORED, REPORT, SIGNAL, STEER
 from wf.store.rows import Message
 
 
@@ -80,6 +80,8 @@ def _act_on(run: Run, message: Message) -> bool:
         run.halt(Stop("cancel", message.data["reason"]))
     elif subject == HOLD:
         take_hold(run, message.data)
+    elif subject.startswith(SIGNAL):
+        _keep_signal(run, subject, message.data)
     elif subject.startswith(STEER):
         _take_steering(run, subject, message.data)
     elif subject.startswith(REPORT):
@@ -110,6 +112,18 @@ def take_hold(run: Run, request: Mapping[str, Any]) -> None:
             if attempt.kind.uses_checkout or attempt.processes.streams:
                 attempt.interrupt(InterruptedWorkError())
     run.journal.settle_messages([HOLD])
+    run.journal.commit()
+    run.activity.stirred.set()
+
+
+def _keep_signal(run: Run, subject: str, signal: Mapping[str, Any]) -> None:
+    """Its wait may have opened since it was sent."""
+    run.journal.commit()
+    waits = [pause for pause in run.store.inbox.pending(run.id) if pause.get("event") == signal["event"]]
+    messages = [Message(pause["run_id"], pause["occurrence"], signal["message"]) for pause in waits]
+    if not sum(run.store.inbox.post(run.id, message) for message in messages):
+        run.journal.add("signal_kept", None, {**signal, "id": subject})
+    run.journal.settle_messages([subject])
     run.journal.commit()
     run.activity.stirred.set()
 

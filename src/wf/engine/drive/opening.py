@@ -14,6 +14,7 @@ from wf.engine.context.scope import Scope, top_scope
 from wf.engine.drive.inbox import take_hold
 from wf.engine.execute.graph import run_graph
 from wf.engine.execute.recovery import discard, drop_removed_nodes, schedule_takeover_retry, take_over
+from wf.engine.resume.forecast import set_up_again
 from wf.engine.resume.migration import migrate
 from wf.engine.resume.passes import begin_pass
 from wf.engine.work.contracts import watch_products
@@ -61,12 +62,16 @@ async def open_and_work(run: Run, world: World) -> Scope | None:
     if hold := messages.get(HOLD, {"now": False} if run.parent and run.parent.hold else None):
         take_hold(run, hold)
     run.budgets.publish(run.plan.budget)
+    if run.journal.document["checkout_baseline"] is None:
+        await run.resources.take()  # Before the worktree, which should be cut from the base as it is by then.
     await _ready_checkout(run)
     if run.history.files.rewind or run.history.files.is_rewind_due:
         await _rewind(run)
     if run.history.passes:
         await drop_removed_nodes(run)
         await _give_up_discarded(run)
+    if request is not None:
+        await set_up_again(run)
     run.rehearsals.clear()
     watch_products(run)
     run.files.follow(run.compiled, run.places)

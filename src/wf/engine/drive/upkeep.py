@@ -39,8 +39,8 @@ def _tick(runs: Mapping[str, Run], heartbeat_is_due: bool) -> None:
         if run.stop is None:
             _enforce_output_limit(run)
             run.show_attempts()
-        # Cancelling thousands of children takes a while, so a run that is being cancelled still needs them.
-        if heartbeat_is_due and (run.stop is None or run.stop.kind == "cancel"):
+        # Cleanups, or cancelling thousands of children, take a while, so a run that is stopping still needs them.
+        if heartbeat_is_due and (run.stop is None or run.stop.kind in ("cancel", "signal")):
             run.journal.heartbeat()
         if heartbeat_is_due and run.stop is None:
             inbox.notice_ended_children(run)

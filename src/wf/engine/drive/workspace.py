@@ -9,12 +9,11 @@ from collections.abc import Callable
 from wf.engine.base.launch import Launch
 from wf.engine.base.tasks import uninterrupted
 from wf.engine.context.run import Run
-from wf.engine.work.commands import ERREXIT, failing_line, noting_the_line, tail_of
+from wf.engine.work.commands import ERREXIT, run_script
 from wf.errors import WfError
 from wf.host.checkpoints.checkout import Checkout
 from wf.host.files.folders import RunFolders, worktree_name
 from wf.host.git.worktrees import Workspace, create_worktree, require_present
-from wf.host.processes.process_tree import end_marked
 from wf.language.plan import Plan
 from wf.records.file_changes import CHECKOUT, State
 from wf.store.ids import derived_id
@@ -122,22 +121,8 @@ async def _take_uncommitted_work(run: Run, parent: Run) -> None:
 
 
 async def _set_up(run: Run, script: str) -> None:
-    mark = derived_id(run.id, "worktree.setup")
-    if run.row.epoch > 1:
-        await end_marked([mark])
-    log = run.folders.streams(mark, run.row.epoch)[0]
-    note, masker = f"{log}.line", run.surroundings.masker
-    run.journal.commit()
-    tree = run.services.guardian.watch(mark)
-    try:
-        env = {**run.env, "ARTIFACTS_DIR": run.folders.artifacts, "STATE_DIR": run.folders.state, **tree.env}
-        argv = ["bash", "-c", noting_the_line(script, note) + script]
-        if exit_code := await tree.spawn(argv, run.cwd, env, log, log).wait():
-            at_line = failing_line(script.removeprefix(ERREXIT), note, masker)
-            message = f"worktree.setup exited with code {exit_code}{at_line}.\n{tail_of(log, masker)}"
-            raise WfError("setup_failed", message.rstrip())
-    except BaseException:
-        await uninterrupted(tree.end())
-        raise
-    finally:
-        tree.release()
+    env = {**run.env, "ARTIFACTS_DIR": run.folders.artifacts, "STATE_DIR": run.folders.state}
+    if problem := await run_script(
+        run, derived_id(run.id, "worktree.setup"), script, script.removeprefix(ERREXIT), env
+    ):
+        raise WfError("setup_failed", f"worktree.setup {problem}")

@@ -9,7 +9,9 @@ from wf.engine.context.scope import Scope
 from wf.engine.execute.judging import Judgement, is_shut_out, judge, obstacle_to
 from wf.engine.execute.kind import attempt_at
 from wf.engine.execute.recovery import discard, set_aside
+from wf.engine.work.cleanup import clean_up_after
 from wf.language.plan import Action, Node
+from wf.records.file_changes import Address
 from wf.records.history import Entry
 from wf.records.serializer import cache_row
 from wf.records.traces import ALWAYS_RUN, DISCARDS, VERIFIED, node_named
@@ -30,6 +32,10 @@ async def admit(scope: Scope, node: Node, world: World) -> Attempt[Action] | Non
             return None
         if judgement.course == "start" and entry.is_unfinished:
             await discard(scope.run, entry)
+        address = Address(scope.run.id, entry.path, scope.loop_key)
+        if judgement.course == "start" and address in scope.run.history.cleanups.due:
+            # What its last invocation set up would be in the way of the next. A failure is shown, and tried again.
+            await clean_up_after(scope.run, address, "running")
     return attempt_at(scope, node, world, entry if judgement.course == "go on" else None, judgement.trace)
 
 

@@ -15,11 +15,11 @@ from wf.engine.execute.kind import kind_of
 from wf.engine.execute.tracing import trace_of
 from wf.engine.work.contracts import lacks_products
 from wf.errors import WfError
-from wf.language.plan import Gate, Node, Question, TimeWait, TriggerRule
+from wf.language.plan import Gate, Node, PollingWait, Question, TimeWait, TriggerRule
 from wf.records.history import Entry
 from wf.records.traces import ALWAYS_RUN, DISCARDS, PRODUCES, Trace, differences
 
-PAUSING = (Gate, Question, TimeWait)
+PAUSING = (Gate, Question, TimeWait, PollingWait)
 
 
 class Judgement(NamedTuple):

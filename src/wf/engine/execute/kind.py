@@ -28,6 +28,7 @@ KINDS = {
     "Gate": "gate.GATE",
     "Halt": "gate.HALT",
     "TimeWait": "wait.TIME_WAIT",
+    "PollingWait": "wait.POLLING_WAIT",
     "Question": "wait.QUESTION",
     "Child": "child.CHILD",
     "Composed": "composed.COMPOSED",

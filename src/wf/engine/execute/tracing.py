@@ -23,8 +23,12 @@ VARIABLES = ("ARGUMENTS", "BASE_BRANCH", "DOCS_DIR", "LOOP_USER_INPUT", "LOOP_PR
 WITHOUT_PROCESSES = (Gate, Halt, Question, TimeWait)
 
 
+class _TracedReader(Reader):
+    sees_as_traced = True
+
+
 def trace_of(scope: Scope, node: Node) -> Trace:
-    definition, reader = scope.run.definitions.of(node), Reader(scope, node.frames)
+    definition, reader = scope.run.definitions.of(node), _TracedReader(scope, node.frames)
     trace = {**definition.digests, **scope.dependencies(node)}
     has_processes = not isinstance(node.action, WITHOUT_PROCESSES)
     reads = list(definition.reads)

@@ -154,9 +154,11 @@ class Children:
             raise WorkflowError(f"The workflow '{action.target}' would end up calling itself.")
         if len(callers) > DEEPEST_NESTING:
             raise WorkflowError(f"Calling '{action.target}' is over the limit of {DEEPEST_NESTING} nested workflows.")
+        own = f"{self._attempt.location.site}."
         launch = self.terms.given(run.launch, self.terms.target, index)._replace(
             cwd=run.cwd,
             max_parallel=None,
+            approved=[site.removeprefix(own) for site in run.launch.approved if site.startswith(own)],
             worktree=action.own_worktree,
             worktree_base=child_base(run.plan, run.launch),
             ancestors=[run.id, *run.launch.ancestors],

@@ -12,13 +12,12 @@ from wf.engine.base.outputs import Output
 from wf.engine.context.attempt import Attempt
 from wf.engine.context.references import Reader
 from wf.engine.decide.signals import gives_signal, without_signals
-from wf.engine.work.commands import run_command
+from wf.engine.work.commands import CANNOT_RUN, run_command
 from wf.engine.work.contracts import produces_is_all_and_holds
 from wf.engine.work.pauses import REJECT, approval_style, cancel_run, text_of, wait_for
 from wf.language.plan import Action, LoopControl
 from wf.records.wording import excerpt
 
-CANNOT_RUN = (126, 127)
 SHOWN_AT_THE_GATE = 500
 
 

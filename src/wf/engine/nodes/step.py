@@ -8,6 +8,7 @@ from wf.engine.base.failures import NodeError, Skip
 from wf.engine.base.outputs import Output, capped
 from wf.engine.context.attempt import Attempt
 from wf.engine.execute.kind import Kind, Work
+from wf.engine.work.cleanup import register_cleanup
 from wf.engine.work.commands import Finished, output_of, run_command
 from wf.engine.work.contracts import conforming
 from wf.language.plan import Code, Exec
@@ -21,6 +22,7 @@ def prepare(attempt: Attempt[Exec]) -> Work:
 
 async def _run_commands(attempt: Attempt[Exec]) -> Output | Skip:
     run, node, action = attempt.run, attempt.node, attempt.action
+    register_cleanup(attempt)
     finished: list[Finished] = []
     for index, command in enumerate(action.commands, 1):
         subject = "The command"

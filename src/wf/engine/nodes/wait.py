@@ -5,18 +5,21 @@ from __future__ import annotations
 import re
 import time
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from wf.engine.base.failures import NodeError, unresolved
 from wf.engine.base.outputs import Output, as_json, json_output
 from wf.engine.context.attempt import Attempt
 from wf.engine.execute.kind import Kind, only
-from wf.engine.work.pauses import Data, PauseStyle, offered, wait_for_verdict
-from wf.language.plan import Action, Option, OutputRef, Question, TimeWait
+from wf.engine.work.commands import CANNOT_RUN, run_command
+from wf.engine.work.pauses import Data, PauseStyle, offered, wait_for, wait_for_verdict
+from wf.language.plan import Action, Option, OutputRef, PollingWait, Question, TimeWait
 from wf.records.clock import epoch_seconds, iso, now
 from wf.records.events import EventType
-from wf.records.wording import excerpt
+from wf.records.wording import duration, excerpt
 
+SHORTEST_CHECK_SECONDS = 30
 OPTION_ID = re.compile(r"[a-z0-9]+(-[a-z0-9]+)*")
 
 
@@ -98,3 +101,40 @@ def _closing(attempt: Attempt[Action], pause: Data, message: Data) -> tuple[Even
 
 
 TIME_WAIT = Kind(name="wait", prepare=only(_wait))
+
+
+async def _poll(attempt: Attempt[PollingWait]) -> Output:
+    """Between two checks it is an ordinary timer, so it holds nothing. A check takes no seat either."""
+    wait, progress, clock = attempt.action, attempt.entry.progress, attempt.run.services.clock
+    style = PauseStyle("wait", "wait_started", lambda attempt, pause, _: ("wait_completed", {"began": pause["began"]}))
+    last, at = progress.answers.get(max(progress.answers, default=0), ({}, 0))
+    known = progress.pause or (last if at > attempt.run.history.pass_start else {})
+    began = known.get("began", clock.time())
+    deadline = began + wait.deadline_ms / 1000
+    while True:
+        round_number = max(progress.answers, default=0) + 1
+        if progress.pause is None:
+            await attempt.run.hold.wait_out()
+            if await attempt.world.check(attempt, attempt.reader, partial(_check, attempt, deadline)) == 0:
+                return json_output({"status": "satisfied", "waited_ms": round((clock.time() - began) * 1000)})
+            if clock.time() >= deadline or not attempt.world.makes_files:
+                raise NodeError(
+                    "timeout", f"until_bash did not pass within {duration(wait.deadline_ms)}. A resume waits again."
+                )
+        resume_at = iso(min(clock.time() + wait.every_ms / 1000, deadline))
+        pause = {"kind": "time", "since": now(), "resume_at": resume_at, "began": began}
+        await wait_for(attempt, style, pause.copy, round_number)
+
+
+async def _check(attempt: Attempt[PollingWait], deadline: float) -> int:
+    """The one at the deadline, or after it if the run was left lying, still gets its time."""
+    await attempt.start()
+    time_left = max(deadline - attempt.run.services.clock.time(), SHORTEST_CHECK_SECONDS)
+    check = await run_command(attempt, attempt.action.until_bash, attempt.reader, time_left * 1000)
+    if check.exit_code in CANNOT_RUN:
+        problem = f"until_bash could not run its command{check.at_line} (exit code {check.exit_code})."
+        raise NodeError("config", problem + check.last_words)
+    return 1 if check.exit_code is None else check.exit_code
+
+
+POLLING_WAIT = Kind(name="wait", prepare=only(_poll))

@@ -14,14 +14,14 @@ from wf.engine.context.scope import Scope, top_scope
 from wf.engine.execute.judging import judge, obstacle_to
 from wf.engine.execute.kind import attempt_at, kind_of
 from wf.engine.nodes.child_terms import ChildTerms
-from wf.engine.resume.passes import begin_pass, rehearsal_of
+from wf.engine.resume.passes import begin_pass, discard_traces, rehearsal_of
 from wf.errors import WfError
 from wf.language.plan import Action, Child, Node
-from wf.language.walk import parts_in
+from wf.language.walk import parts_in, upstream
 from wf.records.events import RowData
 from wf.records.file_changes import Address, Lineage
 from wf.records.history import Entry
-from wf.records.traces import INSIDE, SESSION, node_named
+from wf.records.traces import CLEANED, INSIDE, SESSION, node_named
 
 SKIPPED = "skipped"
 EARLIER_ITERATIONS = "iterations"
@@ -37,6 +37,8 @@ class Outlook(NamedTuple):
     reasons: list[str]
     lineage: Lineage
     entry: Entry | None
+    has_work_after: bool = False
+    """Whether a node that depends on it, directly or not, runs or may run."""
 
     @property
     def stands(self) -> bool:
@@ -55,6 +57,21 @@ async def forecast(run: Run) -> list[Outlook]:
     return await _of_graph(top_scope(run), _Around(), [])
 
 
+async def set_up_again(run: Run) -> None:
+    """Have each step that was cleaned up run again, if a node after it has to."""
+    if not run.history.cleanups.cleaned:
+        return
+    followed = {each.lineage[-1] for each in await forecast(run) if each.has_work_after}
+    steps = []
+    for step, lineage in run.history.cleanups.cleaned.items():
+        own = tuple(address for address in lineage if address.run_id == run.id)
+        entry = run.history.find(step.path, step.iterations)
+        # In a loop, what a step sets up is for its own iteration.
+        if entry and entry.result and not followed.isdisjoint([step] if step.iterations else own):
+            steps.append(own)
+    discard_traces(run, steps, CLEANED)
+
+
 def by_path(outlooks: Iterable[Outlook]) -> list[dict[str, Any]]:
     """One entry for each node. One in a loop has the verdict of the iteration in which it does most."""
     weightiest: dict[str, Outlook] = {}
@@ -66,13 +83,17 @@ def by_path(outlooks: Iterable[Outlook]) -> list[dict[str, Any]]:
 async def _of_graph(scope: Scope, around: _Around, after: list[str]) -> list[Outlook]:
     """`after` names what has to run before the graph's first nodes are decided."""
     outlooks: list[Outlook] = []
+    places: dict[str, int] = {}
     undecided = set(around.undecided - scope.graph.nodes.keys())
     for node in (scope.graph.nodes[node_id] for layer in scope.graph.layers for node_id in layer):
         awaited = [each for each in node.depends_on if each in undecided] if node.depends_on else after
         found = await _of_node(scope, node, around, awaited, undecided)
-        if found[0].verdict != "keep":
+        if found[0].verdict != "keep" and found[0].reasons != [CLEANED]:
             undecided.add(node.id)
+        places[node.id] = len(outlooks)
         outlooks += found
+    for node_id in upstream(scope.graph, *(undecided & places.keys())):
+        outlooks[places[node_id]] = outlooks[places[node_id]]._replace(has_work_after=True)
     return outlooks
 
 

@@ -12,10 +12,13 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from wf.engine.base.failures import NodeError, not_a_number, unresolved
 from wf.engine.base.outputs import ABSENT, CHUNK_BYTES, OUTPUT_LIMIT, Output, Value, stored, too_much_output
+from wf.engine.base.tasks import uninterrupted
 from wf.engine.context.attempt import Attempt
 from wf.engine.context.references import Reader
+from wf.engine.context.run import Run
 from wf.engine.work.environment import as_output, node_environment, reads_of_large_values, value_file
 from wf.host.files.folders import sources_folder
+from wf.host.processes.process_tree import end_marked
 from wf.host.processes.runtimes import program_argv
 from wf.host.secrets import Masker
 from wf.language.plan import Action, Code, Exec, OutputRef, ScriptFile, Slot
@@ -28,6 +31,8 @@ if TYPE_CHECKING:
     from wf.host.processes.tmux import Window
 
 
+CANNOT_RUN = (126, 127)
+"""The exit codes with which bash says that it could not run a command."""
 TAIL_CHARACTERS = 2000
 PROBE_BYTES = 1 << 16
 LARGEST_ARGUMENT = 30_000
@@ -86,6 +91,29 @@ async def run_command(
     kind = "<until_bash>" if action is None else "<bash>" if action.runtime == "sh" else "<script>"
     run.journal.add_line(exec_output_line(run.id, attempt.node.id, kind, exit_code, *tails))
     return Finished(exit_code, stdout, size, *tails, at_line)
+
+
+async def run_script(run: Run, mark: str, script: str, written: str, env: Mapping[str, str]) -> str | None:
+    """Bash that belongs to no attempt. Returns how it failed, if it did. `mark` is the same for every owner."""
+    if run.row.epoch > 1:
+        await end_marked([mark])
+    log = run.folders.streams(mark, run.row.epoch)[0]
+    note, masker = f"{log}.line", run.surroundings.masker
+    run.journal.commit()
+    tree = run.services.guardian.watch(mark)
+    try:
+        argv = ["bash", "-c", noting_the_line(written, note) + script]
+        if exit_code := await tree.spawn(argv, run.cwd, {**env, **tree.env}, log, log).wait():
+            await tree.end()
+            return (
+                f"exited with code {exit_code}{failing_line(written, note, masker)}.\n{tail_of(log, masker)}".rstrip()
+            )
+    except BaseException:
+        await uninterrupted(tree.end())
+        raise
+    finally:
+        tree.release()
+    return None
 
 
 async def _commit_the_start(attempt: Attempt[Action], show: bool) -> None:
@@ -160,7 +188,8 @@ def _argv(
     return program_argv(command.language, deps, run.env, file=value_file(attempt, Output(source), suffix))
 
 
-def _fill(attempt: Attempt[Action], code: Code, slot: Slot, value: Value) -> Filled:
+def slot_value(code: Code, slot: Slot, value: Value) -> Output:
+    """Raises NodeError if the code cannot take it."""
     output = as_output(value)
     if code.language == "bash" and any(b"\0" in chunk for chunk in output.chunks()):
         raise unresolved(slot.ref, "it holds a NUL byte, which bash cannot take. Encode it, or pass a file's path")
@@ -168,6 +197,11 @@ def _fill(attempt: Attempt[Action], code: Code, slot: Slot, value: Value) -> Fil
         raise not_a_number(slot.ref, output.text)
     if slot.numeric and reads_as_octal(output.text) and f"10#{slot.written}" not in code.written:
         raise unresolved(slot.ref, f"bash would take {output.text.strip()} for octal. Write `$((10#...))` around it")
+    return output
+
+
+def _fill(attempt: Attempt[Action], code: Code, slot: Slot, value: Value) -> Filled:
+    output = slot_value(code, slot, value)
     structured = value.structured if isinstance(value, Output) else value
     kind: Literal["string", "json", "text"] = "string" if isinstance(structured, str) else "json"
     if structured is ABSENT:

@@ -100,6 +100,8 @@ def _unheeded_refusal(attempt: Attempt[Action], answer: Data) -> NodeError | Non
 
 async def _suspend(attempt: Attempt[Action], point: str, pause: Data) -> dict[str, Any]:
     run, occurrence = attempt.run, pause["occurrence"]
+    if early := _answered_in_advance(attempt, pause):
+        return early
     shown = {key: pause[key] for key in SHOWN_WHILE_PENDING if key in pause}
     run.journal.open_pause(occurrence, {"run_id": run.id, "path": attempt.path, **shown})
     attempt.processes.release()
@@ -109,6 +111,23 @@ async def _suspend(attempt: Attempt[Action], point: str, pause: Data) -> dict[st
     run.journal.close_pause(occurrence)
     run.journal.settle_messages([occurrence])
     return message
+
+
+def _answered_in_advance(attempt: Attempt[Action], pause: Data) -> dict[str, Any] | None:
+    """By `wf run --approve`, or by a signal that came before its wait."""
+    run, root = attempt.run, attempt.run.root
+    if attempt.location.site in run.launch.approved and can_approve(pause):
+        return {"decision": APPROVE, "text": "", "via": "--approve", **(run.launch.approved_by or {})}
+    for signal in root.history.signals.values():
+        if signal["event"] == pause.get("event"):
+            root.journal.add("signal_used", None, {"id": signal["id"]})
+            return dict(signal["message"])
+    return None
+
+
+def can_approve(pause: Data) -> bool:
+    is_offered = pause.get("form") == "select" and any(each["id"] == APPROVE for each in pause["options"])
+    return is_offered or pause.get("form") in ("approval", "message")
 
 
 def _decision(attempt: Attempt[Action], pause: Data, message: Data) -> tuple[EventType, Data]:

@@ -9,8 +9,8 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import AsyncIterator, Mapping
+from contextlib import ExitStack, asynccontextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -18,6 +18,7 @@ from wf.engine.base.failures import FailureKind, InterruptedWorkError, NodeError
 from wf.engine.base.outputs import Session, Turn
 from wf.engine.context.attempt import Attempt
 from wf.engine.context.references import Reader
+from wf.engine.context.seats import SharedSlot
 from wf.engine.decide.retries import REPEATS, end_of_quota_wait, next_repeat
 from wf.engine.work.backend import Backend, Opening
 from wf.engine.work.pauses import quota_waits
@@ -28,6 +29,7 @@ from wf.records.clock import epoch_seconds
 from wf.records.conversations import FELL_BACK, REQUEST_REPEATED, SESSION_BEGAN
 from wf.records.measurements import NO_SPEND
 from wf.records.totals import Tally
+from wf.store.queues import Place
 
 DEFAULT_RETRY = Retry(2)
 FAILURE_KINDS: Mapping[str, FailureKind] = {
@@ -150,7 +152,8 @@ class Caller:
         supervision = Supervision(attempt, backend.model.provider, idle, silence, self._wait_to_repeat, list(told))
         self._call, self._tools_at_refusal = supervision, 0
         try:
-            turn = await backend.call(opening, reader, supervision, idle)
+            async with self._turn_at_provider():
+                turn = await backend.call(opening, reader, supervision, idle)
         finally:
             if supervision.meter.called:
                 self.spends.append(backend.spend_of(supervision.meter))
@@ -162,6 +165,17 @@ class Caller:
         if not turn.output.text.strip():
             raise NodeError("transient", "The agent gave no output.")
         return turn
+
+    @asynccontextmanager
+    async def _turn_at_provider(self) -> AsyncIterator[None]:
+        """Under the config's `concurrency.providers`, if that names it."""
+        attempt, run, provider = self._attempt, self._attempt.run, self.backend.model.provider
+        with ExitStack() as stack:
+            if limit := run.plan.config.provider_limits.get(provider):
+                slot = SharedSlot(run.store, Place(f"provider {provider}", attempt.id, run.id, run.row.epoch), limit)
+                await slot.acquire(partial(attempt.notice, f"Waiting for the provider {provider}."))
+                stack.callback(slot.release)
+            yield
 
     async def _wait_to_repeat(self, error: ProviderError, own_delay_ms: float | None) -> None:
         """Raises the error if the request is not to be repeated."""

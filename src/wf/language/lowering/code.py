@@ -38,6 +38,8 @@ def lower_exec(site: Site) -> Exec:
         action = Exec("sh", tuple(commands), is_list=True)
     else:
         action = Exec("sh", (_lower_command(site, written, site.at("bash")),))
+    if "cleanup" in keys:
+        action = action._replace(cleanup=lower_code(site, "bash", keys["cleanup"], site.at("cleanup")))
     if "on_timeout" in keys or "host" in keys:
         return action._replace(skip_on_timeout="on_timeout" in keys, in_tmux="host" in keys)
     return action

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
+from wf.language.config_types import Config
 from wf.language.durations import parse_duration
 from wf.language.lowering.agents import lower_agent
 from wf.language.lowering.bindings import fit_inputs, item_name, lower_fan_out, lower_frame
@@ -28,9 +30,11 @@ from wf.language.plan import (
     Graph,
     Halt,
     IncludeGate,
+    Json,
     LoopGroup,
     Node,
     Plan,
+    Resource,
     Retry,
     Template,
     TriggerRule,
@@ -160,7 +164,8 @@ def _lower_node(site: Site) -> Node:
     draft, keys = site.draft, site.draft.keys
     node_id = site.scope.prefix + draft.id
     if draft.kind not in _WORK_KINDS:
-        env = site.scope.env if draft.kind == "loop_group" else NOTHING
+        has_commands = draft.kind == "loop_group" or "until_bash" in keys.get("wait", ())
+        env = site.scope.env if has_commands else NOTHING
         node = Node(node_id, _lower_flow(site), env=env, secrets=listed_secrets(site))
     elif "fan_out" in keys:
         inner = _lower_work(site._replace(bound=frozenset({item_name(draft) or ""})), node_id)
@@ -301,10 +306,21 @@ def lower_plan(unit: Unit, file: DraftFile) -> Plan:
         mutates_checkout=keys.get("mutates_checkout", True),
         budget=_budget(file),
         outcome_field=keys.get("outcome_field"),
+        resource=_resource(file, config),
+        notify=(*config.notify, *keys.get("notify", ())),
+        triggers=keys.get("on", NOTHING),
         needs_evidence=keys.get("evidence_policy", {}).get("required", False),
         deprecation=keys.get("deprecated", {}).get("message"),
         tags=tuple(dict.fromkeys(filter(None, map(str.strip, keys.get("tags", ()))))),
     )
+
+
+def _resource(file: DraftFile, config: Config) -> Resource | None:
+    if not (written := file.keys.get("resource")):
+        return None
+    keys: Mapping[str, Json] = {"name": written} if isinstance(written, str) else written
+    name = keys.get("name", "").strip()
+    return Resource(name, config.resource_limits.get(name) or keys.get("capacity", 1))
 
 
 def _budget(file: DraftFile) -> Budget | None:

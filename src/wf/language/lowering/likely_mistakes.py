@@ -18,7 +18,17 @@ from wf.language.reading.drafts import DraftFile, DraftNode
 
 _DOTTED = re.compile(rf"\$({NAME})\.(?!output)(execution\.\w+|[\w-]+)(\.[A-Za-z_])?", re.ASCII)
 _FACTS = ("output", "execution.status", "execution.exitCode", "execution.error")
-_RUN_KEYS = ("worktree", "container", "evidence_policy", "budget", "max_parallel", "scheduling")
+_RUN_KEYS = (
+    "worktree",
+    "container",
+    "evidence_policy",
+    "budget",
+    "resource",
+    "notify",
+    "on",
+    "max_parallel",
+    "scheduling",
+)
 
 
 def warn_of_near_references(site: Site, text: str, where: Where) -> None:

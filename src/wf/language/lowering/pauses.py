@@ -7,12 +7,14 @@ from datetime import datetime
 
 from wf.language.durations import parse_duration
 from wf.language.lowering.agents import lower_settings
+from wf.language.lowering.code import lower_code
+from wf.language.lowering.likely_mistakes import check_pipes
 from wf.language.lowering.references import resolve
 from wf.language.lowering.sandbox import agent_sandbox, listed_secrets
 from wf.language.lowering.scopes import Site
 from wf.language.lowering.texts import lower_template, lower_text
 from wf.language.parsing.references import whole_reference
-from wf.language.plan import NOTHING, Agent, Gate, Json, Node, Option, OutputRef, Question, TimeWait
+from wf.language.plan import NOTHING, Agent, Gate, Json, Node, Option, OutputRef, PollingWait, Question, TimeWait
 
 
 def lower_gate(site: Site) -> Gate:
@@ -32,10 +34,14 @@ def _options(written: list[Mapping[str, Json]]) -> tuple[Option, ...]:
     return tuple(Option(choice.get("id", ""), choice.get("label")) for choice in written)
 
 
-def lower_wait(site: Site) -> TimeWait | Question:
+def lower_wait(site: Site) -> TimeWait | PollingWait | Question:
     keys, where = site.draft.keys["wait"], site.at("wait")
     if "attention" in keys:
         return _lower_question(site, keys)
+    if check := keys.get("until_bash"):
+        check_pipes(site, check, where.at("until_bash"), ends_a_loop=True)
+        times = (parse_duration(keys.get("every", "1m")), parse_duration(keys.get("deadline_ms", 0)))
+        return PollingWait(lower_code(site, "bash", check, where.at("until_bash")), *times)
     if "event" in keys:
         event = lower_template(site, keys["event"], where.at("event"), "binding", "message")
         return TimeWait(parse_duration(keys.get("deadline_ms", 0)), event=event)

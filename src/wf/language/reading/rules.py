@@ -11,8 +11,8 @@ from wf.language.durations import parse_duration
 from wf.language.plan import Json
 from wf.language.reading.drafts import DraftNode
 
-_WAIT_CONDITIONS = ("duration_ms", "until", "event", "attention")
-_WAIT_COMPANIONS = {"deadline_ms": "event", "form": "attention", "options": "attention", "labels": "attention"}
+_WAIT_CONDITIONS = ("duration_ms", "until", "until_bash", "event", "attention")
+_WAIT_COMPANIONS = {"every": "until_bash", "form": "attention", "options": "attention", "labels": "attention"}
 
 
 def check_rules(node: DraftNode, raw: Mapping[str, Json], report: Reporter) -> None:
@@ -76,8 +76,14 @@ def _check_wait(keys: Mapping[str, Json], node: Where, report: Reporter) -> None
     for key, condition in _WAIT_COMPANIONS.items():
         if key in keys and condition not in keys:
             report.error(where.key(key), "misplaced_key", f"`{key}` goes only with `{condition}`", "remove it")
-    if "event" in keys and "deadline_ms" not in keys:
-        report.error(where.key("event"), "missing_key", "`event` needs `deadline_ms`", "add `deadline_ms: 3d`, say")
+    bounded = next((key for key in ("event", "until_bash") if key in keys), None)
+    if bounded and "deadline_ms" not in keys:
+        report.error(
+            where.key(bounded), "missing_key", f"`{bounded}` needs `deadline_ms`", "add `deadline_ms: 3d`, say"
+        )
+    elif "deadline_ms" in keys and not bounded:
+        message = "`deadline_ms` goes only with `event` or `until_bash`"
+        report.error(where.key("deadline_ms"), "misplaced_key", message, "remove it")
     selects = keys.get("form") in ("select", "multi_select")
     if selects and "options" not in keys:
         report.error(where.key("form"), "missing_key", "a select form needs `options`", "add a list of {id, label}")

@@ -7,7 +7,6 @@ from wf.language.plan import Json
 _IN_QUESTION = "put it in the text of the question"
 _ON_EXHAUSTED = "set `allow_failure: true`, and `trigger_rule: all_done` on what follows"
 _WORKFLOW_KEYS = {
-    ("resource",): "remove it: runs that share a checkout already take turns",
     ("inputs", "*", "result_of"): "pass the value with --input, or with `with` from a calling workflow",
 }
 _NODE_KEYS = {

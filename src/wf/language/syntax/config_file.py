@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Required
 
 from wf.language.syntax.fields import Count, Duration, Effort, Environment, Keys, Thinking, Words, doc
 from wf.language.syntax.sandbox import SandboxSetting
+from wf.language.syntax.unattended import Concurrency, Console, Notify
 
 
 class Preset(Keys, total=False):
@@ -71,6 +72,9 @@ class ConfigFile(Keys, total=False):
     sandbox: Annotated[SandboxSetting, doc("Confines agents, unless a workflow says: `true`, `false` or settings.")]
     worktree: Annotated[WorktreeConfig, doc("Branches, remotes and set-up for worktrees.")]
     workflows: Annotated[WorkflowsConfig, doc("Waiting for a spent subscription.")]
+    notify: Notify
+    console: Annotated[Console, doc("Where the console is.")]
+    concurrency: Annotated[Concurrency, doc("Limits across all runs.")]
     docs: Annotated[DocsConfig, doc("Sets `$DOCS_DIR`.")]
     commands: Annotated[CommandsConfig, doc("Adds a folder of commands.")]
     defaults: Annotated[DefaultsConfig, doc("Hides bundled files.")]

@@ -11,6 +11,9 @@ from wf.language.syntax.fields import Duration, Words, doc, either
 class ExecKeys(StepKeys, total=False):
     timeout: Annotated[Duration, doc("Ends the process tree after this long. In a list it applies to each command.")]
     on_timeout: Annotated[Literal["skip"], doc("Skips the node on a timeout, instead of failing it.")]
+    cleanup: Annotated[
+        Words, doc("Bash that runs when the run ends in any way, once the step has started. It has `$WF_RUN_STATUS`.")
+    ]
     host: Annotated[Literal["tmux"], doc("Runs in a tmux window that `wf attach` opens.")]
 
 

@@ -78,12 +78,14 @@ class CancelNode(RerunKeys, total=False):
 
 
 class Wait(Keys, total=False):
-    """Exactly one of `duration_ms`, `until`, `event` and `attention`."""
+    """Exactly one of `duration_ms`, `until`, `until_bash`, `event` and `attention`."""
 
     duration_ms: Annotated[Duration, doc("Waits this long.")]
     until: Annotated[Words, doc("Waits until this UTC time, such as `2030-01-31T09:00:00Z`. A template.")]
+    until_bash: Annotated[Words, doc("Waits until this command exits 0.")]
+    every: Annotated[Duration, doc("How often `until_bash` runs.", default="1m")]
     event: Annotated[Words, doc("Waits for `wf signal` with this name. A template.")]
-    deadline_ms: Annotated[Duration, doc("How long to wait for `event`. The node then completes as `expired`.")]
+    deadline_ms: Annotated[Duration, doc("How long to wait for `event` or `until_bash`.")]
     attention: Annotated[Words, doc("Waits for an answer to this question. A template.")]
     form: Annotated[
         Literal["message", "approval", "select", "multi_select"], doc("The kind of answer.", default="message")

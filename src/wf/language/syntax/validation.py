@@ -108,7 +108,11 @@ def near_miss(key: str, known: frozenset[str]) -> str | None:
 
 
 def report_unknown_key(key: str, meant: str | None, where: Where, report: Reporter) -> None:
-    if meant:
+    if key == "finally":
+        report.error(
+            where, "unknown_key", "there is no `finally`", "put `cleanup: BASH` on the step that sets things up"
+        )
+    elif meant:
         report.strict(where, "misspelt_key", f"unknown key `{key}`; did you mean `{meant}`?", f"rename it to `{meant}`")
     else:
         report.warning(where, "unknown_key", f"unknown key `{key}` is ignored", f"remove it, or name it `x-{key}`")

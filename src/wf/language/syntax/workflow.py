@@ -20,6 +20,7 @@ from wf.language.syntax.fields import (
     either,
 )
 from wf.language.syntax.sandbox import SandboxSetting, Secrets
+from wf.language.syntax.unattended import Notify, ResourceSetting, Triggers
 
 JsonType = Literal["string", "number", "integer", "boolean", "array", "object", "null"]
 
@@ -109,6 +110,9 @@ class Workflow(WorkflowBasics, total=False):
     secrets: Annotated[Secrets, doc("The secret variables that this file's nodes get.")]
     webSearchMode: Annotated[Literal["disabled", "cached", "live"], doc("Web search, for Codex.", default="disabled")]
     persist_sessions: Annotated[bool, doc("The default for each agent's `persist_session`.", default=False)]
+    on: Annotated[Triggers, doc("What starts it under `wf serve --triggers`.")]
+    notify: Notify
+    resource: ResourceSetting
     budget: Annotated[Budget, doc("Ceilings on work, spend, tokens and time.")]
     worktree: Annotated[Worktree, doc("The checkout to run in.")]
     mutates_checkout: Annotated[bool, doc("`false` lets other runs share the checkout.", default=True)]

@@ -42,6 +42,7 @@ KINDS = {
     "Gate": "approval",
     "Halt": "cancel",
     "TimeWait": "wait",
+    "PollingWait": "wait",
     "Question": "wait",
     "Child": "workflow",
     "Composed": "include",

@@ -17,7 +17,7 @@ from wf.host.files.folders import sources_folder
 from wf.language.compiler import compile_child
 from wf.language.fixtures import EXIT_CODE, FAILS, PAUSE, TIMEOUT, Fixture, is_directive
 from wf.language.inputs import check_inputs
-from wf.language.plan import NOTHING, Action, Agent, Child, Exec, Json, Loop, LoopGroup, Plan, Schema
+from wf.language.plan import NOTHING, Action, Agent, Child, Exec, Json, Loop, LoopGroup, Plan, PollingWait, Schema
 from wf.language.values import canonical, parse_json, schema_errors
 from wf.providers.catalog import capabilities
 from wf.records.node_states import LoopKey
@@ -74,11 +74,12 @@ class StubbedWorld(World):
 
     async def check(self, attempt: Attempt[Action], reader: Reader, run: Effect[int]) -> int:
         action = attempt.node.action
-        assert isinstance(action, Loop | LoopGroup) and action.control.until_bash
-        self._note(attempt, Call("until_bash", resolved_code([action.control.until_bash], reader)))
+        assert isinstance(action, Loop | LoopGroup | PollingWait)
+        command = action.until_bash if isinstance(action, PollingWait) else action.control.until_bash
+        self._note(attempt, Call("until_bash", resolved_code([command] if command else [], reader)))
         stub = self.stubs.take(attempt, CHECK)
         if stub is NO_STUB:
-            return await run() if self._runs_code else 0
+            return await run() if self._runs_code and not isinstance(action, PollingWait) else 0
         self._fail_if_told(attempt, stub)
         if not isinstance(stub, bool):
             raise self.stubs.misfit(attempt, "must be true or false", CHECK)

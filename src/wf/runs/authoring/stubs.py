@@ -22,6 +22,7 @@ from wf.language.plan import (
     Loop,
     LoopGroup,
     Node,
+    PollingWait,
     Question,
     TimeWait,
 )
@@ -47,7 +48,7 @@ def _parts(node: Node) -> list[str]:
     parts = [""] if isinstance(action, Agent | Exec | Loop | Child | Gate | Question | TimeWait) else []
     if isinstance(action, Loop | LoopGroup):
         parts += [CHECK] * bool(action.control.until_bash) + [GATE] * bool(action.control.gate_message)
-    return parts
+    return [CHECK] if isinstance(action, PollingWait) else parts
 
 
 def items_around(attempt: OpenAttempt) -> tuple[int, ...]:

@@ -29,6 +29,7 @@ KINDS: dict[type, str] = {
     plan.Gate: "gate",
     plan.Halt: "cancel",
     plan.TimeWait: "wait",
+    plan.PollingWait: "wait",
     plan.Question: "question",
     plan.Child: "workflow",
     plan.Composed: "fan-out",
