@@ -19,6 +19,7 @@ from wf.language.lowering.sandbox import agent_sandbox, listed_secrets, step_san
 from wf.language.lowering.schemas import check_flag_field, lower_schema
 from wf.language.lowering.scopes import Call, Scope, Site, Unit
 from wf.language.lowering.texts import lower_env, lower_template, lower_text
+from wf.language.lowering.triggers import lower_triggers
 from wf.language.plan import (
     NOTHING,
     Action,
@@ -308,7 +309,7 @@ def lower_plan(unit: Unit, file: DraftFile) -> Plan:
         outcome_field=keys.get("outcome_field"),
         resource=_resource(file, config),
         notify=(*config.notify, *keys.get("notify", ())),
-        triggers=keys.get("on", NOTHING),
+        triggers=lower_triggers(file),
         needs_evidence=keys.get("evidence_policy", {}).get("required", False),
         deprecation=keys.get("deprecated", {}).get("message"),
         tags=tuple(dict.fromkeys(filter(None, map(str.strip, keys.get("tags", ()))))),
