@@ -13,6 +13,7 @@ from wf.engine.context.attempt import Attempt
 from wf.engine.context.references import Reader
 from wf.language.inputs import input_variable
 from wf.language.plan import Action
+from wf.records.span_ids import trace_variables
 
 LARGEST_VARIABLE = 64 * 1024
 _compact = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
@@ -21,6 +22,7 @@ _compact = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 def node_environment(attempt: Attempt[Action], reader: Reader) -> dict[str, str]:
     run, record = attempt.run, attempt.record
     env, attempt.processes.in_files = dict(run.env), []
+    env.update(trace_variables(run.row.root_id, run.id, record))
     authored = {name: attempt.reader.text(template) for name, template in attempt.node.env.items()}
     given = {**authored, **{input_variable(name): value for name, value in reader.inputs().items()}}
     if given:
