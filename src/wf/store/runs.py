@@ -27,6 +27,17 @@ class Runs:
         """Add a run. Nothing happens if its id is taken."""
         self._database.transact(lambda transaction: insert_run(transaction, run, launch, parent_invocation))
 
+    def stand_for(self, runs: Sequence[RunRow], owner: Mapping[str, Any] | None) -> list[str]:
+        """Give a new owner, or heartbeat, to those that are unclaimed and still owned as read. Returns their ids."""
+        sql = (
+            "UPDATE heads SET owner = ?, heartbeat_at = ?"
+            " WHERE run_id = ? AND epoch = 0 AND COALESCE(owner, 'null') IN (?, ?) RETURNING run_id"
+        )
+        new, moment = owner and encode(owner), now()
+        values = [(new, moment, run.id, encode(run.owner), encode(owner)) for run in sorted(runs, key=lambda r: r.id)]
+        taken = self._database.transact(lambda it: {row[0] for each in values for row in it.run(sql, each)})
+        return [run.id for run in runs if run.id in taken]
+
     def find(self, run_id: str) -> RunRow | None:
         found = self._select("WHERE id = ?", (run_id,))
         if found and found[0].schema_version > SCHEMA_VERSION:
