@@ -47,6 +47,7 @@ SECTIONS: dict[str, dict[str, tuple[str, str]]] = {
     },
     "Services": {
         "serve": ("serving", "Serve the console and the HTTP API"),
+        "triggers": ("serving", "List schedules, webhooks and polls"),
         "worker": ("cluster", "Take runs from a cluster"),
     },
 }

@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 
-from wf.records import authoring_documents, documents, listing_documents, models, workspace_documents
+from wf.records import authoring_documents, documents, listing_documents, models, trigger_documents, workspace_documents
 
 RECORD_MODELS: dict[str, Any] = {
     "execution-record": models.ExecutionRecord,
@@ -29,6 +29,7 @@ _OTHER_MODELS: dict[str, Any] = {
     "report": listing_documents.ReportDocument,
     "list": listing_documents.ListDocument,
     "doctor": listing_documents.DoctorDocument,
+    "triggers": trigger_documents.TriggersDocument,
     "dry-run": authoring_documents.DryRunDocument,
     "test": authoring_documents.FixturesDocument,
     "graph": authoring_documents.GraphDocument,

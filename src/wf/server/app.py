@@ -13,7 +13,8 @@ from starlette.types import ASGIApp
 
 from wf.errors import WfError
 from wf.runs.context import Context
-from wf.server import api, console
+from wf.runs.triggers.starting import Starter
+from wf.server import api, console, hooks
 from wf.server.bodies import invalid_request
 from wf.server.failures import failure_reply
 from wf.server.guard import Access, Guard
@@ -21,18 +22,23 @@ from wf.server.streams import Streams
 from wf.server.view.library import Libraries
 
 
-def create_app(context: Context, access: Access, streams: Streams) -> ASGIApp:
+def create_app(context: Context, access: Access, streams: Streams, starter: Starter | None = None) -> ASGIApp:
+    """With a `starter`, it takes webhooks."""
     # FastAPI's own pages for the schema load their scripts from the internet.
     app = FastAPI(
         title="wf", version=version("wf-runner"), openapi_url="/api/openapi.json", docs_url=None, redoc_url=None
     )
     app.state.context, app.state.streams, app.state.libraries = context, streams, Libraries(context)
+    app.state.starter = starter
+    if starter:
+        app.include_router(hooks.hook_router, include_in_schema=False)
     # The guard checks the token. This only declares it in the schema.
-    app.include_router(api.router, dependencies=[Security(HTTPBearer(auto_error=False))])
+    for router in (api.router, hooks.api_router):
+        app.include_router(router, dependencies=[Security(HTTPBearer(auto_error=False))])
     app.include_router(console.router, include_in_schema=False)
     for kind in (WfError, OSError, RequestValidationError, HTTPException, Exception):
         app.add_exception_handler(kind, _reply_to)
-    return Guard(app, access)
+    return Guard(app, access, takes_hooks=starter is not None)
 
 
 async def _reply_to(request: Request, error: Exception) -> Response:

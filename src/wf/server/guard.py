@@ -62,8 +62,8 @@ def token_from(setting: str) -> str:
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, access: Access) -> None:
-        self._app, self._access = app, access
+    def __init__(self, app: ASGIApp, access: Access, takes_hooks: bool) -> None:
+        self._app, self._access, self._takes_hooks = app, access, takes_hooks
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
@@ -82,6 +82,8 @@ class Guard:
 
     def _admit(self, request: Request) -> Response | None:
         """Raises RefusedError, or returns the reply that signs a browser in, or lets the request through."""
+        if self._takes_hooks and request.method == "POST" and request.scope["path"].startswith("/hooks/"):
+            return None  # Its route asks for a signature, which no page can forge, whatever name it calls us by.
         access, host = self._access, request.headers.get("host", "")
         if not access.answers_to(host):
             raise RefusedError("wrong_host", f"This server does not answer to {host!r}. --allow-host adds a name.")

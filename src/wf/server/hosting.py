@@ -15,6 +15,8 @@ import uvicorn
 
 from wf.errors import WfError
 from wf.runs.context import Context
+from wf.runs.triggers.service import Service
+from wf.runs.triggers.starting import Starter
 from wf.runs.wake import wake_due_runs
 from wf.server.app import create_app
 from wf.server.guard import Access
@@ -51,7 +53,7 @@ def link_to(listener: socket.socket, token: str) -> str:
     return f"http://{f'[{host}]' if ':' in host else host}:{port}/?{urlencode({'token': token})}"
 
 
-def serve_until_stopped(context: Context, listener: socket.socket, access: Access) -> None:
+def serve_until_stopped(context: Context, listener: socket.socket, access: Access, starter: Starter | None) -> None:
     streams, stopped = Streams(context), threading.Event()
 
     class Server(uvicorn.Server):
@@ -60,7 +62,7 @@ def serve_until_stopped(context: Context, listener: socket.socket, access: Acces
             super().handle_exit(sig, frame)
 
     config = uvicorn.Config(
-        create_app(context, access, streams),
+        create_app(context, access, streams, starter),
         log_level="warning",
         access_log=False,  # The link holds the token.
         server_header=False,
@@ -72,6 +74,8 @@ def serve_until_stopped(context: Context, listener: socket.socket, access: Acces
     gc.freeze()
     gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     threading.Thread(target=_wake_timers, args=(context, stopped), daemon=True).start()
+    if starter:
+        Service(starter).serve_until(stopped)
     try:
         Server(config).run([listener])
     finally:

@@ -1,0 +1,106 @@
+"""The files that triggers go by: in git a private copy of the base branch's last commit, else the project itself."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+from contextlib import suppress
+from itertools import count
+from typing import BinaryIO
+
+from wf.errors import RefusedError
+from wf.host.files.folders import project_folder, project_key
+from wf.host.git import remotes
+from wf.host.git.branches import HEADS, REMOTES, default_base_branch, resolve_base, usual_remote
+from wf.host.git.commands import ask_git, find_root, git
+from wf.language.config import load_config
+from wf.language.places import Places
+
+_PLAIN_CHECKOUT = ("-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false", "-c", "core.fsmonitor=false")
+
+
+class Base:
+    """Outside git: the files as they are."""
+
+    branch: str | None = None
+
+    def __init__(self, places: Places) -> None:
+        self.places = places
+        """Where to read workflows and to run polls."""
+
+    def fetch(self) -> None:
+        """Raises WfError if the remote cannot be reached."""
+
+    def update(self) -> str | None:
+        """Bring the files up to date. Returns their commit."""
+        return None
+
+    def close(self) -> None:
+        """Let another process have the files."""
+
+
+class _Branch(Base):
+    """The branch is chosen once, so that what the user checks out later changes nothing."""
+
+    branch: str
+
+    def __init__(self, places: Places, branch: str | None) -> None:
+        self._root, self._commit = places.project, ""
+        head = resolve_base(self._root, None, None).commit
+        self._lock, copy = _claim_folder(f"{project_folder(places.home, project_key(self._root))}/bases")
+        super().__init__(
+            Places(os.path.normpath(f"{copy}/{os.path.relpath(places.cwd, self._root)}"), copy, places.home)
+        )
+        git(copy, "init", "--quiet", "--template=")
+        self._check_out(head)
+        config = load_config(self.places)
+        self._remote = config.remote or usual_remote(git(self._root, "remote").split())
+        # A forge's client finds the repository by the remotes of the folder that it runs in.
+        if url := self._remote and ask_git(self._root, "remote", "get-url", "--", self._remote):
+            git(copy, "config", f"remote.{self._remote}.url", url)
+        if not (branch := branch or config.base_branch or default_base_branch(self._root, self._remote)):
+            advice = "Check one out, or commit `worktree.baseBranch` in the config"
+            raise RefusedError("unknown_base", f"Triggers come from a branch, and HEAD is detached. {advice}.")
+        self.branch = branch
+
+    def fetch(self) -> None:
+        if name := self._remote:
+            refspec = f"+{HEADS}{self.branch}:{REMOTES}{name}/{self.branch}"
+            remotes.fetch(self._root, remotes.Remote(name, url=name), refspec)
+
+    def update(self) -> str:
+        if (commit := resolve_base(self._root, self.branch, self._remote).commit) != self._commit:
+            self._check_out(commit)
+        return commit
+
+    def close(self) -> None:
+        self._lock.close()
+
+    def _check_out(self, commit: str) -> None:
+        """With an index of its own, so that the repository is only read."""
+        copy = self.places.project
+        with suppress(FileNotFoundError):
+            os.unlink(f"{copy}.index.lock")  # Left by a crash: nobody else has this folder.
+        arguments = (*_PLAIN_CHECKOUT, "read-tree", "--reset", "-u", "--no-recurse-submodules", commit)
+        git(self._root, *arguments, env={"GIT_INDEX_FILE": f"{copy}.index", "GIT_WORK_TREE": copy})
+        os.makedirs(self.places.cwd, exist_ok=True)
+        self._commit = commit
+
+
+def open_base(places: Places, branch: str | None = None) -> Base:
+    """Raises WfError if the repository has no branch to go by."""
+    return _Branch(places, branch) if find_root(places.cwd) else Base(places)
+
+
+def _claim_folder(parent: str) -> tuple[BinaryIO, str]:
+    """The first numbered folder that no live process has, with the lock that keeps it."""
+    parent = os.path.realpath(parent)
+    for number in count():
+        os.makedirs(folder := f"{parent}/{number}", mode=0o700, exist_ok=True)
+        lock = open(f"{folder}.lock", "ab")  # noqa: SIM115
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            break
+        except BlockingIOError:
+            lock.close()
+    return lock, folder
