@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 import os
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -17,8 +18,11 @@ PACKAGES = ("opentelemetry-sdk>=1.46,<2", "opentelemetry-exporter-otlp-proto-htt
 
 
 @contextmanager
-def traced(services: Services) -> Iterator[None]:
-    """Enter it around a drive. If the environment asks for spans, it stands before the observer of `services`."""
+def traced(services: Services, waits: bool = True) -> Iterator[None]:
+    """Enter it around a drive. If the environment asks for spans, it stands before the observer of `services`.
+
+    A worker has more to do for the run and lives on, so it need not wait for the last spans. Its exit does.
+    """
     if not exports_spans():
         yield
     elif obstacle := _obstacle():
@@ -31,7 +35,10 @@ def traced(services: Services) -> Iterator[None]:
         try:
             yield
         finally:
-            tracer.close()
+            if waits:
+                tracer.close()
+            else:
+                threading.Thread(target=tracer.close, daemon=False).start()
 
 
 def _obstacle() -> str | None:
