@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from functools import cache
 
 from wf.errors import WorkflowError
-from wf.language.config_types import Config, Preset, QuotaPolicy
+from wf.language.config_types import Config, Preset, Price, QuotaPolicy
 from wf.language.diagnostics import Findings, Reporter, render_errors
 from wf.language.documents import UnreadableError, Where
 from wf.language.durations import parse_duration
@@ -58,6 +58,7 @@ def config_from(settings: Mapping[str, Json]) -> Config:
         console_url=settings.get("console", {}).get("url"),
         provider_limits=settings.get("concurrency", {}).get("providers", NOTHING),
         resource_limits=settings.get("concurrency", {}).get("resources", NOTHING),
+        prices={model: Price(**rates) for model, rates in settings.get("prices", {}).items()},
         quota=_quota_policy(settings.get("workflows", {})),
         sandbox=tuple(settings.get("sandbox", ())),
     )

@@ -15,6 +15,15 @@ class Preset(NamedTuple):
     effort: str | None = None
 
 
+class Price(NamedTuple):
+    """Dollars for a million tokens."""
+
+    input: float
+    output: float
+    cache_read: float | None = None
+    cache_write: float | None = None
+
+
 class QuotaPolicy(NamedTuple):
     """How an agent waits for a spent subscription. None leaves the dialect's default."""
 
@@ -44,6 +53,7 @@ class Config(NamedTuple):
     console_url: str | None = None
     provider_limits: Mapping[str, int] = _EMPTY
     resource_limits: Mapping[str, int] = _EMPTY
+    prices: Mapping[str, Price] = _EMPTY
     quota: QuotaPolicy = QuotaPolicy()
     sandbox: tuple[bool | Mapping[str, Any], ...] = ()
     """As each config file wrote it, the weakest first."""

@@ -108,8 +108,9 @@ class Source:
     def child_digests(self) -> dict[str, str]:
         """By the target as a node writes it. Two included files may mean different workflows by one target."""
         digests: dict[str, str] = {}
+        settings = {key: value for key, value in self._settings.items() if key != "prices"}  # They change no result.
         for target, path in dict.fromkeys(self._recordings[self.entry].calls):
-            digest = sha256(Source(path, self._settings, self._recordings)._describe({})).hexdigest()
+            digest = sha256(Source(path, settings, self._recordings)._describe({})).hexdigest()
             digests[target] = sha256((digests[target] + digest).encode()).hexdigest() if target in digests else digest
         return digests
 

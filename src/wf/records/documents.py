@@ -26,13 +26,16 @@ class SpentSoFar(TypedDict, total=False):
 
     tokens: Annotated[Number, doc("Input and output together.")]
     cost_usd: Annotated[Number, doc("The sum of the reported costs.")]
+    estimated_cost_usd: Annotated[Number, doc("With the list price of the other calls.")]
 
 
 class RunMetadata(TypedDict, total=False):
     """Totals cover every attempt, failed ones too. A total that nobody reported is absent."""
 
     total_cost_usd: Annotated[Number, doc("The sum of the reported costs.")]
-    total_cost_partial: Annotated[bool, doc("Some attempt was priced only in part, so the cost is a lower bound.")]
+    total_cost_partial: Annotated[bool, doc("Some call reported no cost, or only part, so this is a lower bound.")]
+    estimated_cost_usd: Annotated[Number, doc("The reported costs, plus the list price of the other calls.")]
+    unpriced_calls: Annotated[int, doc("How many calls the estimate leaves out, in whole or in part.")]
     total_tokens_in: Annotated[Number | None, doc("Tokens sent, cached ones included; null if unknown.")]
     total_tokens_out: Annotated[Number | None, doc("Tokens generated; null if unknown.")]
     total_cache_read_tokens: Annotated[Number | None, doc("Input read from the prompt cache; null if unknown.")]

@@ -40,6 +40,7 @@ EventType: TypeAlias = Literal[
     "wait_expired",
     "provider_event", "agent_session_began", "agent_fell_back", "request_retry_scheduled", "steer_received",
     "steer_delivered",
+    "agent_call_counted", "agent_call_ended", "node_priced",
 ]  # fmt: skip
 
 

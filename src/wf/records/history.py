@@ -11,10 +11,10 @@ from __future__ import annotations
 import copy
 import hashlib
 import json
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
+from wf.records.calls import ESTIMATING_EVENTS, PATH_SEPARATOR, Calls
 from wf.records.cleanups import CLEANUP_DUE, CLEANUP_FINISHED, Cleanups
 from wf.records.clock import epoch_seconds
 from wf.records.conversations import INTERRUPTED, SESSION_BEGAN, STEER_DELIVERED, STEER_RECEIVED
@@ -29,7 +29,6 @@ Data: TypeAlias = Mapping[str, Any]
 
 DRIVE_STARTS = ("workflow_started", "workflow_resumed", "workflow_unpaused")
 OPEN = ("started", "suspended")
-PATH_SEPARATOR = re.compile(r"\.|(?<=__)")
 TAKEOVER = "takeover"
 """The `retry_class` of an attempt that died with its owner. It does not use up a retry."""
 
@@ -145,6 +144,7 @@ class History:
         self.steering: dict[NodePath, dict[str, str]] = {}
         """By path, then by id: what people have told an agent, and it has not been given yet."""
         self.totals = RunTotals()
+        self.calls = Calls()
         self._spent_under: dict[str, Tally] = {}
 
     @property
@@ -191,7 +191,14 @@ class History:
             self._driven_since = event["created_at"]
         if kind in STATE_OF_ROW or kind in DRIVE_STARTS:
             self._last_moment = event["created_at"]
-        return self.totals.apply(event)
+        self.calls.apply(event)
+        return self.totals.apply(event) or kind in ESTIMATING_EVENTS
+
+    def spend_metadata(self) -> dict[str, Any]:
+        keys = self.totals.metadata() | self.calls.estimate.to_keys()
+        if "total_cost_usd" in keys and "unpriced_calls" in keys:
+            keys["total_cost_partial"] = True  # A call that reported nothing at all leaves no mark on a row.
+        return keys
 
     def seconds_driven(self, until: float | None) -> float:
         """With the latest stretch, which lasts `until` then, or with None to its last row."""

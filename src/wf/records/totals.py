@@ -28,6 +28,7 @@ class Tally:
     def __init__(self) -> None:
         self.cost: float | None = None
         self.cost_partial = False
+        """Something was spent that `cost` does not cover. Without a cost, records have no need to say so."""
         self.tokens: dict[str, float] = {}
         """The known counts by axis: only a lower bound if `tokens_unknown`."""
         self.tokens_unknown = False
@@ -42,20 +43,19 @@ class Tally:
         tally = cls()
         if is_number(cost := run_metadata.get("total_cost_usd")):
             tally.cost = cost
-            tally.cost_partial = run_metadata.get("total_cost_partial") is True
         tally.tokens_unknown = run_metadata.get("total_tokens_unknown") is True
         tokens = {axis: run_metadata[key] for axis, key in _TOKEN_KEYS.items() if is_number(run_metadata.get(key))}
         if "input" in tokens and "output" in tokens:
             tally._add_tokens({**tokens, "cachePartial": run_metadata.get("total_cache_partial")})
+        has_no_cost = tally.cost is None and (bool(tally.tokens) or tally.tokens_unknown)
+        tally.cost_partial = has_no_cost or run_metadata.get("total_cost_partial") is True
         return tally
 
     @classmethod
     def of(cls, calls: Iterable[Mapping[str, Any]]) -> "Tally":
-        """Of one agent's calls. If some had a price and others none, the cost is partial."""
         tally = cls()
         for spend in calls:
             tally.add_spend(spend)
-            tally.cost_partial |= is_unpriced(spend)
         return tally
 
     def add_spend(self, spend: Mapping[str, Any]) -> None:
@@ -63,9 +63,9 @@ class Tally:
         if "value" in spend["tokens"]:
             self._add_tokens(spend["tokens"]["value"])
         self.tokens_unknown |= spend["tokens"].get("reason") == "incomplete"
-        self.cost = _plus(self.cost, spend["costUsd"].get("value"))
-        self.cost_partial |= spend["costUsd"].get("partial", False)
-        self.turns = _plus(self.turns, spend["numTurns"].get("value"))
+        self.cost = plus(self.cost, spend["costUsd"].get("value"))
+        self.cost_partial |= is_unpriced(spend)
+        self.turns = plus(self.turns, spend["numTurns"].get("value"))
         self.stop_reason = spend["stopReason"].get("value", self.stop_reason)
 
     def add(self, other: "Tally") -> None:
@@ -73,9 +73,9 @@ class Tally:
             self.tokens[axis] = self.tokens.get(axis, 0) + count
         self.partial_axes |= other.partial_axes
         self.tokens_unknown |= other.tokens_unknown
-        self.cost = _plus(self.cost, other.cost)
+        self.cost = plus(self.cost, other.cost)
         self.cost_partial |= other.cost_partial
-        self.turns = _plus(self.turns, other.turns)
+        self.turns = plus(self.turns, other.turns)
         if other.stop_reason is not None:
             self.stop_reason = other.stop_reason
 
@@ -127,7 +127,7 @@ class Tally:
         return not self.partial_axes.isdisjoint(self.tokens)
 
 
-def _plus(total: float | None, more: float | None) -> float | None:
+def plus(total: float | None, more: float | None) -> float | None:
     return total if more is None else (total or 0) + more
 
 
@@ -213,8 +213,11 @@ class RunTotals:
             contribution["cost"] = cost
             if _spend_detail(data, "costUsd", "partial") is True:
                 contribution["costPartial"] = 1
-        elif cost is not None:
+            return contribution
+        if cost is not None:
             self.warnings.append(f"{path}: the total leaves out a cost_usd that is not a number")
+        if contribution:
+            contribution["costPartial"] = 1
         return contribution
 
     def _token_contribution(self, path: str, tokens: object) -> _Contribution:

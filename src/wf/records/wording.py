@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from wf.records.calls import NO_ESTIMATE, Estimate
 from wf.records.totals import Tally
 
 
@@ -32,25 +34,33 @@ def tokens(tally: Tally) -> str:
     return f"{count(tally.tokens['input'])} in, {count(tally.tokens['output'])} out" if tally.tokens else ""
 
 
-def cost(tally: Tally) -> str:
-    if tally.cost is None:
-        return ""
-    amount = f"${tally.cost:.2f}" if tally.cost >= 0.1 or not tally.cost else f"${tally.cost:.4f}"
-    return f"at least {amount}" if tally.cost_partial else amount
+def dollars(amount: float) -> str:
+    if 0 < amount < 0.00005:
+        return f"${amount:.{-math.floor(math.log10(amount))}f}"
+    return f"${amount:.2f}" if amount >= 0.1 or not amount else f"${amount:.4f}"
 
 
-def spend(tally: Tally) -> str:
-    return ", ".join(filter(None, (tokens(tally), cost(tally))))
+def cost(tally: Tally, estimate: Estimate = NO_ESTIMATE) -> str:
+    """`$1.20` if providers reported all of it, and otherwise `~$1.20` or `~$1.20 + 2 calls unpriced`."""
+    is_reported = tally.cost is not None and math.isclose(tally.cost, estimate.usd or 0, abs_tol=1e-8)
+    if estimate == NO_ESTIMATE or (is_reported and not estimate.unpriced):
+        return "" if tally.cost is None else "at least " * tally.cost_partial + dollars(tally.cost)
+    unpriced = f"{estimate.unpriced} call{'s' * (estimate.unpriced > 1)} unpriced" if estimate.unpriced else ""
+    return " + ".join(filter(None, ("" if estimate.usd is None else f"~{dollars(estimate.usd)}", unpriced)))
+
+
+def spend(tally: Tally, estimate: Estimate = NO_ESTIMATE) -> str:
+    return ", ".join(filter(None, (tokens(tally), cost(tally, estimate))))
 
 
 def run_spend(keys: Mapping[str, Any]) -> str:
     """From a run's metadata."""
     if (so_far := keys.get("spent_so_far")) is None:
-        return spend(Tally.from_metadata(keys))
-    priced = Tally()
+        return spend(Tally.from_metadata(keys), Estimate.from_keys(keys))
+    priced, estimate = Tally(), Estimate(so_far.get("estimated_cost_usd"), keys.get("unpriced_calls", 0))
     priced.cost = so_far.get("cost_usd")
     counted = f"{count(so_far['tokens'])} tokens" if "tokens" in so_far else ""
-    return f"at least {', '.join(filter(None, (counted, cost(priced))))} so far"
+    return f"at least {', '.join(filter(None, (counted, cost(priced, estimate))))} so far"
 
 
 def tally_of(spend_group: Mapping[str, Any] | None) -> Tally:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from wf.errors import WfError
+from wf.records.calls import DIGITS
 from wf.records.events import ENDING_EVENTS, Event
 from wf.records.summaries import node_summaries
 from wf.runs.context import Context
@@ -41,11 +42,11 @@ def run_row(row: RunRow) -> Document:
 
 def spend_keys(row: RunRow) -> Document:
     """The totals, and `spent_so_far` while an unfinished loop or child run has spent more than they show."""
-    totals, (tokens, cost) = row.totals or {}, row.charged
+    totals, (tokens, cost, listed) = row.totals or {}, row.charged
     counted = (totals.get("total_tokens_in") or 0) + (totals.get("total_tokens_out") or 0)
     if row.status in ENDED or (tokens <= counted and cost <= totals.get("total_cost_usd", 0) + HALF_A_MILLICENT):
         return totals
-    amounts = {"tokens": round(tokens), "cost_usd": cost}
+    amounts = {"tokens": round(tokens), "cost_usd": cost, "estimated_cost_usd": round(cost + listed, DIGITS)}
     return {**totals, "spent_so_far": {key: amount for key, amount in amounts.items() if amount}}
 
 

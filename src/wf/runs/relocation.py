@@ -9,6 +9,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
+from wf.records.calls import ESTIMATING_EVENTS
 from wf.records.events import Event
 from wf.records.measurements import NO_SPEND
 from wf.records.traces import AMENDED, TRACED, Trace
@@ -42,7 +43,8 @@ class Relocation:
 
     def events(self, log: Iterable[Event], lost_sessions: Collection[str]) -> Iterator[Event]:
         """Without spend, which the first run accounts for."""
-        for event in (each for each in log if each["event_type"] not in NOT_COPIED):
+        left_out = {*NOT_COPIED, *ESTIMATING_EVENTS}
+        for event in (each for each in log if each["event_type"] not in left_out):
             data = self.moved({key: value for key, value in event["data"].items() if key not in FLAT_SPEND})
             if "spend" in data:
                 data["spend"] = NO_SPEND

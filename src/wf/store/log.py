@@ -17,6 +17,7 @@ from wf.store.rows import ENDED, Change, RunRow, Usage, encode
 
 PAGE_ROWS = 1000
 EVENT_COLUMNS = "event_order, id, schema_version, event_type, step_name, created_at, data"
+ADD_USAGE = ", ".join(f"{column} = {column} + ?" for column in Usage._fields)
 
 
 class SupersededError(WfError):
@@ -62,8 +63,7 @@ class Log:
             if change.usage and ancestors:
                 # Nearest first, in every transaction, so that row locks are always taken in one order.
                 transaction.run_many(
-                    "UPDATE heads SET work_units = work_units + ?, tokens = tokens + ?, cost = cost + ?"
-                    " WHERE run_id = ?",
+                    f"UPDATE heads SET {ADD_USAGE} WHERE run_id = ?",
                     [(*change.usage, ancestor) for ancestor in ancestors],
                 )
 
@@ -153,7 +153,7 @@ def _advance_head(transaction: Transaction, run_id: str, epoch: int, change: Cha
         columns += ", last_activity_at = ?"
         values.append(moment)
     if change.usage:
-        columns += ", work_units = work_units + ?, tokens = tokens + ?, cost = cost + ?"
+        columns += f", {ADD_USAGE}"
         values += change.usage
     active = [] if change.release else change.active
     for column, value in (("totals", change.totals), ("active", active), ("budget", change.budget)):
@@ -208,4 +208,4 @@ def update_run(transaction: Transaction, run: RunRow, change: Change) -> None:
 def charged(usage: Usage | None, more: Usage) -> Usage:
     if usage is None:
         return more
-    return Usage(usage.work_units + more.work_units, usage.tokens + more.tokens, usage.cost + more.cost)
+    return Usage._make(map(sum, zip(usage, more, strict=True)))

@@ -45,6 +45,12 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         "CREATE INDEX slots_of_run ON slots (run_id)",
         "CREATE TABLE notes (name {key} PRIMARY KEY, value TEXT NOT NULL)",
     ),
+    (
+        "ALTER TABLE heads ADD COLUMN listed DOUBLE PRECISION NOT NULL DEFAULT 0",
+        """CREATE TABLE summaries (
+            run_id TEXT PRIMARY KEY, last_order BIGINT NOT NULL, run TEXT NOT NULL, models TEXT NOT NULL,
+            nodes TEXT NOT NULL)""",
+    ),
 )
 LATEST_VERSION = len(MIGRATIONS)
 

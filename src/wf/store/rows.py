@@ -34,8 +34,8 @@ class RunRow(NamedTuple):
     last_activity_at: str | None = None
     active: list[dict[str, Any]] | None = None
     totals: dict[str, Any] | None = None
-    charged: tuple[float, float] = (0, 0)
-    """Tokens and cost of every finished call, here and in child runs. `totals` has a call only once its node ends."""
+    charged: tuple[float, float, float] = (0, 0, 0)
+    """`Usage`'s tokens, cost and list price, here and in child runs. `totals` has a call only once its node ends."""
 
     @property
     def is_remote(self) -> bool:
@@ -59,6 +59,9 @@ class Usage(NamedTuple):
     work_units: int = 0
     tokens: float = 0
     cost: float = 0
+    """As providers reported it."""
+    listed: float = 0
+    """The list price of what they reported no cost for."""
 
 
 class Message(NamedTuple):

@@ -15,7 +15,7 @@ from wf.store.rows import ENDED, RunRow, Usage, decode, encode
 
 SELECT = (
     "SELECT id, project, root_id, parent_id, status, document, schema_version, epoch, owner, heartbeat_at,"
-    " last_activity_at, active, totals, tokens, cost FROM runs JOIN heads ON heads.run_id = runs.id"
+    " last_activity_at, active, totals, tokens, cost, listed FROM runs JOIN heads ON heads.run_id = runs.id"
 )
 
 
@@ -92,13 +92,15 @@ class Runs:
     def budgets(self, run_ids: Sequence[str]) -> list[tuple[dict[str, Any], Usage]]:
         """The ceilings of those of these runs that have any, each with what it and the runs under it have used."""
         marks = ", ".join("?" * len(run_ids))
-        sql = f"SELECT budget, work_units, tokens, cost FROM heads WHERE run_id IN ({marks}) AND budget <> '{{}}'"
+        sql = (
+            f"SELECT budget, work_units, tokens, cost, listed FROM heads WHERE run_id IN ({marks}) AND budget <> '{{}}'"
+        )
         return [(decode(row[0]), Usage(*row[1:])) for row in self._database.query(sql, run_ids)]
 
     def delete(self, run_ids: Sequence[str]) -> None:
         def work(transaction: Transaction) -> None:
             keys = [(run_id,) for run_id in run_ids]
-            for table in ("events", "pauses", "inbox", "slots", "heads"):
+            for table in ("events", "pauses", "inbox", "slots", "summaries", "heads"):
                 transaction.run_many(f"DELETE FROM {table} WHERE run_id = ?", keys)
             transaction.run_many("DELETE FROM runs WHERE id = ?", keys)
 
@@ -136,6 +138,7 @@ def _top_level(project: str | None, statuses: Sequence[str]) -> tuple[str, tuple
 
 def _run_row(row: Row) -> RunRow:
     run_id, project, root_id, parent_id, status, document, version, epoch, owner, *rest = row
-    heartbeat, activity, active, totals, tokens, cost = rest
+    heartbeat, activity, active, totals, tokens, cost, listed = rest
+    charged = (tokens, cost, listed)
     stored = (run_id, project, root_id, parent_id or None, status, decode(document), version)
-    return RunRow(*stored, epoch, decode(owner), heartbeat, activity, decode(active), decode(totals), (tokens, cost))
+    return RunRow(*stored, epoch, decode(owner), heartbeat, activity, decode(active), decode(totals), charged)

@@ -8,6 +8,7 @@ from typing import Any
 from wf.engine.base.failures import NodeError
 from wf.engine.context.run import Run
 from wf.engine.decide.retries import Wait
+from wf.engine.log.estimates import add_row
 from wf.engine.log.open_attempt import timing_until_now, unreported_spend
 from wf.host.processes.process_tree import end_marked
 from wf.language.plan import Composed, Graph, LoopGroup
@@ -112,7 +113,7 @@ def _close(run: Run, entry: Entry, error: NodeError, tokens_lost: bool) -> None:
     record = {group: entry.data[group] for group in GROUPS}
     timing = timing_until_now(entry.data["timing"])
     event_type, data = execution_row({**record, "spend": spend, "timing": timing, "lifecycle": error.lifecycle()})
-    run.journal.add(event_type, entry.path, data)
+    add_row(run.journal, event_type, entry.path, data)
 
 
 async def drop_removed_nodes(run: Run) -> None:

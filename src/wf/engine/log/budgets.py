@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 from wf.engine.base.failures import NodeError
 from wf.engine.log.journal import Journal
 from wf.language.plan import Budget
-from wf.records.measurements import is_unpriced
+from wf.records.calls import DIGITS
 from wf.store.rows import Usage
 
 REFUSED = "budget_refused"
@@ -52,7 +52,8 @@ class Budgets:
     def _require_room(self, keys: Sequence[str]) -> None:
         self.fail_if_refused()
         for limits, used in self._standing():
-            for key, amount in zip(("max_work_units", "max_tokens", "max_spend_usd"), used, strict=True):
+            amounts = (used.work_units, used.tokens, round(used.cost + used.listed, DIGITS))
+            for key, amount in zip(("max_work_units", "max_tokens", "max_spend_usd"), amounts, strict=True):
                 if key in keys and key in limits and amount >= limits[key]:
                     self._refuse(limits, f"{key} is {limits[key]:g}, and {amount:g} is used")
             if time.time() >= limits.get("deadline", float("inf")):
@@ -62,17 +63,15 @@ class Budgets:
         if self._history.budget_refusal:
             raise NodeError("fatal", self._history.budget_refusal["error"])
 
-    def charge(self, tokens: float, cost: float) -> None:
-        if tokens or cost:
-            self._charge(Usage(0, tokens, cost))
+    def charge(self, usage: Usage) -> None:
+        if any(usage):
+            self._charge(usage)
 
-    def require_priced(self, spend: Mapping[str, Any]) -> None:
-        """A spending limit cannot hold once a finished call has no cost, so no further work is admitted."""
-        unpriced = is_unpriced(spend) or "value" not in spend["costUsd"]
-        for limits, _ in self._standing() if unpriced else ():
+    def refuse_unpriced(self, why: str) -> None:
+        """A spending limit cannot hold over a call that has no price, so under one no further work is admitted."""
+        for limits, _ in self._standing():
             if "max_spend_usd" in limits:
-                error = f"{REFUSED}: max_spend_usd is set, and the provider did not report what a call cost."
-                self.note_refusal(limits["run_id"], error)
+                self.note_refusal(limits["run_id"], f"{REFUSED}: max_spend_usd is set, and {why}")
 
     def note_refusal(self, budget_of: str, error: str) -> None:
         """From here on the run can only fail, whatever `allow_failure` or a join would forgive."""

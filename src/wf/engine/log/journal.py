@@ -163,7 +163,7 @@ class Journal:
             raise self._broken
         change, self._change = self._change, Change()
         if self._totals_changed:
-            change.totals, self._totals_changed = self.history.totals.metadata(), False
+            change.totals, self._totals_changed = self.history.spend_metadata(), False
         try:
             self.store.log.commit(self.row, self.row.epoch, change, self.ancestors)
         except WfError as error:

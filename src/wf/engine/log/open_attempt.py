@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from wf.engine.base.failures import NodeError, Skip
 from wf.engine.base.outputs import Output
 from wf.engine.base.tasks import uninterrupted
+from wf.engine.log.estimates import add_row
 from wf.engine.log.journal import Journal
 from wf.host.processes.process_tree import Guardian, ProcessTree
 from wf.language.plan import Node, Retry
@@ -270,7 +271,7 @@ class OpenAttempt:
             record["sessionId"] = self.session_id
         self.state = lifecycle["status"]
         event_type, data = execution_row(record)
-        self.journal.add(event_type, self.path, data)
+        add_row(self.journal, event_type, self.path, data)
 
 
 def timing_until_now(timing: Mapping[str, Any]) -> dict[str, Any]:

@@ -10,8 +10,9 @@ from wf.engine.base.failures import InterruptedWorkError
 from wf.engine.base.ownership import TICK_SECONDS
 from wf.engine.context.attempt import Attempt
 from wf.engine.log.journal import BATCH_SECONDS, STREAM_BATCH_SECONDS
+from wf.engine.work.billing import Bill
 from wf.language.plan import Action
-from wf.providers.protocol import Meter, ProviderError, Supervisor
+from wf.providers.protocol import ProviderError, Supervisor
 from wf.records.clock import now
 from wf.records.conversations import SESSION_BEGAN, STEER_DELIVERED
 
@@ -25,13 +26,13 @@ class Supervision(Supervisor):
         idle_seconds: float,
         on_refusal: Callable[[ProviderError, float | None], Awaitable[None]],
         in_prompt: Sequence[str],
+        bill: Bill,
     ) -> None:
         """`in_prompt` has the ids of the messages that the call's prompt already holds."""
         self._attempt, self._provider, self._on_refusal, self._in_prompt = attempt, provider, on_refusal, in_prompt
         self._idle, self._idle_seconds = idle, idle_seconds
-        self.meter = Meter()
+        self._bill, self.meter = bill, bill.meter
         self.tools_used = 0
-        self._charged = (0.0, 0.0)
 
     def hear(self, event: dict[str, Any] | None) -> None:
         self.tools_used += bool(event and event["type"] == "tool_call")
@@ -51,19 +52,10 @@ class Supervision(Supervisor):
         self._in_prompt = ()
 
     def check(self) -> None:
-        self.charge()
+        self._bill.count()
         if self._attempt.run.hold:
             raise InterruptedWorkError
         self._attempt.run.budgets.admit_request()
-
-    def charge(self) -> None:
-        """What the meter has gained. Tokens that were counted count against a ceiling even if more were lost."""
-        counts, (tokens, cost) = self.meter.tokens or {}, self._charged
-        self._charged = (
-            max(counts.get("input", 0) + counts.get("output", 0), tokens),
-            max(self.meter.cost_usd or 0, cost),
-        )
-        self._attempt.run.budgets.charge(self._charged[0] - tokens, self._charged[1] - cost)
 
     async def refused(self, error: ProviderError, own_delay_ms: float | None = None) -> None:
         if not self._idle.expired():

@@ -21,6 +21,7 @@ from wf.engine.context.references import Reader
 from wf.engine.context.seats import SharedSlot
 from wf.engine.decide.retries import REPEATS, end_of_quota_wait, next_repeat
 from wf.engine.work.backend import Backend, Opening
+from wf.engine.work.billing import Bill
 from wf.engine.work.pauses import quota_waits
 from wf.engine.work.supervision import Supervision
 from wf.language.plan import Action, Agent, AgentSettings, Retry
@@ -149,19 +150,22 @@ class Caller:
         told = {} if opening.was_cut_short and backend.can.steers else dict(attempt.steering)
         opening = opening._replace(prompt="\n\n".join(filter(None, (opening.prompt, *told.values()))))
         idle, silence = asyncio.timeout(None), self._settings.idle_timeout_ms / 1000
-        supervision = Supervision(attempt, backend.model.provider, idle, silence, self._wait_to_repeat, list(told))
+        bill, turn = Bill(attempt, backend.model, backend.can), None
+        supervision = Supervision(
+            attempt, backend.model.provider, idle, silence, self._wait_to_repeat, list(told), bill
+        )
         self._call, self._tools_at_refusal = supervision, 0
         try:
             async with self._turn_at_provider():
+                await bill.open()
                 turn = await backend.call(opening, reader, supervision, idle)
         finally:
             if supervision.meter.called:
                 self.spends.append(backend.spend_of(supervision.meter))
-                supervision.charge()
+                bill.close(has_answered=turn is not None)
                 attempt.journal.make_durable()
         supervision.prompt_arrived()
         self._rejection, self._in_a_row, self._restarts = None, 0, 0
-        attempt.run.budgets.require_priced(self.spends[-1] if supervision.meter.called else NO_SPEND)
         if not turn.output.text.strip():
             raise NodeError("transient", "The agent gave no output.")
         return turn

@@ -16,6 +16,15 @@ class Preset(Keys, total=False):
     thinking: Annotated[Thinking, doc("Accepted for Archon's sake; set `thinking` in the workflow instead.")]
 
 
+class Price(Keys, total=False):
+    """What a model costs, in dollars for a million tokens."""
+
+    input: Required[Annotated[float, doc("Tokens sent.", ge=0, le=1_000_000)]]
+    output: Required[Annotated[float, doc("Tokens generated.", ge=0, le=1_000_000)]]
+    cache_read: Annotated[float, doc("Tokens read from the prompt cache. By default as `input`.", ge=0, le=1_000_000)]
+    cache_write: Annotated[float, doc("Tokens written to it. By default as `input`.", ge=0, le=1_000_000)]
+
+
 class WorktreeConfig(Keys, total=False):
     """How worktrees are made."""
 
@@ -68,6 +77,7 @@ class ConfigFile(Keys, total=False):
     ]
     tiers: Annotated[dict[Literal["small", "medium", "large"], Preset], doc("What each tier stands for.")]
     aliases: Annotated[dict[str, Preset], doc("What each `@name` stands for.")]
+    prices: Annotated[dict[str, Price], doc("By model: what estimates go by, in place of the list price.")]
     env: Annotated[Environment, doc("Extra environment variables for agents and commands.")]
     sandbox: Annotated[SandboxSetting, doc("Confines agents, unless a workflow says: `true`, `false` or settings.")]
     worktree: Annotated[WorktreeConfig, doc("Branches, remotes and set-up for worktrees.")]

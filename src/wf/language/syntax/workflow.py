@@ -43,7 +43,7 @@ class Budget(Keys, total=False):
     """Ceilings for a run and its children, checked before each attempt and loop turn."""
 
     max_work_units: Annotated[Count, doc("Agent and exec attempts, retries included.")]
-    max_spend_usd: Annotated[float, doc("Dollars, as the provider reports them.", gt=0)]
+    max_spend_usd: Annotated[float, doc("Dollars: reported costs, and the list price of other calls.", gt=0)]
     max_tokens: Annotated[Count, doc("Input plus output tokens.")]
     max_duration: Annotated[Duration, doc("Running time.")]
 
