@@ -26,6 +26,7 @@ SECTIONS: dict[str, dict[str, tuple[str, str]]] = {
         "get": ("reading", "Show what a run did"),
         "output": ("reading", "Print the whole output of a run or a node"),
         "runs": ("reading", "List runs"),
+        "stats": ("stats", "Show what runs cost, and how often they work"),
         "status": ("reading", "Show what is running or waiting now"),
         "logs": ("reading", "Show, or follow, what a run said and printed"),
         "artifacts": ("reading", "List or print a run's files"),

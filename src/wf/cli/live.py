@@ -19,6 +19,7 @@ from wf.cli.progress import Progress
 from wf.host.secrets import Masker
 from wf.providers.protocol import Meter
 from wf.records import wording
+from wf.records.calls import CALL_COUNTED, CALL_ENDED, NO_ESTIMATE, Call, Estimate
 from wf.records.events import EXECUTION_EVENT_TYPES, Event, path_of
 from wf.records.labels import is_item_row
 from wf.records.totals import Tally
@@ -32,6 +33,9 @@ class Running:
     began: float = field(default_factory=time.monotonic)
     doing: str = ""
     meters: list[Meter] = field(default_factory=list)
+    ended: Estimate = NO_ESTIMATE
+    """Of its calls that have ended."""
+    under_way: Estimate = NO_ESTIMATE
 
     def spend(self) -> str:
         """What has been counted so far."""
@@ -40,7 +44,7 @@ class Running:
             part = Tally()
             part.tokens, part.cost = dict(meter.tokens or {}), meter.cost_usd
             tally.add(part)
-        return wording.spend(tally)
+        return wording.spend(tally, self.ended.plus(self.under_way))
 
 
 class LiveProgress(Progress):
@@ -73,6 +77,10 @@ class LiveProgress(Progress):
             self._running[key] = Running(self.label(*key))
         elif kind in EXECUTION_EVENT_TYPES.values():
             self._running.pop(key, None)
+        elif kind in (CALL_COUNTED, CALL_ENDED) and (running := self._running.get(key)):
+            running.under_way = Call.from_event(event["data"]).estimate
+            if kind == CALL_ENDED:
+                running.ended, running.under_way = running.ended.plus(running.under_way), NO_ESTIMATE
         elif kind == "provider_event" and key in self._running:
             said = event["data"]["event"]
             if said["type"] in ("tool_call", "tool_call_update"):

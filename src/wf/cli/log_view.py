@@ -5,6 +5,7 @@ from __future__ import annotations
 from wf.cli.narration import Line, narrate, tool_title
 from wf.cli.printing import harmless, show
 from wf.errors import WfError
+from wf.records.calls import Estimate, RowEstimates
 from wf.records.events import Event, NodePath, path_of
 from wf.records.labels import Labels
 from wf.runs.context import Context
@@ -16,7 +17,7 @@ ENDINGS = {"workflow_completed": "completed", "workflow_failed": "failed", "work
 
 
 def show_logs(context: Context, row: RunRow, node: str | None, follow: bool) -> None:
-    masker, labels = masker_for(context, row), Labels()
+    masker, labels, estimates = masker_for(context, row), Labels(), RowEstimates()
     unfinished: dict[NodePath, str] = {}
     """By node: the last line that its agent has begun."""
     is_empty = True
@@ -37,7 +38,7 @@ def show_logs(context: Context, row: RunRow, node: str | None, follow: bool) -> 
             lines = list(filter(None, [unfinished.pop(path, "")]))
         for line in lines:
             write(f"{labels.of(path)} | {line}")
-        if told := _told(item):
+        if told := _told(item, estimates.apply(item)):
             write(str(told._replace(subject=labels.of(told.subject))))
     for path, line in unfinished.items():
         write(f"{labels.of(path)} | {line}")
@@ -47,7 +48,7 @@ def show_logs(context: Context, row: RunRow, node: str | None, follow: bool) -> 
         )
 
 
-def _told(event: Event) -> Line | None:
+def _told(event: Event, estimate: Estimate) -> Line | None:
     kind, data = event["event_type"], event["data"]
     if kind == "provider_event" and data["event"]["type"] == "tool_call":
         return Line("tool", path_of(event), tool_title(data["event"]))
@@ -55,4 +56,4 @@ def _told(event: Event) -> Line | None:
         return Line("run", data["workflowName"], f"{kind.removeprefix('workflow_')} {event['created_at']}")
     if kind in ENDINGS:
         return Line("run", ENDINGS[kind], data.get("reason") or "")
-    return narrate(event)
+    return narrate(event, estimate)

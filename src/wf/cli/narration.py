@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from wf.records import wording
+from wf.records.calls import Estimate
 from wf.records.events import Event, path_of
 from wf.records.labels import is_item_row
 
@@ -26,11 +27,13 @@ class Line(NamedTuple):
         return f"{self.word:<10}{self.rest()}"
 
 
-def narrate(event: Event) -> Line | None:
-    """None for the events that only programs care about."""
+def narrate(event: Event, estimate: Estimate) -> Line | None:
+    """None for the events that only programs care about. `estimate` is that of a terminal row."""
     if event["event_type"] == "node_window_opened":
         command = shlex.join(["wf", "attach", event["workflow_run_id"][:8], path_of(event)])
         return Line("tmux", path_of(event), f"step in with: {command}")
+    if event["event_type"] == "node_completed" and not is_item_row(event):
+        return Line("completed", path_of(event), _took(event["data"], estimate))
     tell = None if is_item_row(event) else _TELLERS.get(event["event_type"])
     told = tell and tell(event["data"])
     return Line(told[0], event["step_name"] or "", told[1]) if told else None
@@ -47,9 +50,9 @@ def _iteration(data: Data) -> tuple[str, str]:
     return "iteration", f"{number} of {most}" if number <= most else str(number)
 
 
-def _completed(data: Data) -> tuple[str, str]:
-    spend = wording.spend(wording.tally_of(data.get("spend")))
-    return "completed", ", ".join(filter(None, (wording.duration(data.get("duration_ms", 0)), spend)))
+def _took(data: Data, estimate: Estimate) -> str:
+    spend = wording.spend(wording.tally_of(data.get("spend")), estimate)
+    return ", ".join(filter(None, (wording.duration(data.get("duration_ms", 0)), spend)))
 
 
 def _retry(data: Data) -> tuple[str, str] | None:
@@ -85,7 +88,6 @@ def _provider_warning(data: Data) -> tuple[str, str] | None:
 
 _TELLERS: Mapping[str, Callable[[Data], tuple[str, str] | None]] = {
     "node_started": _started,
-    "node_completed": _completed,
     "node_failed": lambda data: ("failed", data.get("error", "")),
     "node_skipped": lambda data: ("skipped", wording.skip_cause(data.get("cause", {}))),
     "node_skipped_prior_success": lambda data: ("kept", "its earlier result stands"),

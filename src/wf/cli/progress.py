@@ -7,6 +7,7 @@ from wf.cli.printing import say
 from wf.engine.log.readers import Observer
 from wf.host.secrets import Masker
 from wf.language.plan import Node, Plan
+from wf.records.calls import RowEstimates
 from wf.records.events import Event
 from wf.records.labels import Labels
 from wf.records.wording import first_line
@@ -19,7 +20,7 @@ class Progress(Observer):
         self._child_names: dict[str, str] = {}
         self._top_nodes: dict[str, Node] = {}
         self._has_header = False
-        self._labels = Labels()
+        self._labels, self._estimates = Labels(), RowEstimates()
 
     def __enter__(self) -> Progress:
         return self
@@ -37,7 +38,7 @@ class Progress(Observer):
             self.write(Line("run", f"{plan.name} {row.id[:8]}", facts))
 
     def event(self, event: Event) -> None:
-        run_id, line = event["workflow_run_id"], narrate(event)
+        run_id, line = event["workflow_run_id"], narrate(event, self._estimates.apply(event))
         self._labels.learn(event)
         if event["event_type"] in ("workflow_completed", "workflow_failed", "workflow_cancelled"):
             self._child_names.pop(run_id, None)

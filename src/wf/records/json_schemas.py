@@ -5,7 +5,15 @@ from typing import Any
 from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 
-from wf.records import authoring_documents, documents, listing_documents, models, trigger_documents, workspace_documents
+from wf.records import (
+    authoring_documents,
+    documents,
+    listing_documents,
+    models,
+    stats_documents,
+    trigger_documents,
+    workspace_documents,
+)
 
 RECORD_MODELS: dict[str, Any] = {
     "execution-record": models.ExecutionRecord,
@@ -19,6 +27,7 @@ _OTHER_MODELS: dict[str, Any] = {
     "event": models.EventEnvelope,
     "run": documents.RunDocument,
     "runs": documents.RunsDocument,
+    "stats": stats_documents.StatsDocument,
     "outlook": documents.OutlookDocument,
     "status": documents.StatusDocument,
     "validate": documents.ValidateDocument,

@@ -42,13 +42,13 @@ class Context:
 
     def newest(self, statuses: Sequence[str] = (), limit: int = 2**31 - 1, everywhere: bool = False) -> list[RunRow]:
         """The top-level runs of this project, or of all, newest first."""
-        found = [self.store.runs.newest(key, statuses, limit) for key in self._keys(everywhere)]
+        found = [self.store.runs.newest(key, statuses, limit) for key in self.project_keys(everywhere)]
         return list(heapq.merge(*found, key=lambda row: row.document["started_at"], reverse=True))[:limit]
 
     def count(self, statuses: Sequence[str] = (), everywhere: bool = False) -> int:
-        return sum(self.store.runs.count(key, statuses) for key in self._keys(everywhere))
+        return sum(self.store.runs.count(key, statuses) for key in self.project_keys(everywhere))
 
-    def _keys(self, everywhere: bool) -> Sequence[str | None]:
+    def project_keys(self, everywhere: bool) -> Sequence[str | None]:
         return [None] if everywhere else project_keys(self.places.project)
 
     def find(self, reference: str) -> RunRow:

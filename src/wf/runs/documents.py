@@ -12,6 +12,7 @@ from wf.records.events import ENDING_EVENTS, Event
 from wf.records.summaries import node_summaries
 from wf.runs.context import Context
 from wf.runs.run_files import files_left_behind
+from wf.runs.searching import ANY, Wanted, find_runs
 from wf.store.rows import ENDED, RunRow
 
 Document = dict[str, Any]
@@ -50,11 +51,11 @@ def spend_keys(row: RunRow) -> Document:
     return {**totals, "spent_so_far": {key: amount for key, amount in amounts.items() if amount}}
 
 
-def runs_document(context: Context, statuses: Sequence[str], limit: int, everywhere: bool) -> Document:
-    return {
-        "runs": [run_row(row) for row in context.newest(statuses, limit, everywhere)],
-        "total": context.count(statuses, everywhere),
-    }
+def runs_document(
+    context: Context, statuses: Sequence[str], limit: int, everywhere: bool, wanted: Wanted = ANY
+) -> Document:
+    found, total = find_runs(context, statuses, limit, everywhere, wanted)
+    return {"runs": [run_row(row) for row in found], "total": total}
 
 
 def run_document(context: Context, row: RunRow, verbose: bool = False, events: bool = False) -> Document:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from wf.errors import WfError
@@ -67,6 +67,15 @@ class Runs:
     def count(self, project: str | None, statuses: Sequence[str] = ()) -> int:
         where, values = _top_level(project, statuses)
         return int(self._database.query(f"SELECT COUNT(*) FROM runs {where}", values)[0][0])
+
+    def begun_since(self, project: str | None, statuses: Sequence[str], since: float) -> Iterator[Row]:
+        """Of each top-level run, a page at a time: when it was made, its id, and its document and launch as JSON."""
+        where, values = _top_level(project, statuses)
+        sql = f"SELECT created, id, document, launch FROM runs {where} AND (created, id) > (?, ?) ORDER BY created, id"
+        after: Row = (int(since * 1e9), "")
+        while page := self._database.query(f"{sql} LIMIT 1000", (*values, *after)):
+            yield from page
+            after = page[-1][:2]
 
     def child_ids(self, run_id: str, statuses: Sequence[str] = ()) -> list[str]:
         sql = f"SELECT id FROM runs WHERE parent_id = ?{_having(statuses)} ORDER BY created"

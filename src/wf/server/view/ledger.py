@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from wf.records.calls import CALL_ENDED, NO_ESTIMATE, Call, RowEstimates
 from wf.records.clock import epoch_seconds
 from wf.records.conversations import INTERRUPTED
 from wf.records.events import Event, NodePath, Position, path_of
@@ -20,7 +21,7 @@ ANSWERS = ("approval_received", "wait_answered", "wait_completed", "wait_expired
 class Attempt:
     """One try of a node, or one iteration of a loop. A node that goes on after a pause is still in the same try."""
 
-    __slots__ = ("began", "conversation", "data", "ended", "ids", "order", "spent", "state", "waits")
+    __slots__ = ("began", "conversation", "data", "ended", "estimate", "ids", "order", "spent", "state", "waits")
 
     def __init__(self, order: Position, began: str) -> None:
         self.order, self.began = order, epoch_seconds(began)
@@ -28,6 +29,7 @@ class Attempt:
         self.state = "running"
         self.data: Data = {}
         """Its latest row."""
+        self.estimate = NO_ESTIMATE
         self.ids: list[str] = []
         self.waits: list[tuple[float, float | None]] = []
         self.conversation: Conversation | None = None
@@ -80,12 +82,14 @@ class Ledger:
         self.length = 0
         self.states = NodeStates(Entry, strict=True)
         self.warnings: list[str] = []
+        self._estimates = RowEstimates()
         self._open: dict[str, tuple[Entry, Attempt]] = {}
         """By attempt id."""
 
     def apply(self, event: Event) -> None:
         self.length, entry = event["event_order"], self.states.apply(event)
         kind, path, data = event["event_type"], path_of(event), event["data"]
+        estimate = self._estimates.apply(event)
         if not path:
             if kind in WARNINGS:
                 self.warnings += data.get("warnings") or [data["message"]]
@@ -95,6 +99,7 @@ class Ledger:
             self.states.latest[path].notes.append(event)
         elif entry and kind in STATE_OF_ROW:
             self._execution_row(entry, event)
+            entry.attempts[-1].estimate = entry.attempts[-1].estimate.plus(estimate)
         elif entry:
             _about_invocation(entry, event, self.states.position)
 
@@ -160,7 +165,9 @@ def _about_iteration(iteration: Attempt, event: Event) -> None:
         spent = tally_of(iteration.data.get("spend"))  # A retried turn makes several calls.
         spent.add_spend(data["spend"])
         iteration.data = {"spend": spent.to_spend(data["spend"])}
-    if kind == "loop_turn_answered":
+    if kind == CALL_ENDED:
+        iteration.estimate = iteration.estimate.plus(Call.from_event(data).estimate)
+    elif kind == "loop_turn_answered":
         iteration.data = {**iteration.data, "node_output": data["output"]}
     elif kind == "loop_iteration_failed":
         iteration.data = {**iteration.data, "error": data["error"]}

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from wf.records import wording
+from wf.records.calls import NO_ESTIMATE, Estimate
 from wf.records.measurements import NO_SPEND
 from wf.records.totals import Tally
 from wf.runs.documents import spend_keys
@@ -28,7 +29,7 @@ class Measurement(NamedTuple):
     is_available: bool = True
 
 
-def measurements_of(data: Mapping[str, Any]) -> Iterator[Measurement]:
+def measurements_of(data: Mapping[str, Any], estimate: Estimate = NO_ESTIMATE) -> Iterator[Measurement]:
     """From a node's row, or from a loop's turn. Nothing for a node that has no use for a provider."""
     spend, binding = data.get("spend"), data.get("binding", {})
     if not spend or (
@@ -42,6 +43,8 @@ def measurements_of(data: Mapping[str, Any]) -> Iterator[Measurement]:
         spend = {key: {"reason": "inside"} if each == NO_SPEND[key] else each for key, each in spend.items()}
     yield _measured("Tokens", spend["tokens"], _tokens)
     yield _measured("Cost", spend["costUsd"], lambda _: wording.cost(wording.tally_of(spend)))
+    if (estimated := wording.cost(tally := wording.tally_of(spend), estimate)) != wording.cost(tally):
+        yield Measurement("Estimate", estimated)
     yield _measured("Turns", spend["numTurns"], str)
     yield _measured("Stop reason", spend["stopReason"], str)
 
@@ -66,4 +69,4 @@ def spend_of_run(row: RunRow) -> str:
         return wording.run_spend(keys)
     tally = Tally.from_metadata(keys)
     tokens = wording.tokens(tally).replace(" in,", " tokens in,")
-    return " · ".join(filter(None, (wording.cost(tally), tokens)))
+    return " · ".join(filter(None, (wording.cost(tally, Estimate.from_keys(keys)), tokens)))

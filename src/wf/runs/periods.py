@@ -1,0 +1,27 @@
+"""What `--since` takes."""
+
+from __future__ import annotations
+
+import time
+from contextlib import suppress
+from datetime import datetime
+
+from wf.errors import RefusedError
+from wf.language.durations import parse_duration
+
+LATEST = 9e9
+"""The store counts nanoseconds in 64 bits."""
+
+
+def start_of(period: str | None) -> float:
+    """In seconds since the epoch, from `7d` or from a local date or time. None stands for all time."""
+    if period is None:
+        return 0
+    text = period.strip()
+    with suppress(ValueError, OverflowError):
+        if text[-1:] in ("s", "m", "h", "d"):  # A bare number could mean any unit.
+            return max(time.time() - parse_duration(text) / 1000, 0)
+        return min(max(datetime.fromisoformat(text).timestamp(), 0), LATEST)
+    raise RefusedError(
+        "bad_period", f"{period!r} is not a period such as 90m, 12h or 7d, or a date such as 2027-01-05."
+    )
