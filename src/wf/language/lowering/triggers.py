@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from wf.language.cron import line_problem, zone_named
 from wf.language.documents import Where
 from wf.language.durations import parse_duration
 from wf.language.inputs import convert_text, value_problem
-from wf.language.plan import NOTHING, Json
-from wf.language.reading.drafts import DraftFile
+from wf.language.parsing.references import whole_reference
+from wf.language.plan import NOTHING, InputRef, Json
+from wf.language.reading.drafts import DraftFile, DraftGraph
 
 SHORTEST_POLL_MS = 1000
 _PATH = r"[\w@:-]+(\.[\w@:-]+)*"
@@ -68,6 +69,17 @@ def _check_payload_inputs(file: DraftFile, keys: Mapping[str, Json], where: Wher
     _check_input_names(file, keys, where)
     for name, path in keys.get("inputs", NOTHING).items():
         _check_path(file, path, where.at("inputs", name))
+        if InputRef(name) in map(whole_reference, _model_choices(file.keys, file.graph)):
+            message = f"input `{name}` picks a provider or a model, which an event may not do"
+            _refuse(file, where.key("inputs", name), message, "leave it to its default")
+
+
+def _model_choices(keys: Mapping[str, Json], graph: DraftGraph | None) -> Iterator[str]:
+    fallbacks = ({"model": each} if isinstance(each, str) else each for each in keys.get("fallback", ()))
+    for owner in (keys, *fallbacks):
+        yield from (owner[key].strip() for key in ("provider", "model") if isinstance(owner.get(key), str))
+    for node in graph.nodes.values() if graph else ():
+        yield from _model_choices(node.keys, node.body)
 
 
 def _check_input_names(file: DraftFile, keys: Mapping[str, Json], where: Where) -> None:

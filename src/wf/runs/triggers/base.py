@@ -48,9 +48,8 @@ class _Branch(Base):
         self._root, self._commit = places.project, ""
         head = resolve_base(self._root, None, None).commit
         self._lock, copy = _claim_folder(f"{project_folder(places.home, project_key(self._root))}/bases")
-        super().__init__(
-            Places(os.path.normpath(f"{copy}/{os.path.relpath(places.cwd, self._root)}"), copy, places.home)
-        )
+        cwd = os.path.normpath(os.path.join(copy, os.path.relpath(places.cwd, self._root)))
+        super().__init__(Places(cwd, copy, places.home))
         git(copy, "init", "--quiet", "--template=")
         self._check_out(head)
         config = load_config(self.places)

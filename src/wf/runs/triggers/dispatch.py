@@ -11,13 +11,17 @@ import time
 from collections import defaultdict, deque
 from typing import Any
 
+import psutil
+
 from wf.engine.base.ownership import has_live_owner, is_live_owner
 from wf.errors import WfError
 from wf.host.files.folders import sources_folder
 from wf.host.processes.identity import this_process
 from wf.language.plan import Plan
+from wf.records.clock import epoch_seconds
 from wf.runs.context import Context
 from wf.runs.detach import detach
+from wf.runs.resume import Resumption, request_resume
 from wf.runs.triggers.memory import Memory
 from wf.store.queues import Place
 from wf.store.rows import ENDED, UNFINISHED, RunRow
@@ -67,7 +71,7 @@ class Dispatcher:
         notes = self._memory.unfinished.all()
         rows = {row.id: row for row in reversed(self._context.newest(UNFINISHED))} if notes else {}
         for run_id in notes.keys() - rows.keys():
-            self._forget(run_id, notes[run_id])
+            self._settle(run_id, notes[run_id])
         ours = [row for row in rows.values() if row.id in notes and not row.is_remote]
         for row in ours:
             if row.epoch and row.status != "paused" and not has_live_owner(row):
@@ -77,8 +81,8 @@ class Dispatcher:
 
     def _is_orphan(self, row: RunRow) -> bool:
         """With a shared database, it may be that of another machine, which alone has its files."""
-        source = f"{sources_folder(self._context.home)}/{self._store.runs.launch(row.id)['source']}"
-        return not has_live_owner(row) and os.path.isdir(source)
+        sources = sources_folder(self._context.home)
+        return not has_live_owner(row) and os.path.isdir(f"{sources}/{self._store.runs.launch(row.id)['source']}")
 
     def _line_up(self, run_ids: list[str], notes: dict[str, Note]) -> None:
         """In the order of the store's queues, since a place gets no slot while those before it could."""
@@ -98,19 +102,19 @@ class Dispatcher:
             return True
         if not self._store.queues.take(place, note["capacity"], is_live_owner):
             return False
-        if self._may_try(row, note, is_free=not note.get("failed")):
-            self._launch(row, note)
+        if not note.get("failed") or self._may_try_again(row, note):
+            self._launching.add(row.id)
+            threading.Thread(target=self._launch, args=(row, note), daemon=True).start()
         return True
 
     def _revive(self, row: RunRow, note: Note) -> None:
+        """Waits for its process, so that the runs in the queue find its slot taken."""
         is_here = os.path.isdir(self._context.folders(row).node_logs)
-        if is_here and row.id not in self._launching and self._may_try(row, note, is_free=False):
+        if is_here and row.id not in self._launching and self._may_try_again(row, note):
             self._launch(row, note)
 
-    def _may_try(self, row: RunRow, note: Note, is_free: bool) -> bool:
+    def _may_try_again(self, row: RunRow, note: Note) -> bool:
         """Counts the try. A run that has used up its tries is left to a person."""
-        if is_free:
-            return True
         if note["tries"] < MOST_REVIVALS:
             return self._memory.unfinished.swap(row.id, note, {**note, "tries": note["tries"] + 1})
         advice = f"`wf resume {row.id[:8]}` tries again, and `wf cancel {row.id[:8]}` ends it"
@@ -120,21 +124,22 @@ class Dispatcher:
         return False
 
     def _launch(self, row: RunRow, note: Note) -> None:
-        def work() -> None:
-            try:
-                detach(self._context, row, stay=0)
-            except (WfError, OSError) as error:
-                self._memory.set_error(note["trigger"], str(error))
-                self._memory.unfinished.update(row.id, failed=True)
-            finally:
-                self._launching.discard(row.id)
+        try:
+            if row.status == "failed":
+                request_resume(self._context, row, Resumption())
+            detach(self._context, row, stay=0)
+        except (WfError, OSError) as error:
+            self._memory.set_error(note["trigger"], str(error))
+            self._memory.unfinished.update(row.id, failed=True)
+        finally:
+            self._launching.discard(row.id)
 
-        self._launching.add(row.id)
-        threading.Thread(target=work, daemon=True).start()
-
-    def _forget(self, run_id: str, note: Note) -> None:
+    def _settle(self, run_id: str, note: Note) -> None:
+        """For a run that is not among the unfinished."""
         row = self._store.runs.find(run_id)
-        if row.status in ENDED if row else time.time() - note["at"] > CREATION_SECONDS:
+        if row and _was_stopped_by_shutdown(row):
+            self._revive(row, note)
+        elif row.status in ENDED if row else time.time() - note["at"] > CREATION_SECONDS:
             self._release(run_id, note)
 
     def _release(self, run_id: str, note: Note) -> None:
@@ -144,3 +149,10 @@ class Dispatcher:
 
 def _place(run_id: str, note: Note) -> Place:
     return Place(note["queue"], run_id, run_id, 0)
+
+
+def _was_stopped_by_shutdown(row: RunRow) -> bool:
+    """An orderly one sends SIGTERM, which fails a run. So may a person, but a server sees that before any reboot."""
+    reason = row.document["metadata"].get("stop_reason") or {}
+    is_stopped = row.status == "failed" and not row.is_remote and reason.get("signal") in ("SIGTERM", "SIGHUP")
+    return is_stopped and epoch_seconds(row.document["completed_at"]) < psutil.boot_time()
