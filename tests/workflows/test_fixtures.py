@@ -4,7 +4,7 @@ NAMES = sorted(path.parent.name for path in (Path(__file__).resolve().parents[2]
 
 
 def test_every_bundled_workflow_is_valid_and_passes_its_fixtures_with_no_key_or_repository(project):
-    assert all(name in project.wf("list").stdout for name in NAMES) and len(NAMES) == 5
+    assert all(name in project.wf("list").stdout for name in NAMES) and len(NAMES) == 6
     project.wf("validate", "--strict", *NAMES)
     del project.env["ANTHROPIC_API_KEY"]
     results = project.json("test", *NAMES)["fixtures"]
