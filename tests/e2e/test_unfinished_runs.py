@@ -1,5 +1,6 @@
 """What commands say and do about a run that is paused or cannot go on, and with streams that are closed."""
 
+import re
 import subprocess
 
 import pytest
@@ -9,8 +10,8 @@ def test_a_paused_loop_shows_what_it_has_spent(project, model):
     model.load([{"text": "DONE", "repeat": True}])
     loop = "{prompt: hi, until: DONE, max_iterations: 3, interactive: true, gate_message: More}"
     run = project.run(f"nodes: [{{id: l, loop: {loop}}}]", code=3)
-    assert run.metadata["spent_so_far"] == {"tokens": 1100}
-    assert "at least 1.1k tokens so far" in project.wf("runs").stdout
+    assert run.metadata["spent_so_far"] == {"tokens": 1100, "estimated_cost_usd": run.metadata["estimated_cost_usd"]}
+    assert re.search(r"at least 1.1k tokens, ~\$0.00\d+ so far", project.wf("runs").stdout)
     ended = project.json("approve", run.id)["metadata"]
     assert (ended["total_tokens_in"], "spent_so_far" in ended) == (1000, False)
 

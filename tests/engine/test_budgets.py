@@ -116,11 +116,6 @@ def test_a_call_without_a_whole_cost_fails_a_spending_limit(flows, meter):
     assert (run.status, flows.agent.prompts) == ("failed", ["A"])
 
 
-def test_a_spending_limit_on_a_provider_without_cost_is_refused_before_the_run(flows):
-    flows.save("flow.yaml", "provider: anthropic\nbudget: {max_spend_usd: 1}\nnodes: [{id: a, prompt: Hi}]")
-    assert flows.cli("run", "flow.yaml", "--json", code=2).json["error"] == "unpriced_budget"
-
-
 @pytest.mark.parametrize("spender", SPENDERS)
 def test_one_incomplete_call_makes_every_total_around_it_unknown(flows, spender):
     flows.agent.script = [{"fail": "transient", "meter": {"tokens_unknown": True}}]

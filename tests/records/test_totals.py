@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from tests.records.samples import BASH, FAILED, STARTED, cache_event, event, row, spend
 from wf.records.events import cost_scope
-from wf.records.measurements import NO_SPEND, reported, starting_spend, unavailable
+from wf.records.measurements import NO_SPEND, is_unpriced, reported, starting_spend, unavailable
 from wf.records.totals import TOTAL_KEYS, RunTotals, Tally
 
 INSTANCE = {"node": {"kind": "compose_fan_out_instance", "id": "each"}, "accounting": "instance"}
@@ -97,7 +97,7 @@ def test_legacy_rows():
         event("node_completed", "g", {"cost_usd": 0.15, "aggregate": True}),
         event("node_completed", "b", {"cost_usd": "free", "tokens": {"input": 20, "output": 2}}),
     )
-    assert totals.metadata() == total(0.15, 20, 2)
+    assert totals.metadata() == total(0.15, 20, 2) | {"total_cost_partial": True}
     assert [warning.partition(":")[0] for warning in totals.warnings] == ["a", "b"]
 
 
@@ -160,7 +160,7 @@ def naive_total(events):
     rows = [data for _, data in kept]
     costs = [data["cost_usd"] for data in rows if "cost_usd" in data]
     expected = {"total_cost_usd": math.fsum(costs)} if costs else {}
-    if any("partial" in data["spend"]["costUsd"] for data in rows):
+    if costs and any(is_unpriced(data["spend"]) for data in rows):
         expected["total_cost_partial"] = True
     if any(data["spend"]["tokens"] == unavailable("incomplete") for data in rows):
         return expected | UNKNOWN_TOKENS

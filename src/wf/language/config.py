@@ -58,7 +58,7 @@ def config_from(settings: Mapping[str, Json]) -> Config:
         console_url=settings.get("console", {}).get("url"),
         provider_limits=settings.get("concurrency", {}).get("providers", NOTHING),
         resource_limits=settings.get("concurrency", {}).get("resources", NOTHING),
-        prices={model: Price(**rates) for model, rates in settings.get("prices", {}).items()},
+        prices=_prices(settings.get("prices", {})),
         quota=_quota_policy(settings.get("workflows", {})),
         sandbox=tuple(settings.get("sandbox", ())),
     )
@@ -75,6 +75,11 @@ def _quota_policy(keys: Mapping[str, Json]) -> QuotaPolicy:
 def _presets(written: Mapping[str, Json]) -> dict[str, Preset]:
     complete = ((name, keys) for name, keys in written.items() if "provider" in keys and "model" in keys)
     return {name: Preset(keys["provider"], keys["model"], keys.get("effort")) for name, keys in complete}
+
+
+def _prices(written: Mapping[str, Json]) -> dict[str, Price]:
+    """One that lacks a rate has been reported."""
+    return {model: Price(**rates) for model, rates in written.items() if "input" in rates and "output" in rates}
 
 
 def _merge(merged: dict[str, Json], stronger: Mapping[str, Json]) -> None:
