@@ -137,3 +137,10 @@ def test_runs_are_found_by_workflow_age_and_words(flows):
     )
     assert found("--workflow", "flow", "--since", "1h") == [second.id, first.id]
     assert found("--workflow", "other") == found("--since", "2999-01-01") == rows(flows, "--since", "2999-01-01") == []
+
+
+def test_a_run_is_summarised_as_it_ends_and_deleted_with_its_summary(flows):
+    store, run = flows.context.store, flows.run("- {id: a, bash: 'true'}")
+    assert store.database.query("SELECT run_id FROM summaries") == [(run.id,)]
+    store.runs.delete([run.id])
+    assert store.database.query("SELECT run_id FROM summaries") == []

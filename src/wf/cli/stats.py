@@ -81,7 +81,7 @@ def _cells(row: Row, most: Mapping[str, float]) -> Iterator[tuple[str, str]]:
 
 def _tokens(row: Row) -> str:
     if not (row["tokens_in"] or row["tokens_out"]):
-        return "unknown" * row["tokens_partial"]
+        return "unknown" if row["tokens_partial"] else ""
     counts = f"{wording.count(row['tokens_in'])} in, {wording.count(row['tokens_out'])} out"
     return f"at least {counts}" if row["tokens_partial"] else counts
 

@@ -93,7 +93,7 @@ class Call(NamedTuple):
     def estimate(self) -> Estimate:
         return Estimate(self.estimated_cost_usd, int(self.unpriced))
 
-    def count(self, axis: str) -> float:
+    def tokens_on(self, axis: str) -> float:
         return (self.tokens or {}).get(axis, 0)
 
 
@@ -175,7 +175,8 @@ class Calls:
         if not (counts or is_lost or cost is not None):
             return None
         rest = {
-            axis: max(counts.get(axis, 0) - sum(call.count(axis) for call in ended), 0) for axis in ("input", "output")
+            axis: max(counts.get(axis, 0) - sum(call.tokens_on(axis) for call in ended), 0)
+            for axis in ("input", "output")
         }
         if ended and not (is_lost or any(rest.values())):
             return None
