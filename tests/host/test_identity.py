@@ -39,7 +39,7 @@ def test_on_this_host_the_process_decides_and_not_the_heartbeat(started):
 
 def test_without_proc_an_owner_outlives_a_step_of_the_clock(started, monkeypatch):
     """As on macOS, where psutil then shifts every process's creation time."""
-    without_proc = "from wf.host import process_table; process_table.HAS_PROC = False"
+    without_proc = "from wf.host.processes import process_table; process_table.HAS_PROC = False"
     child = started.python(without_proc + OWNER, stdout=subprocess.PIPE)
     owner = Owner(*json.loads(child.stdout.readline()))
     create_time = psutil.Process.create_time

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
@@ -55,14 +56,7 @@ def stay_script(folder):
     (folder / "stay").write_text(STAY)
 
 
-@pytest.fixture(params=["from its folder", "from elsewhere"])
-def either_way(request, folder, monkeypatch):
-    """A child is started by a quicker call when it runs in our own folder."""
-    if request.param == "from its folder":
-        monkeypatch.chdir(folder)
-
-
-def new_ward(guardian):
+def new_tree(guardian):
     return guardian.watch(str(uuid.uuid4()))
 
 
@@ -72,7 +66,7 @@ def spawn(tree, folder, *argv, env=None):
 
 
 def status_of(guardian, folder, *argv, env=None):
-    tree = new_ward(guardian)
+    tree = new_tree(guardian)
     status = asyncio.run(spawn(tree, folder, *argv, env=env).wait())
     tree.release()
     return status
@@ -97,7 +91,6 @@ def assert_never_signalled(bystanders):
         assert bystander.returncode == 0
 
 
-@pytest.mark.usefixtures("either_way")
 class TestStarting:
     @pytest.mark.parametrize(("script", "status"), [("true", 0), ("exit 7", 7), ("kill -9 $$", 137)])
     def test_exit_status(self, guardian, folder, script, status):
@@ -127,7 +120,7 @@ class TestStarting:
         ],
     )
     def test_a_failure_to_start_names_its_cause(self, guardian, folder, argv, env, cause):
-        tree = new_ward(guardian)
+        tree = new_tree(guardian)
         with pytest.raises(OSError, match=cause):
             spawn(tree, folder, *argv, env=env)
         tree.release()
@@ -137,7 +130,9 @@ class TestStarting:
         number = signal.Signals[f"SIG{name}"]
         before = signal.signal(number, signal.SIG_IGN)
         try:
-            assert status_of(guardian, folder, "sh", "-c", f"kill -{name} $$") == 128 + number
+            call = (guardian, folder, "sh", "-c", f"kill -{name} $$")
+            with ThreadPoolExecutor() as other_thread:
+                assert status_of(*call) == other_thread.submit(status_of, *call).result() == 128 + number
             assert signal.getsignal(number) is signal.SIG_IGN
         finally:
             signal.signal(number, before)
@@ -153,7 +148,7 @@ class TestStarting:
 
     def test_waiting_can_be_cancelled_and_repeated(self, guardian, folder):
         async def scenario():
-            process = spawn(new_ward(guardian), folder, "sh", "-c", "until [ -e go ]; do sleep 0.01; done; exit 3")
+            process = spawn(new_tree(guardian), folder, "sh", "-c", "until [ -e go ]; do sleep 0.01; done; exit 3")
             with pytest.raises(TimeoutError):
                 await asyncio.wait_for(process.wait(), 0.01)
             (folder / "go").touch()
@@ -185,9 +180,9 @@ def test_kill_9_of_the_runner_ends_its_open_attempts_and_nothing_else(started, f
 
 
 @linux_only
-def test_ending_a_ward_ends_all_its_processes_and_nothing_else(guardian, started, folder, either_way):
+def test_ending_a_ward_ends_all_its_processes_and_nothing_else(guardian, started, folder):
     require("setsid")
-    tree, sibling = new_ward(guardian), new_ward(guardian)
+    tree, sibling = new_tree(guardian), new_tree(guardian)
     process = spawn(tree, folder, "sh", "-c", ESCAPING)
     spawn(sibling, folder, "sh", "stay", "sibling")
     (folder / "go").touch()
@@ -201,7 +196,7 @@ def test_ending_a_ward_ends_all_its_processes_and_nothing_else(guardian, started
 
 
 def test_a_process_may_clean_up_before_it_is_killed(guardian, started, folder):
-    tree = new_ward(guardian)
+    tree = new_tree(guardian)
     spawn(tree, folder, "sh", "-c", "trap 'sleep 0.1; echo tidy; exit' TERM; sh stay node & wait")
     started.find("node")
     asyncio.run(tree.end())
@@ -210,7 +205,7 @@ def test_a_process_may_clean_up_before_it_is_killed(guardian, started, folder):
 
 def test_a_process_that_keeps_forking_is_ended(guardian, started, folder, monkeypatch):
     monkeypatch.setattr(sweep, "GRACE_SECONDS", 0.1)
-    tree = new_ward(guardian)
+    tree = new_tree(guardian)
     script = "trap '' TERM; echo $$ > node.pid; for i in $(seq 500); do sleep 20 & sleep 0.01; done"
     session = spawn(tree, folder, "sh", "-c", script).pid
     started.find("node")
@@ -219,12 +214,12 @@ def test_a_process_that_keeps_forking_is_ended(guardian, started, folder, monkey
 
 
 def test_what_a_released_ward_left_lives_on(guardian, started, folder):
-    first = new_ward(guardian)
+    first = new_tree(guardian)
     asyncio.run(spawn(first, folder, "sh", "-c", "sh stay server &").wait())
     server = started.find("server")
     first.release()
     asyncio.run(first.end())
-    spawn(new_ward(guardian), folder, "sh", "stay", "open")
+    spawn(new_tree(guardian), folder, "sh", "stay", "open")
     still_open = started.find("open")
     guardian.close()
     assert running(server)
@@ -232,7 +227,7 @@ def test_what_a_released_ward_left_lives_on(guardian, started, folder):
 
 
 def test_a_process_started_by_other_code_belongs_by_its_environment(guardian, started):
-    tree = new_ward(guardian)
+    tree = new_tree(guardian)
     child = started.popen(["sleep", "60"], env=os.environ | tree.env)
     asyncio.run(tree.end())
     assert child.wait(5) == -signal.SIGTERM
@@ -241,7 +236,7 @@ def test_a_process_started_by_other_code_belongs_by_its_environment(guardian, st
 def test_a_takeover_ends_the_attempts_of_a_nested_runner_too(guardian, started, folder, monkeypatch):
     outer = str(uuid.uuid4())
     monkeypatch.setenv(sweep.MARKS_VARIABLE, outer)
-    spawn(new_ward(guardian), folder, "sh", "stay", "inner")
+    spawn(new_tree(guardian), folder, "sh", "stay", "inner")
     monkeypatch.delenv(sweep.MARKS_VARIABLE)
     inner = started.find("inner")
     bystanders = start_bystanders(started)
@@ -252,13 +247,13 @@ def test_a_takeover_ends_the_attempts_of_a_nested_runner_too(guardian, started, 
 
 def test_a_guardian_that_died_is_replaced(guardian, started, folder):
     before = set(psutil.Process().children())
-    tree = new_ward(guardian)
+    tree = new_tree(guardian)
     [first] = set(psutil.Process().children()) - before
     spawn(tree, folder, "sh", "stay", "node")
     node = started.find("node")
     first.kill()
     eventually(lambda: not running(first))
-    new_ward(guardian).release()
+    new_tree(guardian).release()
     guardian.close()
     assert not running(node)
 
@@ -275,7 +270,7 @@ def test_without_proc_a_ward_still_ends_its_processes(guardian, started, folder,
     monkeypatch.setattr(process_table, "HAS_PROC", False)
     # psutil's start times on Linux are only as exact as its whole-second boot time.
     monkeypatch.setattr(sweep, "_TICK_SLACK", 2)
-    tree = new_ward(guardian)
+    tree = new_tree(guardian)
     spawn(tree, folder, "sh", "-c", "env -i sh stay cleared & sh stay node")
     doomed = [started.find("cleared"), started.find("node")]
     asyncio.run(tree.end())

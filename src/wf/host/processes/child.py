@@ -4,12 +4,9 @@ import asyncio
 import os
 import signal
 import subprocess
-import sys
 import threading
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from functools import cache
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 # A shell's `&`, `nohup` and command substitution leave these ignored. `subprocess` itself restores SIGPIPE and SIGXFSZ.
 _OFTEN_IGNORED = (
@@ -21,7 +18,6 @@ _OFTEN_IGNORED = (
     signal.SIGTTIN,
     signal.SIGTTOU,
 )
-_DEFAULT_SIGNALS = (*_OFTEN_IGNORED, signal.SIGPIPE, signal.SIGXFSZ)
 _STATUS_LOST = 255
 _LONGEST_POLL_SECONDS = 0.02
 
@@ -34,17 +30,12 @@ class Process:
     """
 
     def __init__(self, argv: Sequence[str], cwd: str, env: Mapping[str, str], stdout: int, stderr: int) -> None:
-        self._popen: subprocess.Popen[bytes] | None = None
         _keep_exit_statuses()
         try:
-            if _can_spawn_directly(argv[0], cwd, env) and min(stdout, stderr) > 2:
-                self.pid = _spawn_directly(argv, env, stdout, stderr)
-            else:
-                self._popen = _popen(argv, cwd, env, stdout, stderr)
-                self.pid = self._popen.pid
+            self._popen = _popen(argv, cwd, env, stdout, stderr)
         except ValueError as error:
             raise OSError(f"cannot start {argv[0]}: {error} in its arguments or environment") from None
-        self._reaped = False
+        self.pid = self._popen.pid
         self._status: int | None = None
         self._lock = threading.Lock()
 
@@ -72,12 +63,7 @@ class Process:
 
     def _collect(self) -> None:
         with self._lock:
-            if self._popen:
-                self._popen.poll()
-            elif not self._reaped:
-                with suppress(ChildProcessError):
-                    os.waitpid(self.pid, os.WNOHANG)
-            self._reaped = True
+            self._popen.poll()
 
     def _poll(self) -> int | None:
         with self._lock:
@@ -86,7 +72,7 @@ class Process:
             return self._status
 
     def _peek(self) -> int | None:
-        if self._popen and not hasattr(os, "waitid"):
+        if not hasattr(os, "waitid"):
             code = self._popen.poll()
             return code if code is None or code >= 0 else 128 - code
         try:
@@ -124,61 +110,34 @@ async def exit_notice(pid: int) -> None:
         os.close(descriptor)
 
 
-def _can_spawn_directly(program: str, cwd: str, env: Mapping[str, str]) -> bool:
-    """`posix_spawn` takes far less of our time than `subprocess`, but can use only our own folder and search path."""
-    if sys.platform != "linux" or ("/" not in program and env.get("PATH") != os.environ.get("PATH")):
-        return False
-    try:
-        return cwd == os.getcwd()
-    except OSError:
-        return False
-
-
-def _spawn_directly(argv: Sequence[str], env: Mapping[str, str], stdout: int, stderr: int) -> int:
-    actions: list[tuple[Any, ...]] = [
-        (os.POSIX_SPAWN_DUP2, stdout, 1),
-        (os.POSIX_SPAWN_DUP2, stderr, 2),
-        (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDWR, 0),
-        *((os.POSIX_SPAWN_CLOSE, descriptor) for descriptor in _inherited_descriptors()),
-    ]
-    program = _bash_on(env.get("PATH")) if argv[0] == "bash" else argv[0]
-    return os.posix_spawnp(program, list(argv), env, file_actions=actions, setsid=True, setsigdef=_DEFAULT_SIGNALS)
-
-
-@cache
-def _bash_on(search_path: str | None) -> str:
-    """Remembered, as a shell would: this process stands still while the new one tries each folder in turn."""
-    from shutil import which
-
-    return which("bash", path=search_path) or "bash"
-
-
-@cache
-def _inherited_descriptors() -> list[int]:
-    """What our own parent left open, such as a pipe whose reader must not wait for a node's background process."""
-    found = []
-    with suppress(OSError):
-        for descriptor in map(int, os.listdir("/proc/self/fd")):
-            with suppress(OSError):
-                if descriptor > 2 and os.get_inheritable(descriptor):
-                    found.append(descriptor)
-    return found
-
-
 def _popen(
     argv: Sequence[str], cwd: str, env: Mapping[str, str], stdout: int, stderr: int
 ) -> "subprocess.Popen[bytes]":
-    # Exec resets a caught signal but keeps an ignored one ignored, so each is caught for the moment.
-    ignored = [number for number in _OFTEN_IGNORED if signal.getsignal(number) is signal.SIG_IGN and _in_main_thread()]
-    for number in ignored:
-        signal.signal(number, lambda *_: None)
+    """The child starts with no signal ignored, though exec would leave an ignored one so."""
+    ignored = [number for number in _OFTEN_IGNORED if signal.getsignal(number) is signal.SIG_IGN]
+    # Exec resets a caught signal, so each is caught for the moment. Only the main thread may do that: on another,
+    # the child resets them itself, which needs a whole fork and is slower.
+    caught = ignored if _in_main_thread() else []
+    reset = partial(_set_handlers, ignored, signal.SIG_DFL) if ignored and not caught else None
+    _set_handlers(caught, lambda *_: None)
     try:
         return subprocess.Popen(
-            argv, cwd=cwd, env=env, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr, start_new_session=True
+            argv,
+            cwd=cwd,
+            env=env,
+            stdin=subprocess.DEVNULL,
+            stdout=stdout,
+            stderr=stderr,
+            start_new_session=True,
+            preexec_fn=reset,
         )
     finally:
-        for number in ignored:
-            signal.signal(number, signal.SIG_IGN)
+        _set_handlers(caught, signal.SIG_IGN)
+
+
+def _set_handlers(numbers: Sequence[signal.Signals], handler: signal.Handlers | Callable[..., None]) -> None:
+    for number in numbers:
+        signal.signal(number, handler)
 
 
 def _keep_exit_statuses() -> None:
