@@ -1,4 +1,4 @@
-"""`wf.run`, `wf.resume` and `wf.fork`."""
+"""`wf.run`, `wf.resume`, `wf.fork`, `wf.pause` and `wf.steer`."""
 
 from __future__ import annotations
 
@@ -22,6 +22,7 @@ from wf.runs.drive import DEFAULT_STAY_SECONDS, drive
 from wf.runs.fork import Forking, fork_run
 from wf.runs.resume import Resumption, outlook_document, request_resume
 from wf.runs.start import Request, compile_request, start_run
+from wf.runs.stepping_in import pause_run, steer_run
 
 logger = logging.getLogger("wf")
 
@@ -144,8 +145,34 @@ def fork(
     return on_worker_thread(fork_and_drive)
 
 
-def _check_terms(run: object, stay: object, **texts: object) -> None:
+def pause(run: Run, *, now: bool = False) -> Run:
+    """Have a run start nothing new until it is resumed, as `wf pause` does. With `now`, return once it has stopped."""
+    _check_run(run)
+    arguments.check_flag("now", now)
+
+    def request(signals: Future[Signals]) -> None:
+        with run._open() as (context, row):
+            pause_run(context, row, bool(now))
+
+    on_worker_thread(request)
+    return run
+
+
+def steer(run: Run, text: str, *, node: str | None = None) -> str:
+    """Give an agent a message, as `wf steer` does, and return the name of its node. A refusal raises WfError."""
+    _check_run(run)
+    arguments.check_text("text", text)
+    arguments.check_text("node", node, optional=True)
+    with run._open() as (context, row):
+        return steer_run(context, row, text, node).label
+
+
+def _check_run(run: object) -> None:
     arguments.check_instance("run", run, Run, "a wf.Run, such as `wf.get` returns")
+
+
+def _check_terms(run: object, stay: object, **texts: object) -> None:
+    _check_run(run)
     arguments.check_seconds("stay", stay)
     for name, text in texts.items():
         arguments.check_text(name, text, optional=True)

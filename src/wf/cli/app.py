@@ -12,6 +12,8 @@ SECTIONS: dict[str, dict[str, tuple[str, str]]] = {
         "resume": ("running", "Continue a failed, paused or abandoned run"),
         "fork": ("running", "Start a new run from a node of an earlier one"),
         "wait": ("supervising", "Block until a run ends or needs an answer"),
+        "pause": ("supervising", "Stop a run until it is resumed"),
+        "steer": ("supervising", "Give a message to a run's agent"),
         "cancel": ("supervising", "Stop a run for good"),
     },
     "Answer": {

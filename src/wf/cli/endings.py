@@ -13,6 +13,7 @@ from wf.records.labels import Labels
 from wf.runs.answers import choices_of
 from wf.runs.context import Context
 from wf.runs.documents import Document, pending_of, run_document, spend_keys
+from wf.runs.holds import is_held
 from wf.runs.outputs import read_output
 from wf.runs.status import liveness
 from wf.store.rows import RunRow
@@ -24,7 +25,7 @@ MOST_PAUSES_LISTED = 20
 def conclude(context: Context, row: RunRow, as_json: bool, signal: int | None = None) -> int:
     pending = pending_of(context, row)
     say(headline(row))
-    for line in next_steps(row, pending):
+    for line in next_steps(context, row, pending):
         say(line)
     if as_json:
         print_json(run_document(context, row))
@@ -56,7 +57,7 @@ def headline(row: RunRow) -> str:
     return f"Run {row.id[:8]} of {row.document['workflow_name']}: {state_of(row)} ({', '.join(filter(None, facts))})"
 
 
-def next_steps(row: RunRow, pending: Sequence[Document]) -> Iterator[str]:
+def next_steps(context: Context, row: RunRow, pending: Sequence[Document]) -> Iterator[str]:
     run, state, workspace = row.root_id[:8], state_of(row), row.document["workspace"]
     if error := row.document["metadata"].get("error"):
         yield error
@@ -64,13 +65,21 @@ def next_steps(row: RunRow, pending: Sequence[Document]) -> Iterator[str]:
         yield from _how_to_continue(run, pause, pending, row.is_remote)
     if len(pending) > MOST_PAUSES_LISTED:
         yield f"... and {len(pending) - MOST_PAUSES_LISTED} more: wf status {run} --json"
-    if state == "failed":
+    if is_held(context, row):
+        yield held_by_request(run, state)
+    elif state == "failed":
         yield f"Next: wf resume {run}   (add --reload after editing the workflow; see also `wf logs {row.id[:8]}`)"
     elif state == "abandoned" or (state == "paused" and not pending):
         yield f"Next: wf resume {run}"
     elif state == "completed" and workspace:
         then = "" if row.document["outcome"] == "failed" else f", then wf merge {row.id[:8]}"
         yield f"The work is on the branch {workspace['branch']}. Next: wf diff {row.id[:8]}{then}"
+
+
+def held_by_request(run: str, state: str) -> str:
+    if state in ("pending", "running"):
+        return f"It was asked to pause, and is ending the work in flight. To cut that short: wf pause {run} --now"
+    return f"It was paused by request, so it starts nothing. Next: wf resume {run}"
 
 
 def _how_to_continue(run: str, pause: Document, pending: Sequence[Document], is_remote: bool) -> Iterator[str]:

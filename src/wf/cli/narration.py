@@ -62,11 +62,11 @@ def _retry(data: Data) -> tuple[str, str] | None:
 def waiting_for(pause: Data) -> str:
     if "event" in pause:
         return f"for the event {pause['event']}, until {pause['resume_at']}"
-    return (
-        f"until {pause['resume_at']}"
-        if "resume_at" in pause
-        else f"for an answer: {wording.first_line(pause['message'])}"
-    )
+    if "reason" in pause:
+        return f"until {pause['resume_at']}, because {pause['reason']}"
+    if "resume_at" in pause:
+        return f"until {pause['resume_at']}"
+    return f"for an answer: {wording.first_line(pause['message'])}"
 
 
 def _answered(data: Data) -> tuple[str, str]:

@@ -1,4 +1,4 @@
-"""`wf wait`, `cancel` and `report`."""
+"""`wf wait`, `pause`, `steer`, `cancel` and `report`."""
 
 from __future__ import annotations
 
@@ -22,6 +22,45 @@ def wait(reference: str, timeout: float | None, as_json: bool) -> int:
     row, timed_out = wait_for_run(context, find_or_refuse(context, reference), timeout)
     exit_code = conclude(context, row, as_json)
     return TIMED_OUT if timed_out else exit_code
+
+
+@click.command()
+@run_argument
+@click.option("--now", is_flag=True, help="End the commands and tool calls in flight, and return once they have ended.")
+@json_option
+def pause(reference: str, now: bool, as_json: bool) -> None:
+    """Start nothing new in a run, and leave it paused once the work in flight has ended. `wf resume` goes on."""
+    from wf.runs.context import Context
+    from wf.runs.documents import run_document
+    from wf.runs.status import liveness
+    from wf.runs.stepping_in import pause_run
+
+    context = Context()
+    row = pause_run(context, find_or_refuse(context, reference), now)
+    run = row.id[:8]
+    if liveness(row) == "live":
+        say(f"Run {run} pauses once the work in flight has ended. Next: wf wait {run}, then wf resume {run}")
+    else:
+        say(f"Run {run} is paused. Next: wf resume {run}")
+    if as_json:
+        print_json(run_document(context, row))
+
+
+@click.command()
+@run_argument
+@click.argument("text")
+@click.option("--node", metavar="PATH", help="Which agent is meant, if several are at work or it has yet to begin.")
+@json_option
+def steer(reference: str, text: str, node: str | None, as_json: bool) -> None:
+    """Give TEXT to an agent in mid-turn. On a paused or failed run, it waits for that node's next attempt."""
+    from wf.runs.context import Context
+    from wf.runs.stepping_in import steer_run
+
+    context = Context()
+    listener = steer_run(context, find_or_refuse(context, reference), text, node)
+    say(f"'{listener.label}' gets the message with its next request.")
+    if as_json:
+        print_json(listener.to_document())
 
 
 @click.command()

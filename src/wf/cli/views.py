@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
 
-from wf.cli.endings import elapsed, headline, next_steps, state_of
+from wf.cli.endings import elapsed, headline, held_by_request, next_steps, state_of
 from wf.cli.narration import waiting_for
 from wf.cli.printing import harmless, painted, show, show_table
 from wf.records import wording
@@ -52,7 +52,7 @@ def show_run(context: Context, row: RunRow, verbose: bool, events: bool) -> None
             [str(each["event_order"]), each["created_at"], each["event_type"], each["step_name"] or ""] for each in log
         ]
         show_table(["#", "TIME", "EVENT", "NODE"], listed)
-    if steps := "\n".join(next_steps(row, pending_of(context, row))):
+    if steps := "\n".join(next_steps(context, row, pending_of(context, row))):
         show(harmless(f"\n{steps}"))
 
 
@@ -111,6 +111,8 @@ def show_status(document: Document) -> None:
             else ""
         )
         show(f"{run['id'][:8]}  {harmless(run['workflow_name'])}  {painted(state)}{harmless(owner)}{advice}")
+        if run.get("pause_requested") and not run["parent_run_id"]:
+            show(f"  {held_by_request(run['id'][:8], state)}")
         for entry in run["active"]:
             show(harmless(f"  {entry['path']}  {_at_work(entry)}"))
         for pause in run["pending"]:

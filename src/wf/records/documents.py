@@ -41,6 +41,7 @@ class RunMetadata(TypedDict, total=False):
     total_tokens_unknown: Annotated[bool, doc("Some attempt's count was lost, so there are no token totals.")]
     spent_so_far: SpentSoFar
     forked_from: Annotated[str, doc("The run that this one is a fork of. Totals leave out what that one spent.")]
+    pause_requested: Annotated[bool, doc("True from `wf pause` until `wf resume`.")]
     terminal_graph: TerminalGraph
 
 
@@ -74,6 +75,7 @@ class Pause(TypedDict):
     options: NotRequired[Annotated[list[Any], doc("The answers on offer.")]]
     event: NotRequired[Annotated[str, doc("The signal that ends the wait.")]]
     resume_at: NotRequired[Annotated[Timestamp, doc("When the wait ends by itself.")]]
+    reason: NotRequired[Annotated[str, doc("Why an agent waits: whose quota is spent. For people.")]]
 
 
 class Workspace(TypedDict):
@@ -125,7 +127,7 @@ class LeftBehind(TypedDict):
 
 
 class RunDocument(RunRow):
-    """What `get`, `run`, `resume`, `fork`, `wait`, `signal` and the answers print."""
+    """What `get`, `run`, `resume`, `fork`, `wait`, `pause`, `signal` and the answers print."""
 
     transcript_path: Annotated[str | None, doc("The JSONL transcript.")]
     terminal_record: Annotated[TerminalRecord | None, doc("How the run ended; null while it has not.")]
@@ -203,12 +205,21 @@ class RunActivity(TypedDict):
     owner: Owner | None
     active: Annotated[list[ActiveNode], doc("Empty unless the run is live.")]
     pending: Annotated[list[Pause], doc("What it is waiting for.")]
+    pause_requested: NotRequired[Annotated[bool, doc("True from `wf pause` until `wf resume`.")]]
 
 
 class StatusDocument(TypedDict):
     """What `status` prints."""
 
     runs: list[RunActivity]
+
+
+class SteerDocument(TypedDict):
+    """What `steer` prints."""
+
+    ok: Literal[True]
+    run_id: Annotated[str, doc("The run that the agent works in, which may be a child run.")]
+    path: NodePath
 
 
 class Diagnostic(TypedDict):

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import time
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from wf.engine.base.launch import Launch
 from wf.engine.base.ownership import is_owned
 from wf.engine.log.journal import fold_history
 from wf.errors import RefusedError
 from wf.language.plan import Agent, Loop
-from wf.records.conversations import IS_HELD, STEER_RECEIVED
+from wf.records.conversations import STEER_RECEIVED
 from wf.records.events import NodePath
 from wf.records.labels import Labels
 from wf.records.wording import some_of
 from wf.runs.context import Context
+from wf.runs.holds import lift_hold as lift_hold
 from wf.runs.remote.waking import wake_workers
 from wf.runs.review import plan_of
 from wf.store.ids import child_id_of, new_id
@@ -32,6 +33,9 @@ class Listener(NamedTuple):
     label: str
     has_begun: bool
 
+    def to_document(self) -> dict[str, Any]:
+        return {"ok": True, "run_id": self.run.id, "path": self.path}
+
 
 def pause_run(context: Context, row: RunRow, now: bool = False) -> RunRow:
     """With `now`, it waits until the run's work has stopped. If nobody drives it, its next owner is held."""
@@ -40,7 +44,9 @@ def pause_run(context: Context, row: RunRow, now: bool = False) -> RunRow:
         raise RefusedError("child_run", f"Run {row.id[:8]} is a child run. `wf pause {row.root_id[:8]}` pauses it too.")
     if row.status not in ENDED:
         message = Message(row.id, HOLD, {"now": now})
-        context.store.inbox.post(row.id, message, replace=True)
+        # Children on other workers are told directly, since their parent may have no owner to pass it on.
+        for each in (row, *(child for child in context.unfinished_under(row) if child.is_placed)):
+            context.store.inbox.post(row.id, message._replace(run_id=each.id), replace=True)
         if row.is_remote:
             wake_workers(context.store, row)
         outcome_of(context, row, message)
@@ -49,23 +55,16 @@ def pause_run(context: Context, row: RunRow, now: bool = False) -> RunRow:
         row = runs.get(row.id)
     if row.status in ENDED:
         context.store.inbox.dismiss(Message(row.id, HOLD, {}))
-        raise RefusedError("not_running", f"Run {row.id[:8]} has already {row.status}, so there is nothing to pause.")
+        raise RefusedError("not_running", f"Run {row.id[:8]} has ended ({row.status}), so there is nothing to pause.")
     return row
-
-
-def lift_hold(context: Context, row: RunRow) -> bool:
-    """Undo `wf pause` for the run and all under it. False if it was not paused in that way."""
-    inbox, runs = context.store.inbox, (row, *context.unfinished_under(row))
-    held = [each for each in runs if IS_HELD in each.document["metadata"] or HOLD in inbox.waiting_for(each.id)]
-    for each in held:
-        inbox.post(row.id, Message(each.id, HOLD, {"lift": True}), replace=True)
-    return bool(held)
 
 
 def steer_run(context: Context, row: RunRow, text: str, node: str | None = None) -> Listener:
     """Raises RefusedError unless exactly one agent is meant, and the message is in time for it."""
     if not text.strip():
         raise RefusedError("invalid_request", "The message is empty.")
+    if "\0" in text or text != text.encode(errors="replace").decode():
+        raise RefusedError("invalid_request", "The message holds a NUL, or bytes that are not UTF-8.")
     listener = _listener(context, row, node)
     run, said = listener.run, {"id": new_id(), "text": text}
     message = Message(run.id, STEER + said["id"], {**said, "path": listener.path, "may_wait": not listener.has_begun})

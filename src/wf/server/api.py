@@ -13,7 +13,7 @@ from starlette.responses import Response, StreamingResponse
 
 from wf.host.files.artifacts import list_artifacts, resolve_artifact
 from wf.language.discovery import list_workflows
-from wf.records.documents import ErrorDocument, OutlookDocument, RunsDocument
+from wf.records.documents import ErrorDocument, OutlookDocument, RunsDocument, SteerDocument
 from wf.records.listing_documents import ListDocument
 from wf.records.parts.terminal import RunStatus
 from wf.runs import start
@@ -27,6 +27,7 @@ from wf.runs.fork import Forking, fork_run
 from wf.runs.remote.submit import submit_run
 from wf.runs.resume import Resumption, outlook_document, request_resume
 from wf.runs.run_files import artifacts_folder
+from wf.runs.stepping_in import pause_run, steer_run
 from wf.runs.workspaces import diff_of
 from wf.server import bodies, documents
 from wf.server.streams import Streams
@@ -179,6 +180,18 @@ def get_diff(
 ) -> Response:
     """The run's changes, as a patch for `git apply`."""
     return Response(diff_of(context, row, node), headers=INERT, media_type="text/plain")
+
+
+@router.post(f"{RUN}/pause", response_model=documents.Accepted)
+def pause(context: Here, row: Run, body: bodies.Pause = bodies.Pause()) -> Response:
+    """Start nothing new until the run is resumed. With `now`, it replies once the run's work has stopped."""
+    return _accepted(pause_run(context, row, body.now))
+
+
+@router.post(f"{RUN}/steer", response_model=SteerDocument)
+def steer(context: Here, row: Run, body: bodies.Steer) -> Response:
+    """Give an agent a message, which it sees in its next request."""
+    return _json(steer_run(context, row, body.text, body.node).to_document())
 
 
 @router.post(f"{RUN}/cancel", response_model=documents.Accepted)

@@ -162,5 +162,14 @@ class Fork(_NewTerms):
     inputs: dict[str, Any] = Field(default={}, description="They replace the first run's.")
 
 
+class Pause(_Body):
+    now: bool = Field(default=False, description="End the commands and tool calls in flight.")
+
+
+class Steer(_Body):
+    text: Text
+    node: Text | None = Field(default=None, description="Which agent is meant, if several are at work.")
+
+
 class Cancel(_Body):
     reason: Text = "Cancelled over HTTP."

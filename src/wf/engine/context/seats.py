@@ -73,8 +73,9 @@ class Hold:
         return IS_HELD in self._journal.document["metadata"]
 
     def place(self, now: bool) -> None:
-        self._journal.update_metadata(**{IS_HELD: True})
-        self._journal.add(PAUSE_REQUESTED, None, {"now": now})
+        if now or not self:
+            self._journal.update_metadata(**{IS_HELD: True})
+            self._journal.add(PAUSE_REQUESTED, None, {"now": now})
         self._requested.set()
 
     def lift(self) -> None:

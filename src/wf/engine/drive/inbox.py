@@ -118,7 +118,9 @@ def _take_steering(run: Run, subject: str, message: Mapping[str, Any]) -> None:
     """It is too late once the node has its result. Until then the message waits for the agent's next request."""
     path = message["path"]
     is_closing = any(each.path == path and each.is_closing for each in run.attempts)
-    is_late = is_closing or (not message["may_wait"] and not run.history.latest_at(path).is_unfinished)
+    entry = run.history.latest_at(path) if path in run.history.states else None
+    is_to_come = message["may_wait"] and not (entry and entry.result)
+    is_late = is_closing or not (is_to_come or (entry and entry.is_unfinished))
     if not is_late:
         run.journal.add(STEER_RECEIVED, path, {"id": message["id"], "text": message["text"]})
     run.journal.settle_messages([subject], IGNORED if is_late else ACCEPTED)

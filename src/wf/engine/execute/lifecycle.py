@@ -7,6 +7,7 @@ from contextlib import nullcontext, suppress
 
 from wf.engine.base.failures import InterruptedWorkError, NodeError, Skip, as_node_error
 from wf.engine.base.outputs import Output
+from wf.engine.base.tasks import uninterrupted
 from wf.engine.context.attempt import Attempt
 from wf.engine.decide.retries import next_retry
 from wf.engine.execute.kind import Work, kind_of
@@ -15,7 +16,7 @@ from wf.engine.work.contracts import Contract
 from wf.engine.work.pauses import wait_for_quota
 from wf.errors import WfError
 from wf.language.plan import FAN_OUT_MARKER, Action, Agent
-from wf.records.conversations import INTERRUPTED
+from wf.records.conversations import INTERRUPTED, SESSION_BEGAN
 from wf.store.database import StoreError
 
 
@@ -26,11 +27,12 @@ async def run_node(attempt: Attempt[Action]) -> None:
     contract = Contract(attempt)
     if attempt.state == "suspended":
         await wait_for_quota(attempt)
+    elif not attempt.record:
+        await run.hold.wait_out()
     while error := await _try_once(attempt, contract):
         if isinstance(error, InterruptedWorkError):
             if error.resume_at:
-                attempt.notice(f"{error.message}\nThe agent goes on when its quota returns.")
-                await wait_for_quota(attempt, error.resume_at)
+                await wait_for_quota(attempt, error)
             continue
         wait = next_retry(policy, error, attempt.entry.retries, isinstance(node.action, Agent))
         if wait is None or run.history.budget_refusal:
@@ -47,6 +49,8 @@ async def _try_once(attempt: Attempt[Action], contract: Contract) -> NodeError |
             await _work(attempt, contract)
         except asyncio.CancelledError:
             await attempt.processes.end()
+            if run.placement and run.stop and run.stop.kind == "abandon":
+                await uninterrupted(_hand_over_conversation(attempt))
             _record_interruption(attempt)
             raise
         except Exception as caught:
@@ -83,7 +87,7 @@ async def _work(attempt: Attempt[Action], contract: Contract) -> None:
         await attempt.run.files.enter(attempt)
     await contract.note_checkout()
     result = await _perform(attempt, work)
-    while attempt.steering and attempt.verdict is None:
+    while attempt.steering and attempt.verdict is None and isinstance(node.action, Agent):
         result = await _perform(attempt, work)  # A message has come since the agent's last request.
     attempt.is_closing = True
     if isinstance(result, Skip):
@@ -107,9 +111,13 @@ async def _work(attempt: Attempt[Action], contract: Contract) -> None:
 
 async def _perform(attempt: Attempt[Action], work: Work) -> Output | Skip:
     """The kind's own work, unless a report or a limit ends it first."""
+    if attempt.kind.is_work and attempt.run.hold:
+        raise InterruptedWorkError  # The pause came while the attempt was being prepared.
     try:
         async with asyncio.timeout(None) as attempt.alarm:
             result = await work()
+        if isinstance(attempt.verdict, InterruptedWorkError):
+            attempt.verdict = None  # The work was quicker than the pause.
     except (TimeoutError, NodeError):
         if attempt.verdict is None:
             raise
@@ -121,6 +129,15 @@ async def _perform(attempt: Attempt[Action], work: Work) -> Output | Skip:
     if isinstance(attempt.verdict, NodeError):
         raise attempt.verdict
     return attempt.verdict
+
+
+async def _hand_over_conversation(attempt: Attempt[Action]) -> None:
+    """Another worker can go on from an agent's session only together with the files that the agent has written."""
+    if attempt.state == "started" and attempt.entry.progress.session:
+        try:
+            await attempt.checkpoint()
+        except WfError:
+            attempt.log(SESSION_BEGAN, {"session": None})
 
 
 def _record_interruption(attempt: Attempt[Action]) -> None:

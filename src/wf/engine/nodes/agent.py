@@ -43,7 +43,6 @@ class _Turns:
             caller.spends.append(before)
         try:
             if self._last and self._last.session and caller.backend.can.resumes:
-                caller.forget_session()
                 self._last = await caller.call("", attempt.reader, self._last.session)
             else:
                 prompt = attempt.reader.text(attempt.action.prompt)

@@ -62,6 +62,7 @@ async def _answer(attempt: Attempt[Loop], caller: Caller, number: int, reader: R
     while True:
         try:
             async with attempt.run.seats.take(attempt.node.read_only):
+                caller.bind()
                 await attempt.start()
                 attempt.run.budgets.admit_work()
                 return await _call(attempt, caller, number, prompt, reader, session)
@@ -97,11 +98,11 @@ async def _call(
             {**about, "duration": elapsed_ms(began), "error": why, "spend": caller.take_spend()},
         )
         raise
-    answered = {**about, "output": turn.output.text, "spend": caller.take_spend()}
+    answered = {**about, **caller.who, "output": turn.output.text, "spend": caller.take_spend()}
     if turn.output.structured is not ABSENT:
         answered["structured_output"] = turn.output.structured
     if turn.session:
-        answered |= {"provider": turn.session.provider, "session_id": turn.session.id}
+        answered["session_id"] = turn.session.id
     attempt.log("loop_turn_answered", answered)
 
 

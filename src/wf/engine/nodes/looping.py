@@ -15,7 +15,7 @@ from wf.engine.decide.signals import gives_signal, without_signals
 from wf.engine.work.commands import run_command
 from wf.engine.work.contracts import produces_is_all_and_holds
 from wf.engine.work.pauses import REJECT, approval_style, cancel_run, text_of, wait_for
-from wf.language.plan import Action, LoopControl
+from wf.language.plan import Action, Loop, LoopControl
 from wf.records.wording import excerpt
 
 CANNOT_RUN = (126, 127)
@@ -57,7 +57,7 @@ async def repeat(
         is_gated = control.gate_message is not None and not (met and control.signal_completes)
         if is_gated and await _ask(attempt, control, done, number, met):
             met, may_go_on = False, True
-        if attempt.steering and (met or not may_go_on):
+        if attempt.steering and isinstance(attempt.action, Loop) and (met or not may_go_on):
             met, may_go_on = False, True  # A person's message has come since the agent's last request.
         if met:
             return without_signals(done.output, control.until)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any, NamedTuple, NoReturn, TypeAlias
 
-from wf.engine.base.failures import NodeError, Stop
+from wf.engine.base.failures import InterruptedWorkError, NodeError, Stop
 from wf.engine.context.attempt import Attempt
 from wf.engine.context.scope import Scope
 from wf.language.plan import Action, Instance, LoopGroup, Node, Option, Question
@@ -20,7 +20,7 @@ from wf.records.events import EventType
 from wf.store.ids import new_id
 
 Data: TypeAlias = Mapping[str, Any]
-SHOWN_WHILE_PENDING = ("occurrence", "kind", "form", "message", "options", "labels", "event", "resume_at")
+SHOWN_WHILE_PENDING = ("occurrence", "kind", "form", "message", "options", "labels", "event", "resume_at", "reason")
 APPROVE, REJECT = "approve", "reject"
 
 
@@ -67,19 +67,26 @@ async def wait_for_verdict(attempt: Attempt[Action], style: PauseStyle, describe
     return answer
 
 
-async def wait_for_quota(attempt: Attempt[Action], resume_at: float | None = None) -> None:
-    """Until `resume_at`, or without one, to the end of the wait that this pass has already begun.
+async def wait_for_quota(attempt: Attempt[Action], spent: InterruptedWorkError | None = None) -> None:
+    """Until the quota that was `spent` returns; or else to the end of the wait that this pass has already begun.
 
     These waits count their rounds downwards, which keeps them apart from those of an interactive loop's questions.
     """
     progress, passes = attempt.entry.progress, attempt.run.history.passes
     pause = progress.pause or {}
-    if resume_at is None and pause.get("pass") != passes:
+    if spent is None and pause.get("pass") != passes:
+        if "pass" in pause:
+            attempt.journal.close_pause(pause["occurrence"])  # A new pass tries again at once.
         return
-    round_number = pause["round"] if resume_at is None else min(0, *progress.answers, pause.get("round", 0)) - 1
+    round_number = pause["round"] if spent is None else min(0, *progress.answers, pause.get("round", 0)) - 1
     style = PauseStyle("wait", "wait_started", lambda attempt, pause, _: ("wait_completed", {"since": pause["since"]}))
-    opening = {"kind": "time", "since": now(), "resume_at": iso(resume_at or 0), "pass": passes}
-    await wait_for(attempt, style, lambda: opening, round_number)
+
+    def describe() -> Data:
+        assert spent is not None and spent.resume_at is not None
+        why = attempt.journal.mask(spent.message)
+        return {"kind": "time", "since": now(), "resume_at": iso(spent.resume_at), "reason": why, "pass": passes}
+
+    await wait_for(attempt, style, describe, round_number)
 
 
 def quota_waits(attempt: Attempt[Action]) -> list[float]:

@@ -30,7 +30,7 @@ class Supervision(Supervisor):
         self._attempt, self._provider, self._on_refusal, self._in_prompt = attempt, provider, on_refusal, in_prompt
         self._idle, self._idle_seconds = idle, idle_seconds
         self.meter = Meter()
-        self.tools_used = 0
+        self.tools_used = self.messages_given = 0
         self._charged = (0.0, 0.0)
 
     def hear(self, event: dict[str, Any] | None) -> None:
@@ -86,6 +86,7 @@ class Supervision(Supervisor):
         return [key for key in self._attempt.steering if key not in self._in_prompt]
 
     def _note_delivery(self, ids: Sequence[str]) -> None:
+        self.messages_given += len(ids)
         if ids:
             self._attempt.journal.add(STEER_DELIVERED, self._attempt.path, {"ids": list(ids)})
 

@@ -25,7 +25,7 @@ from wf.engine.work.supervision import Supervision
 from wf.language.plan import Action, Agent, AgentSettings, Retry
 from wf.providers.protocol import OutputContractError, ProviderError, SessionLostError
 from wf.records.clock import epoch_seconds
-from wf.records.conversations import FELL_BACK, REQUEST_REPEATED, SESSION_BEGAN
+from wf.records.conversations import FELL_BACK, REQUEST_REPEATED, SESSION_BEGAN, STEER_DELIVERED, STEER_RECEIVED
 from wf.records.measurements import NO_SPEND
 from wf.records.totals import Tally
 
@@ -57,7 +57,12 @@ class Caller:
     def __init__(self, attempt: Attempt[Action], settings: AgentSettings) -> None:
         self._attempt, self._settings = attempt, settings
         choice = attempt.run.rebound_models.get(attempt.location.site, settings.model)
-        self.backend, *others = (Backend(attempt, settings, each) for each in (choice, *settings.fallback))
+        backends = [Backend(attempt, settings, each) for each in (choice, *settings.fallback)]
+        # A fallback that was cut short finishes what it began, unless a resume has named a provider or a model.
+        if attempt.record and (own := attempt.entry.progress.session) and not attempt.run.rebound_models:
+            first = next((n for n, each in enumerate(backends) if each.model.provider == own["provider"]), 0)
+            backends.insert(0, backends.pop(first))
+        self.backend, *others = backends
         self.backend.bind()
         # Only its own provider can fork the session that a node has asked for by name.
         is_tied = isinstance(attempt.action, Agent) and attempt.action.resume_from is not None
@@ -71,7 +76,20 @@ class Caller:
         """The latest."""
         self._tools_at_refusal = 0
         self._given_up: ProviderError | None = None
-        self._resets: list[float] = []
+        self._resets: list[tuple[float, str]] = []
+        """When each spent quota returns, and whose it is."""
+        self._answered_in: Mapping[str, Any] | None = None
+        """The session of its last answer, which was therefore not cut short."""
+
+    @property
+    def who(self) -> dict[str, str | None]:
+        return {"provider": self.backend.model.provider, "model": self.backend.model.model}
+
+    def bind(self) -> None:
+        """Have the attempt's rows name the back end that is called next, if they name another."""
+        binding = self._attempt.binding
+        if self.who != {"provider": binding["provider"], "model": binding["model"].get("requested")}:
+            self.backend.bind()
 
     def take_spend(self) -> Mapping[str, Any]:
         """What it has spent since this was last asked."""
@@ -84,12 +102,13 @@ class Caller:
         """Raises `SessionLostError`, before anything is spent, if `earlier` cannot be continued."""
         attempt = self._attempt
         turn = await attempt.world.agent(attempt, prompt, partial(self._in_time, prompt, reader, earlier))
+        self._answered_in = attempt.entry.progress.session
         if turn.session:
             attempt.session_id = turn.session.id
             attempt.binding["sessionPreview"] = turn.session.id[:8]
         return turn
 
-    def forget_session(self) -> None:
+    def _forget_session(self) -> None:
         self._attempt.log(SESSION_BEGAN, {"session": None})
 
     async def _in_time(self, prompt: str, reader: Reader, earlier: Session | None) -> Turn:
@@ -110,22 +129,41 @@ class Caller:
     async def _call_once(self, prompt: str, reader: Reader, earlier: Session | None) -> Turn:
         attempt, backend = self._attempt, self.backend
         own = attempt.entry.progress.session
-        if own is None or own["provider"] != backend.model.provider:
-            session = earlier.id if earlier and earlier.provider == backend.model.provider else None
-            if session and "forked_from" in attempt.journal.document["metadata"]:
-                prompt += MOVED.format(attempt.run.cwd, attempt.run.folders.artifacts)
-            return await self._supervised(Opening(prompt + (EARLIER_WORK if own else ""), session), reader)
+        if own is None or own is self._answered_in:
+            return await self._begin(prompt, reader, earlier)
+        if own["provider"] != backend.model.provider:
+            return await self._take_over(own, prompt, reader, earlier)
         attempt.binding["sessionOrigin"] = "resumed"
         try:
             return await self._supervised(Opening(self._how_to_go_on(), own["session"], True), reader)
         except SessionLostError:
             attempt.notice("The conversation that was cut short is gone, so the agent starts over.")
-            self.forget_session()
-            return await self._call_once(prompt + EARLIER_WORK, reader, earlier)
+            self._forget_session()
+            return await self._begin(prompt + EARLIER_WORK, reader, earlier)
         except ProviderError as error:
             # Something in the conversation itself may be what is refused, and then no later attempt would get further.
             if error.failure_class == "unknown" and self._call and not self._call.tools_used:
-                self.forget_session()
+                self._forget_session()
+            raise
+
+    async def _begin(self, prompt: str, reader: Reader, earlier: Session | None) -> Turn:
+        attempt = self._attempt
+        session = earlier.id if earlier and earlier.provider == self.backend.model.provider else None
+        if isinstance(attempt.action, Agent) and not (prompt or session):
+            prompt = reader.text(attempt.action.prompt) + EARLIER_WORK  # A further turn has fallen to another provider.
+        if session and "forked_from" in attempt.journal.document["metadata"]:
+            prompt += MOVED.format(attempt.run.cwd, attempt.run.folders.artifacts)
+        if not session or (prompt and isinstance(attempt.action, Agent)):
+            prompt = "\n\n".join((prompt, *_told_earlier(attempt)))
+        return await self._supervised(Opening(prompt, session), reader)
+
+    async def _take_over(self, own: Mapping[str, Any], prompt: str, reader: Reader, earlier: Session | None) -> Turn:
+        """From another provider, whose session stays the one to go on from if this one gets nowhere."""
+        try:
+            return await self._begin(prompt and prompt + EARLIER_WORK, reader, earlier)
+        except ProviderError:
+            if self._call and not (self._call.tools_used or self._call.messages_given):
+                self._attempt.log(SESSION_BEGAN, {"provider": own["provider"], "session": own["session"]})
             raise
 
     def _how_to_go_on(self) -> str:
@@ -137,7 +175,7 @@ class Caller:
         for event in (each["data"]["event"] for each in reversed(newest) if _same_attempt(each, newest[0])):
             if event["type"] == "tool_call":
                 unfinished[event["toolCallId"]] = f"{event['name']} {event.get('title', '')}".strip()
-            elif event["type"] == "tool_call_update":
+            elif event["type"] == "tool_call_update" and event["status"] != "cancelled":
                 unfinished.pop(event["toolCallId"], None)
         return GO_ON + "".join(map(CUT_SHORT.format, unfinished.values()))
 
@@ -185,25 +223,39 @@ class Caller:
         attempt = self._attempt
         await attempt.processes.end()
         if self.backend.can.continues and error is not self._given_up and self._restarts < MOST_RESTARTS:
-            self._restarts += 1
+            self._restarts += error.failure_class == "transient"
             with suppress(ProviderError):
                 return await self._wait_to_repeat(error, None)
-        failure = _provider_failure(self.backend.model.provider, error)
+        provider = self.backend.model.provider
+        failure = _provider_failure(provider, error)
         failure.is_final = self.backend.can.continues and error.failure_class in REPEATS
         if error.failure_class == "quota_exhausted" and error.reset_at:
-            self._resets.append(epoch_seconds(error.reset_at))
+            self._resets.append((epoch_seconds(error.reset_at), provider))
         if self._fallbacks and error.failure_class in ("quota_exhausted", "overloaded", "rate_limited"):
-            self.backend, self._in_a_row = self._fallbacks.pop(0), 0
+            self.backend, self._in_a_row, self._restarts = self._fallbacks.pop(0), 0, 0
             self.backend.bind()
-            to = {"provider": self.backend.model.provider, "model": self.backend.model.model}
-            attempt.log(FELL_BACK, {**to, "error": attempt.journal.mask(failure.message)})
+            attempt.log(FELL_BACK, {**self.who, "error": attempt.journal.mask(failure.message)})
             return None
         if self._resets or error.failure_class == "quota_exhausted":
             config, now = attempt.run.plan.config, attempt.run.services.clock.time()
-            when = (min(self._resets, default=None), now, quota_waits(attempt))
-            if resume_at := end_of_quota_wait(config.quota, attempt.node.dialect, *when):
-                raise InterruptedWorkError(failure.message, resume_at)
+            reset_at, whose = min(self._resets) if self._resets else (None, provider)
+            if resume_at := end_of_quota_wait(config.quota, attempt.node.dialect, reset_at, now, quota_waits(attempt)):
+                raise InterruptedWorkError(f"the quota of {whose} is spent", resume_at)
         raise failure from error
+
+
+def _told_earlier(attempt: Attempt[Action]) -> list[str]:
+    """The messages that this invocation's agent has been given. A conversation that replaces its own needs them too."""
+    if attempt.path not in attempt.run.history.steering:
+        return []
+    attempt.journal.commit()
+    events = attempt.run.store.log.newest(
+        attempt.run.id, (STEER_RECEIVED, STEER_DELIVERED), attempt.path, EVENTS_SEARCHED
+    )
+    since = attempt.record["invocation"]["startedAt"]
+    given = {key for each in events if each["created_at"] >= since for key in each["data"].get("ids", ())}
+    texts = {each["data"]["id"]: each["data"]["text"] for each in reversed(events) if each["data"].get("id") in given}
+    return list(texts.values())
 
 
 def _same_attempt(one: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
