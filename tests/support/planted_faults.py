@@ -31,7 +31,6 @@ FAULTS = {
     "ignore inputs": _ignoring("$INPUTS."),
     "ignore outputs that are read": _ignoring("$n"),
     "ignore files": _ignoring("files of"),
-    "ignore the files of earlier iterations": _ignoring("files of earlier"),
     "ignore the session": _ignoring("session"),
     "ignore a rewind": _ignoring("--rewind"),
     "ignore names that came or went": _comparing(_only_shared_names),
