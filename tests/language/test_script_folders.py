@@ -75,8 +75,9 @@ def test_an_edit_changes_the_digests_only_if_the_script_may_import_the_file(fold
     before = folder.compile("nodes: [{id: s, script: s}, {id: c, workflow: .child.yaml}]", f"{OWN}/w.yaml").source
     folder.write(f"{OWN}/{file}", text)
     after = folder.target("w").source
-    assert after.scripts and after.child_digests
-    assert (after.scripts != before.scripts, after.child_digests != before.child_digests) == (counts, counts)
+    was, now = (each.callees[".child.yaml"][0].scripts for each in (before, after))
+    assert after.scripts and now
+    assert (after.scripts != before.scripts, now != was) == (counts, counts)
 
 
 def test_secrets_generated_files_and_circular_links_are_left_out(folder):

@@ -90,7 +90,7 @@ def test_a_frozen_source_stands_alone(folder):
     assert (again.require(), again.source.digest) == (compiled.plan, compiled.source.digest)
     assert [plan.name for plan in again.source.children] == ["child"]
     child = compile_child("child", compiled.plan.file, folder.places, capabilities, frozen, str(folder.path))
-    assert (child.source.digest, child.diagnostics) == (compiled.source.child_digests["child"], ())
+    assert (child.source.digest, child.diagnostics) == (compiled.source.callees["child"][0].digest, ())
 
 
 def test_a_script_is_frozen_with_its_folder_and_the_shared_one(folder):

@@ -71,3 +71,11 @@ def test_an_allowed_failure_that_was_kept_stays_kept_across_a_pause(flows):
     (flows.home / "mended").touch()
     run = run.approve()
     assert (run.status, run.story("probe")) == ("completed", "started failed")
+
+
+def test_a_limit_edited_in_a_child_workflow_rewinds_nothing_after_it(flows):
+    flows.save("child.yaml", "- {id: check, bash: echo fine, timeout: 5000}")
+    flows.commit()
+    run = flows.run("- {id: call, workflow: child}\n- {id: after, depends_on: [call], bash: echo more >> log}")
+    flows.save("child.yaml", "- {id: check, bash: echo fine, timeout: 9000}")
+    assert run.resume(reload=True, rewind=True).story("after") == "started completed replayed"

@@ -207,7 +207,7 @@ EDITS = {
     "definition": (6, lambda step: not step.body),
     "effect": (2, lambda step: step.target != "none"),
     "exit code": (1, lambda step: "allow_failure" in step.keys),
-    "limit": (2, lambda step: step.kind in ("bash", "agent") and all(up.kind != "workflow" for up in step.chain[1:])),
+    "limit": (2, lambda step: step.kind in ("bash", "agent")),
     "default": (1, _is_file),
     "env": (1, lambda step: step.parent is None),
     "model": (1, lambda step: step.kind in ("agent", "loop")),

@@ -40,6 +40,8 @@ LIMITS = {
 DERIVED = {"layers", "paths", "origin", "slots", "text"}
 """They follow from other fields, or from where a file lies."""
 BUDGET_OPTION = "maxBudgetUsd"
+NOT_OF_A_CHILDS_WORK = ("name", "description", "file", "config", "budget", "deprecation", "tags", "warnings")
+"""Fields of a plan. The config has names of its own in a trace."""
 
 
 class Definition(NamedTuple):
@@ -62,8 +64,8 @@ class Definition(NamedTuple):
 class Definitions:
     """Those of one compiled workflow, each worked out once."""
 
-    def __init__(self, source: Source) -> None:
-        self._source = source
+    def __init__(self, source: Source, callers: tuple[str, ...] = ()) -> None:
+        self._source, self._callers = source, callers
         self._known: dict[int, tuple[object, Definition]] = {}
 
     def of(self, node: Node) -> Definition:
@@ -80,7 +82,7 @@ class Definitions:
         if not isinstance(node.action, Child):
             return False
         nodes = (each for plan in self._source.children for _, each in all_nodes(plan.graph))
-        return node.action.target not in self._source.child_digests or any(
+        return node.action.target not in self._source.callees or any(
             each.always_run or each.produces or isinstance(each.action, Child) for each in nodes
         )
 
@@ -129,8 +131,15 @@ class Definitions:
             return [self._plain(each, whole) for each in value]
         fields = {name: self._plain(each, whole) for name, each in _without(value).items()}
         if isinstance(value, Child) and whole:
-            fields["target"] = self._source.child_digests.get(value.target)
+            fields["target"] = [self._callee(each) for each in self._source.callees.get(value.target, ())]
         return [type(value).__name__, fields]
+
+    def _callee(self, source: Source) -> Json:
+        """A child workflow, without its limits. One that would end up calling itself fails when it is called."""
+        if source.plan is None or source.entry in self._callers:
+            return None
+        inner = Definitions(source, (*self._callers, source.entry))
+        return digest(inner._plain(_without(source.plan, *NOT_OF_A_CHILDS_WORK), whole=True))
 
 
 def _without(record: Any, *names: str) -> dict[str, Any]:

@@ -105,13 +105,16 @@ class Source:
         return {path for recording in self._reachable[1:] for path in recording.files}
 
     @cached_property
-    def child_digests(self) -> dict[str, str]:
+    def callees(self) -> dict[str, list[Source]]:
         """By the target as a node writes it. Two included files may mean different workflows by one target."""
-        digests: dict[str, str] = {}
+        callees: dict[str, list[Source]] = {}
         for target, path in dict.fromkeys(self._recordings[self.entry].calls):
-            digest = sha256(Source(path, self._settings, self._recordings)._describe({})).hexdigest()
-            digests[target] = sha256((digests[target] + digest).encode()).hexdigest() if target in digests else digest
-        return digests
+            callees.setdefault(target, []).append(Source(path, self._settings, self._recordings))
+        return callees
+
+    @property
+    def plan(self) -> Plan | None:
+        return self._recordings[self.entry].plan
 
     @cached_property
     def scripts(self) -> dict[str, str]:

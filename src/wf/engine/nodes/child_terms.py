@@ -55,6 +55,7 @@ class ChildTerms:
             message=message,
             upstream=self._upstream,
             rebound=self._run.launch.rebound,
+            no_sandbox=self._run.launch.no_sandbox,
             parent_source=self._run.launch.source,
         ).with_inputs(target.require(), inputs)
 
@@ -68,7 +69,7 @@ class ChildTerms:
         if compiled.plan is not None:
             compiled.source.freeze(sources)
             compiled = run.services.plans.setdefault((compiled.source.digest, run.launch.overrides), compiled)
-            if action.target not in run.compiled.source.child_digests and compiled.source.entry not in written:
+            if action.target not in run.compiled.source.callees and compiled.source.entry not in written:
                 run.journal.add(SOURCES_WRITTEN, None, {"files": [os.path.relpath(compiled.source.entry, run.cwd)]})
         return compiled
 
@@ -115,7 +116,8 @@ class ChildTerms:
             is_due = not self._attempt.had_result
         else:
             has_rechecks = run.definitions.of(self._attempt.node).has_rechecks and not self._attempt.scope.is_past
-            is_due = has_rechecks or (row.status != "completed" and now.rebound != launch.rebound)
+            has_new_terms = (now.rebound, now.no_sandbox) != (launch.rebound, launch.no_sandbox)
+            is_due = has_rechecks or (row.status != "completed" and has_new_terms)
         if not (has_changed or is_due):
             return match
         changes = {key: value for key, value in now._asdict().items() if value != getattr(launch, key) or key in GIVEN}
