@@ -59,7 +59,12 @@ class PricedAgent:
 
     def __init__(self):
         self.capabilities = Capabilities(
-            *[True] * 5, resumes=True, forks=True, structured_output="native", options=frozenset({"systemPrompt"})
+            *[True] * 5,
+            resumes=True,
+            forks=True,
+            structured_output="native",
+            options=frozenset({"systemPrompt"}),
+            confines=True,
         )
         self.script = []
         self.reply = lambda request: request.prompt

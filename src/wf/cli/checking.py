@@ -76,7 +76,7 @@ def schema(name: str, as_json: bool) -> None:
 @click.command()
 @json_option
 def doctor(as_json: bool) -> int:
-    """Say which providers, runtimes and stores are ready, and how to fix the others.
+    """Say which providers, runtimes, sandbox and stores are ready, and how to fix the others.
 
     Exits 1 only if something that every run needs is missing. It calls no model, and so cannot tell a wrong key.
     """
@@ -92,7 +92,8 @@ def doctor(as_json: bool) -> int:
         show(click.style(group.capitalize(), bold=True))
         for check in members:
             state = click.style("ready    ", fg="green") if check.ready else click.style("not ready", fg="yellow")
-            show(f"  {harmless(check.name):<12} {state}  {harmless(check.detail)}")
+            detail = f"\n{'':<26}".join(map(harmless, check.detail.split("\n")))
+            show(f"  {harmless(check.name):<12} {state}  {detail}")
             if check.fix and not check.ready:
                 show(f"  {'':<23} fix: {harmless(check.fix)}")
     return 0 if ok else 1

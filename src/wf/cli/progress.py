@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from wf.cli.narration import Line, narrate
 from wf.cli.printing import say
 from wf.engine.log.readers import Observer
@@ -27,14 +29,14 @@ class Progress(Observer):
     def __exit__(self, *exception: object) -> None:
         pass
 
-    def driving(self, row: RunRow, plan: Plan, checkout: str, provider: str | None, masker: Masker) -> None:
+    def driving(self, row: RunRow, plan: Plan, checkout: str, facts: Sequence[str], masker: Masker) -> None:
         self.masker = masker
         if row.id != self.root_id:
             self._child_names[row.id] = f"{plan.name}[{row.id[:8]}]/"
         elif not self._has_header:
             self._has_header, self._top_nodes = True, dict(plan.graph.nodes)
-            facts = f"dialect {plan.dialect}, checkout {checkout}, provider {provider or 'set by an input'}"
-            self.write(Line("run", f"{plan.name} {row.id[:8]}", facts))
+            detail = ", ".join([f"dialect {plan.dialect}", f"checkout {checkout}", *facts])
+            self.write(Line("run", f"{plan.name} {row.id[:8]}", detail))
 
     def event(self, event: Event) -> None:
         run_id, line = event["workflow_run_id"], narrate(event)

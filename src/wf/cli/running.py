@@ -18,6 +18,8 @@ from wf.cli.options import (
 )
 from wf.errors import RefusedError
 
+_no_sandbox_option = click.option("--no-sandbox", is_flag=True, help="Confine no agent and no step, from now on.")
+
 
 @click.command()
 @click.argument("target", shell_complete=complete_target)
@@ -30,6 +32,7 @@ from wf.errors import RefusedError
 @click.option("--base", metavar="BRANCH", help="The base branch, from which a worktree is cut.")
 @click.option("--max-parallel", type=click.IntRange(min=1), help="Agents and commands at work at once. [16]")
 @click.option("--conversation", metavar="NAME", help="Runs with the same name share their `persist_session` sessions.")
+@_no_sandbox_option
 @stay_option
 @detach_option
 @click.option("--remote", is_flag=True, help="Have the cluster's workers run it.")
@@ -111,6 +114,7 @@ def _read_input(name: str, path: str) -> str:
 @click.option("--provider", help="Replace the default provider, for the nodes that run from now on.")
 @click.option("--model", help="Replace the default model, for the nodes that run from now on.")
 @click.option("--dry-run", is_flag=True, help="Only say what would run, and why.")
+@_no_sandbox_option
 @stay_option
 @detach_option
 @json_option
@@ -143,6 +147,7 @@ def resume(reference: str, dry_run: bool, stay: float | None, detach: bool, as_j
 @click.option("--input", "pairs", multiple=True, metavar="NAME=VALUE", help="Replace an input. May be repeated.")
 @click.option("--input-file", "file_pairs", multiple=True, metavar="NAME=PATH", help="The same, read from a file.")
 @click.option("--reload", is_flag=True, help="Take the edited workflow, and also run again what the edit changed.")
+@_no_sandbox_option
 @stay_option
 @detach_option
 @json_option

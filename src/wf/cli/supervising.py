@@ -89,10 +89,9 @@ def cancel(reference: str, reason: str, as_json: bool) -> None:
 def report(reference: str, node: str, status: str, data: str | None, as_json: bool) -> None:
     """End a running agent or exec NODE with this result. The first result stands; a later report exits 1."""
     from wf.runs.context import Context
-    from wf.runs.report import send_report
+    from wf.runs.report import report_from_here
 
     given = {"status": status, **parsed_data(data, "data")}
-    context = Context()
-    send_report(context, context.find(reference), node, given)
+    report_from_here(Context(), reference, node, given)
     if as_json:
         print_json({"ok": True})

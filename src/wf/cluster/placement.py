@@ -86,7 +86,7 @@ class WorkerPlacement:
         if is_new:
             stamp.revoke()
             if run.row.parent_id is None:
-                require_ready(frozen_plan(run.launch, self._home), run.launch.inputs, run.surroundings.env)
+                require_ready(frozen_plan(run.launch, self._home), run.launch, self._home, run.surroundings.env)
             await _retrying(sync.drop_links_and_empty_folders)
             await _retrying(sync.fetch, dict(run.history.snapshots.files))
             if checkout:

@@ -4,10 +4,10 @@ Checkpoints cannot give these: they hold the bytes before git's conversions, and
 """
 
 import os
-import tempfile
 from collections.abc import Mapping
 
 from wf.host.checkpoints.object_store import ObjectStore, format_of
+from wf.host.files.folders import private_folder
 from wf.host.git.branches import HEADS
 from wf.host.git.commands import add_all, commit_of, failure, git, git_folders, try_git
 from wf.host.git.inner_repositories import strays_in
@@ -32,7 +32,7 @@ def patch_between(repository: str, old: str, new: str) -> bytes:
 
 def patch_of_checkout(checkout: str, base: str) -> bytes:
     """From `base` to the files as they stand. New files are shown by way of a copy of the index."""
-    with tempfile.TemporaryDirectory(prefix="wf-diff-") as scratch:
+    with private_folder("diff-") as scratch:
         objects = ObjectStore(scratch, format_of(base), f"{git_folders(checkout)[1]}/objects")
         env = {"GIT_INDEX_FILE": f"{scratch}/index", **objects.catching_writes(), **_settings(scratch)}
         copy_index(checkout, env["GIT_INDEX_FILE"])

@@ -32,6 +32,8 @@ class Capabilities(NamedTuple):
     models: Mapping[str, str] = NOTHING
     """Model ids for the built-in tiers (`small`, `medium`, `large`) and for short names."""
     default_tier: str | None = None
+    confines: bool = False
+    """It runs all its tools through `request.sandbox`. Any other provider is itself run inside the sandbox."""
 
 
 CapabilityLookup: TypeAlias = Callable[[str, Mapping[str, object]], Capabilities | None]

@@ -11,7 +11,7 @@ from wf.language.diagnostics import Findings, Reporter, render_errors
 from wf.language.documents import UnreadableError, Where
 from wf.language.durations import parse_duration
 from wf.language.loading import decode, parse_document, read_bytes, report_misreads, report_unreadable
-from wf.language.places import Places, archon_home, find_roots
+from wf.language.places import Places, archon_home, env_files, find_roots
 from wf.language.plan import NOTHING, Json
 from wf.language.values import canonical
 
@@ -129,8 +129,7 @@ def _check_rules(settings: Mapping[str, Json], where: Where, report: Reporter) -
 def load_dotenv_files(places: Places) -> dict[str, str]:
     """The variables of each `.env` in a `.wf` or `.archon` folder. The repository's own `.env` is not one of them."""
     variables: dict[str, str] = {}
-    for root in reversed(find_roots(places)):
-        path = os.path.join(root.folder, ".env")
+    for path in reversed(env_files(places)):
         if os.path.isfile(path):
             from dotenv.parser import parse_stream
 

@@ -25,7 +25,11 @@ class Root(NamedTuple):
 def find_places(cwd: str | None = None) -> Places:
     cwd = os.path.realpath(cwd or os.getcwd())
     project = next((folder for folder in ancestors(cwd) if os.path.exists(os.path.join(folder, ".git"))), cwd)
-    return Places(cwd, project, os.path.abspath(os.path.expanduser(os.environ.get("WF_HOME") or "~/.wf")))
+    return Places(cwd, project, wf_home())
+
+
+def wf_home() -> str:
+    return os.path.abspath(os.path.expanduser(os.environ.get("WF_HOME") or "~/.wf"))
 
 
 def ancestors(folder: str) -> list[str]:
@@ -53,6 +57,11 @@ def find_roots(places: Places) -> list[Root]:
     roots = [Root(folder, "project") for folder in candidates if folder not in real_homes]
     roots += [Root(home, "home") for home in dict.fromkeys(homes)]
     return [root for root in roots if os.path.isdir(root.folder)]
+
+
+def env_files(places: Places) -> list[str]:
+    """Where wf looks for a `.env`, strongest first."""
+    return [os.path.join(root.folder, ".env") for root in find_roots(places)]
 
 
 def enclosing_root(path: str) -> str | None:

@@ -1,13 +1,21 @@
 """An agent program that exchanges one JSON object a line over its standard streams."""
 
 import asyncio
+import errno
 import json
-from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager, suppress
-from typing import Any, cast
+import os
+import shutil
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any, cast
 
 from wf.language.values import join_surrogates
-from wf.providers.protocol import ProviderError
+from wf.providers.protocol import AgentRequest, ProviderError
+
+if TYPE_CHECKING:
+    from wf.host.sandbox.session import Sandbox
 
 MAX_MESSAGE_BYTES = 64 * 2**20
 EXIT_SECONDS = 2
@@ -91,11 +99,18 @@ class AgentProcess(asyncio.SubprocessProtocol):
 
 @asynccontextmanager
 async def spawn(
-    name: str, command: Sequence[str], cwd: str, env: Mapping[str, str], exit_seconds: float = EXIT_SECONDS
+    name: str,
+    command: Sequence[str],
+    cwd: str,
+    env: Mapping[str, str],
+    sandbox: "Sandbox | None",
+    exit_seconds: float = EXIT_SECONDS,
 ) -> AsyncIterator[AgentProcess]:
     """The program is asked to leave when the block ends normally, and is killed at once otherwise."""
     loop = asyncio.get_running_loop()
     try:
+        if sandbox:
+            command = sandbox.wrap([_found(command[0], cwd, env), *command[1:]])
         transport, process = await loop.subprocess_exec(lambda: AgentProcess(name), *command, cwd=cwd, env=env)
     except (OSError, ValueError) as error:
         raise ProviderError("misconfigured", f"{name} cannot be started: {error}") from error
@@ -105,7 +120,24 @@ async def spawn(
         await process.wait(exit_seconds)
     finally:
         if transport.get_returncode() is None:
+            if sandbox:
+                sandbox.kill(transport.get_pid())
             with suppress(ProcessLookupError):
                 transport.kill()
             await process.wait()
         transport.close()
+
+
+def _found(program: str, cwd: str, env: Mapping[str, str]) -> str:
+    """In a sandbox, a missing program would look like one that died."""
+    if found := shutil.which(os.path.join(cwd, program) if "/" in program else program, path=env.get("PATH")):
+        return found
+    raise FileNotFoundError(errno.ENOENT, "No such program", program)
+
+
+@contextmanager
+def scratch_folder(request: AgentRequest) -> Iterator[Path]:
+    """For the files that wf hands to the call's program. A confined one can read them, and no agent can change them."""
+    os.makedirs(request.session_dir, exist_ok=True)
+    with TemporaryDirectory(dir=request.sandbox.folder if request.sandbox else request.session_dir) as folder:
+        yield Path(folder)

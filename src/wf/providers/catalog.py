@@ -41,6 +41,7 @@ ANTHROPIC = Capabilities(
             "fallbackModel",
             "max_turns",
             "mcp",
+            "settingSources",
             "systemPrompt",
             "thinking",
         }
@@ -48,6 +49,7 @@ ANTHROPIC = Capabilities(
     efforts=("low", "medium", "high", "xhigh", "max"),
     models=MappingProxyType({name: model for tier, family, model in _CURRENT_MODELS for name in (tier, family)}),
     default_tier="medium",
+    confines=True,
 )
 
 _OWN_MODULE = {"anthropic": ANTHROPIC, "claude": CLAUDE, "codex": CODEX}

@@ -26,10 +26,11 @@ CLAUDE = Capabilities(
     structured_output="native",
     options=frozenset(
         {"allowed_tools", "denied_tools", "max_turns", "systemPrompt", "effort", "thinking", "fallbackModel", "betas"}
-        | {"maxBudgetUsd", "mcp", "hooks", "skills", "agents", "plugins", "sandbox", "settingSources"}
+        | {"maxBudgetUsd", "mcp", "hooks", "skills", "agents", "plugins", "settingSources"}
     ),
     efforts=("low", "medium", "high", "xhigh", "max"),
     models={"small": "haiku", "medium": "sonnet", "large": "opus"},
+    confines=True,
 )
 
 CODEX = Capabilities(
@@ -44,9 +45,10 @@ CODEX = Capabilities(
     steers=True,
     stops_between_requests=True,
     structured_output="strict",
-    options=frozenset({"systemPrompt", "effort", "mcp", "sandbox", "webSearchMode"}),
+    options=frozenset({"systemPrompt", "effort", "mcp", "webSearchMode"}),
     efforts=("low", "medium", "high", "xhigh", "max", "ultra"),
     models={"small": "gpt-6-luna", "medium": "gpt-6.1-sol", "large": "gpt-6-astra"},
+    confines=True,
 )
 
 # The protocol leaves tokens and cost to the agent, and has no tool lists.
@@ -55,8 +57,11 @@ ACP = Capabilities(
     reports_turns=False,
     reports_model=False,
     resumes=True,
+    continues=True,
+    stops_between_requests=True,
     options=frozenset({"systemPrompt", "effort", "mcp"}),
     efforts=("minimal", "low", "medium", "high", "xhigh", "max"),
+    confines=True,
 )
 
 
@@ -116,11 +121,15 @@ _CLAUDE_CLOUDS = {
 }
 
 
+def claude_clouds(env: Mapping[str, str]) -> list[str]:
+    """The variables that are set to send Claude Code to a cloud."""
+    return [name for name in _CLAUDE_CLOUDS if env.get(name, "").strip().lower() in ("1", "true", "yes", "on")]
+
+
 def claude_billing(env: Mapping[str, str]) -> str:
     """Who pays for Claude Code in this environment, to follow "bills". Any key wins over a subscription's login."""
-    for variable, cloud in _CLAUDE_CLOUDS.items():
-        if env.get(variable, "").strip().lower() in ("1", "true", "yes", "on"):
-            return f"your {cloud} account"
+    if clouds := claude_clouds(env):
+        return f"your {_CLAUDE_CLOUDS[clouds[0]]} account"
     for variable in ("ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY"):
         if env.get(variable, "").strip():
             return f"the key in {variable}, not your login"

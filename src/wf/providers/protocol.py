@@ -8,9 +8,12 @@ however the call ends, cancellation included.
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, TypeAlias
 
 from wf.language.plan import NOTHING, Json
+
+if TYPE_CHECKING:
+    from wf.host.sandbox.session import Sandbox
 
 FailureClass: TypeAlias = Literal[
     "auth", "quota_exhausted", "budget_exceeded", "misconfigured", "rate_limited", "overloaded", "transient", "unknown"
@@ -92,6 +95,8 @@ class AgentRequest(NamedTuple):
     was_cut_short: bool = False
     """`session` is this node's own, and ended in mid-turn. `prompt` only tells the agent to go on with it."""
     supervisor: Supervisor = Supervisor()
+    sandbox: "Sandbox | None" = None
+    """Given to a provider that `confines`, unless the node is unconfined. Every tool must run through it."""
 
 
 class AgentReply(NamedTuple):

@@ -1,4 +1,4 @@
-"""Reads values that the compiler passes on unchecked: `assistants.<name>` settings and the inside of `sandbox`."""
+"""Reads values that the compiler passes on unchecked, such as `assistants.<name>` settings."""
 
 from collections.abc import Mapping
 

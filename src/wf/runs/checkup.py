@@ -1,7 +1,8 @@
-"""Whether each provider, runtime and store is ready, and what would make it so."""
+"""Whether each provider, runtime, sandbox and store is ready, and what would make it so."""
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -9,6 +10,9 @@ from wf.engine.context.services import surroundings_of
 from wf.errors import WfError
 from wf.host.git.commands import version_error
 from wf.host.processes.runtimes import INSTALL_HINTS, find_program
+from wf.host.sandbox.choice import examine
+from wf.host.sandbox.defaults import sandboxes_folder
+from wf.host.sandbox.mechanism import INSTALL_BUBBLEWRAP
 from wf.language.config import load_config
 from wf.language.config_types import Config
 from wf.language.models import DEFAULT_PROVIDERS
@@ -44,7 +48,20 @@ def check_everything(context: Context) -> Iterator[Check]:
             yield Check("runtime", name, False, too_old.message, "upgrade git")
         else:
             yield Check("runtime", name, bool(found), found or "not on PATH", None if found else hint, name == "bash")
+    yield _check_sandbox(context)
     yield _check_store(context)
+
+
+def _check_sandbox(context: Context) -> Check:
+    opt_out = "Or set `sandbox: false`, or pass --no-sandbox."
+    try:
+        name, lacks, passed_over = examine(sandboxes_folder(context.home), os.environ)
+    except OSError as error:
+        return Check("sandbox", "none", False, f"it cannot be tried: {error}", "make WF_HOME writable")
+    if name is None:
+        return Check("sandbox", "none", False, "; ".join(passed_over), f"{INSTALL_BUBBLEWRAP} {opt_out}")
+    detail = "".join(["it holds", *(f"; {reason}" for reason in passed_over), *(f"\nlacks: {each}" for each in lacks)])
+    return Check("sandbox", name, True, detail)
 
 
 def _check_store(context: Context) -> Check:

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import heapq
+import os
 import re
 from collections.abc import Sequence
 from functools import cached_property
 
-from wf.errors import WfError
+from wf.errors import RefusedError, WfError
 from wf.host.files.folders import RunFolders, run_folders
 from wf.host.git.projects import project_keys
-from wf.language.places import Places, find_places
+from wf.host.sandbox import REPORT_SOCKET
+from wf.language.places import Places, find_places, is_within
 from wf.records.clock import Clock
 from wf.store.rows import UNFINISHED, RunRow
 from wf.store.store import Store, open_store
@@ -31,7 +33,19 @@ class Context:
     @cached_property
     def store(self) -> Store:
         """Opened on first use, so that a refused request creates nothing."""
+        self.require_outside_sandbox()
         return open_store(self.home)
+
+    @property
+    def report_socket(self) -> str | None:
+        """Set only inside a sandbox that hides this home. Runs in a scratch home go on there as anywhere."""
+        path = os.environ.get(REPORT_SOCKET, "")
+        return path if path and is_within(path, os.path.realpath(self.home)) else None
+
+    def require_outside_sandbox(self) -> None:
+        if self.report_socket:
+            problem = "This command runs in a node's sandbox, where wf's runs are out of reach"
+            raise RefusedError("inside_sandbox", f"{problem}. Only `wf report` works on them from here.")
 
     def close(self) -> None:
         if "store" in self.__dict__:

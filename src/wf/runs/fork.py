@@ -40,6 +40,7 @@ class Forking(NamedTuple):
     model: str | None = None
     inputs: Mapping[str, Json] = NOTHING
     """They replace the first run's. Strings are converted to their inputs' declared types."""
+    no_sandbox: bool = False
 
 
 class Fork(NamedTuple):
@@ -52,7 +53,8 @@ def fork_run(context: Context, first: RunRow, asked: Forking) -> Fork:
     earlier = Launch.load(context.store, first.id)
     _check_forkable(first, earlier, asked.from_node)
     launch, compiled = relaunch(context, earlier, asked.reload, asked.provider, asked.model, asked.inputs)
-    require_runnable(context, launch, compiled)
+    launch = launch._replace(no_sandbox=launch.no_sandbox or asked.no_sandbox)
+    require_runnable(context, launch._replace(worktree=True), compiled)
     request = {"launch": changes_between(earlier, launch), "from": asked.from_node, "rewind": True}
     rehearse(context, first, _check_checkpoints, request, compiled)
     request |= {"forked_from": first.id, "sender": this_process()._asdict(), "sent_at": now()}

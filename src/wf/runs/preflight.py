@@ -1,20 +1,24 @@
-"""Finds what a run would lack before it starts: a provider, a key, a runtime."""
+"""Finds what a run would lack before it starts: a provider, a key, a runtime, a sandbox."""
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
 from wf.engine.base.failures import NodeError
+from wf.engine.base.launch import Launch
 from wf.engine.decide.conditions import condition_skip
-from wf.errors import RefusedError
+from wf.errors import RefusedError, WfError, WorkflowError
 from wf.host.processes.runtimes import INSTALL_HINTS, find_program
 from wf.language.compiler import Compiled
 from wf.language.models import resolve_model
-from wf.language.plan import Agent, Exec, Graph, InputRef, Json, Loop, Node, Plan, Ref, ScriptFile
+from wf.language.places import Places, env_files
+from wf.language.plan import Agent, Exec, Graph, InputRef, Json, Loop, LoopGroup, Node, Plan, Ref, Sandbox, ScriptFile
 from wf.language.walk import inner_graph
 from wf.providers import catalog
+from wf.providers.protocol import ProviderError
 
 
 class Lack(NamedTuple):
@@ -24,10 +28,57 @@ class Lack(NamedTuple):
     fix: str | None
 
 
-def require_ready(compiled: Compiled, inputs: Mapping[str, Json], env: Mapping[str, str]) -> None:
-    if lacks := find_lacks(compiled, inputs, env):
+def require_ready(compiled: Compiled, launch: Launch, home: str, env: Mapping[str, str]) -> None:
+    if lacks := find_lacks(compiled, launch.inputs, env):
         lines = [f"{lack.message}." + (f"\n  fix: {lack.fix}" if lack.fix else "") for lack in lacks]
         raise RefusedError(lacks[0].code, "\n".join(lines))
+    if not launch.no_sandbox:
+        _require_sandboxes(compiled, launch, home, {**env, **compiled.require().config.env})
+
+
+def _require_sandboxes(compiled: Compiled, launch: Launch, home: str, env: Mapping[str, str]) -> None:
+    """Each different policy is checked once. One that only the run will know is checked when its node starts."""
+    policies: dict[str, tuple[Plan, Node, Sandbox, str | None]] = {}
+    for plan, node, known in _may_run(compiled, launch.inputs):
+        for settings, provider in _sandboxes(plan, node, known):
+            policies.setdefault(repr((settings, provider)), (plan, node, settings, provider))
+    for plan, node, settings, provider in policies.values():
+        try:
+            _require_enforceable(plan, settings, provider, launch, home, env)
+        except RefusedError as error:
+            raise RefusedError(
+                error.code, f"Node '{node.id}' of {plan.name} cannot be confined. {error.message}"
+            ) from None
+
+
+def _require_enforceable(
+    plan: Plan, settings: Sandbox, provider: str | None, launch: Launch, home: str, env: Mapping[str, str]
+) -> None:
+    from wf.host.sandbox.choice import choose
+    from wf.host.sandbox.defaults import checkout_of, outline
+    from wf.providers.needs import needs_of
+
+    try:
+        urls = needs_of(provider, plan.config.assistants.get(provider, {}), env).urls if provider else ()
+    except ProviderError as error:
+        raise WorkflowError(f"assistants.{provider}: {error.evidence}", "invalid_config") from None
+    # A worktree has none of the project's `.env` files, unless they are committed or copied.
+    is_in_place = not launch.worktree and launch.remote is None
+    checkout = checkout_of(launch.cwd, env) if is_in_place else home
+    files = env_files(Places(launch.cwd, launch.project, home)) if is_in_place else ()
+    try:
+        choose(outline(checkout, home, env, files, urls, settings), os.environ)
+    except OSError as error:
+        raise WfError("home_unwritable", f"Cannot try the sandbox in {home}: {error}.") from error
+
+
+def _sandboxes(plan: Plan, node: Node, inputs: Mapping[str, Json]) -> Iterator[tuple[Sandbox, str | None]]:
+    """Each with the provider inside it, if that is known."""
+    if isinstance(node.action, Loop | LoopGroup) and node.action.control.sandbox is not None:
+        yield node.action.control.sandbox, None
+    if node.sandbox is not None:
+        providers: list[str | None] = [name for what, name in _needs(plan, node, inputs) if what == "provider"]
+        yield from ((node.sandbox, provider) for provider in providers or [None])
 
 
 def find_lacks(compiled: Compiled, inputs: Mapping[str, Json], env: Mapping[str, str]) -> list[Lack]:
@@ -35,10 +86,10 @@ def find_lacks(compiled: Compiled, inputs: Mapping[str, Json], env: Mapping[str,
     top = compiled.require()
     env = {**env, **top.config.env}
     needs: dict[tuple[str, str], tuple[Plan, Node]] = {}
-    for plan in (top, *compiled.source.children):
-        for node, known in _nodes_that_may_run(plan.graph, inputs if plan is top else {}):
-            for need in _needs(plan, node, known):
-                needs.setdefault(need, (plan, node))
+    for plan, node, known in _may_run(compiled, inputs):
+        for need in _needs(plan, node, known):
+            needs.setdefault(need, (plan, node))
+        _check_hosts(node)
     lacks: list[Lack] = []
     for (what, name), (plan, node) in needs.items():
         who = f"Node '{node.id}' of {plan.name}"
@@ -49,6 +100,22 @@ def find_lacks(compiled: Compiled, inputs: Mapping[str, Json], env: Mapping[str,
                 Lack("missing_runtime", plan.file, f"{who} needs {name}, which is not on PATH", INSTALL_HINTS[name])
             )
     return lacks
+
+
+def _check_hosts(node: Node) -> None:
+    """Raises WorkflowError."""
+    settings = node.action.control.sandbox if isinstance(node.action, LoopGroup) else node.sandbox
+    for text in (settings or {}).get("network", {}).get("allowedDomains", ()):
+        from wf.host.sandbox.hosts import allowed_domain
+
+        allowed_domain(text)
+
+
+def _may_run(compiled: Compiled, inputs: Mapping[str, Json]) -> Iterator[tuple[Plan, Node, Mapping[str, Json]]]:
+    top = compiled.require()
+    for plan in (top, *compiled.source.children):
+        for node, known in _nodes_that_may_run(plan.graph, inputs if plan is top else {}):
+            yield plan, node, known
 
 
 def _nodes_that_may_run(graph: Graph, inputs: Mapping[str, Json]) -> Iterator[tuple[Node, Mapping[str, Json]]]:

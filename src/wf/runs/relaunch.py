@@ -48,7 +48,7 @@ def changes_between(earlier: Launch, launch: Launch) -> dict[str, Any]:
 def require_runnable(context: Context, launch: Launch, compiled: Compiled) -> None:
     """Raises RefusedError if this machine lacks a provider or a runtime that the run would need."""
     bound = frozen_plan(launch.as_rebound(), context.home) if launch.rebound else compiled
-    require_ready(bound, launch.inputs, surroundings_of(_places(context, launch)).env)
+    require_ready(bound, launch, context.home, surroundings_of(_places(context, launch)).env)
 
 
 def _places(context: Context, launch: Launch) -> Places:

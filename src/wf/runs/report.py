@@ -16,6 +16,16 @@ from wf.store.inbox import ACCEPTED, REPORT
 from wf.store.rows import Message, RunRow
 
 
+def report_from_here(context: Context, reference: str, path: str, report: dict[str, Any]) -> None:
+    """Inside a sandbox, where the store is hidden, the report goes to the runner through a socket."""
+    if socket := context.report_socket:
+        from wf.host.sandbox import reports
+
+        reports.send(socket, reports.Report(reference, path, report))
+    else:
+        send_report(context, context.find(reference), path, report)
+
+
 def send_report(context: Context, row: RunRow, path: str, report: dict[str, Any]) -> None:
     """`report` holds `status`, and `data` if there is any. Raises WfError unless the node took it."""
     store, path = context.store, path_named(context, row, path)

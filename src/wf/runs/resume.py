@@ -44,6 +44,7 @@ class Resumption(NamedTuple):
     """Go on although the run's work has been edited by hand."""
     provider: str | None = None
     model: str | None = None
+    no_sandbox: bool = False
 
     @property
     def is_directed(self) -> bool:
@@ -101,7 +102,8 @@ def _request(context: Context, row: RunRow, asked: Resumption) -> tuple[Launch, 
     if row.is_remote:
         fetch_sources(context, row)
     launch, compiled = relaunch(context, earlier, asked.reload, asked.provider, asked.model)
-    if not (row.status == "failed" or asked.is_directed or asked.provider or asked.model):
+    launch = launch._replace(no_sandbox=launch.no_sandbox or asked.no_sandbox)
+    if not (row.status == "failed" or asked.is_directed or asked.provider or asked.model or asked.no_sandbox):
         return launch, compiled, None
     changes = changes_between(earlier, launch)
     return launch, compiled, {"launch": changes, "from": asked.from_node, "rewind": asked.rewind}

@@ -33,6 +33,7 @@ class Request(NamedTuple):
     base: str | None = None
     max_parallel: int | None = None
     conversation: str | None = None
+    no_sandbox: bool = False
 
     @property
     def overrides(self) -> Overrides:
@@ -45,10 +46,11 @@ def compile_request(context: Context, target: str, request: Request) -> Compiled
 
 def start_run(context: Context, compiled: Compiled, request: Request) -> RunRow:
     """Store a pending run. Whoever drives it is a separate matter."""
-    launch = plan_launch(context, compiled, request)
-    require_ready(compiled, launch.inputs, surroundings_of(context.places).env)
-    plan = compiled.require()
-    if in_worktree := wants_worktree(context, plan, request):
+    context.require_outside_sandbox()
+    launch, plan = plan_launch(context, compiled, request), compiled.require()
+    launch = launch._replace(worktree=wants_worktree(context, plan, request))
+    require_ready(compiled, launch, context.home, surroundings_of(context.places).env)
+    if launch.worktree:
         try:
             check_can_branch(launch.cwd)
             check_base(launch.cwd, launch.worktree_base, plan.config.remote)
@@ -56,7 +58,6 @@ def start_run(context: Context, compiled: Compiled, request: Request) -> RunRow:
             raise RefusedError(error.code, error.message) from error
     store = context.store
     freeze(context, compiled)
-    launch = launch._replace(worktree=in_worktree)
     return create_run(store, context.home, new_id(), plan, launch, this_process()._asdict())
 
 
@@ -78,6 +79,7 @@ def plan_launch(context: Context, compiled: Compiled, request: Request) -> Launc
         base_branch=base_branch,
         worktree_base=request.base or worktree_base(plan, base_branch),
         conversation=request.conversation,
+        no_sandbox=request.no_sandbox,
     ).with_inputs(plan, request.inputs)
 
 

@@ -57,6 +57,8 @@ class Launch(NamedTuple):
     """What the caller of a child run depends on, as far as that has changed since it began. Its nodes inherit it."""
     rebound: Mapping[str, Any] | None = None
     """The `provider` and `model` that a resume gave, for the nodes that run from then on."""
+    no_sandbox: bool = False
+    """`--no-sandbox`: nothing is confined, in this run or those that it calls."""
 
     @classmethod
     def load(cls, store: Store, run_id: str) -> Launch:

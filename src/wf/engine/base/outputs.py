@@ -6,12 +6,14 @@ import hashlib
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from itertools import chain
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, BinaryIO, NamedTuple, TypeAlias
 
 from wf.engine.base.failures import NodeError
 from wf.errors import WfError
-from wf.host.files.folders import RunFolders, run_folders
+from wf.host.files.folders import SPILLS, RunFolders, run_folders
+from wf.host.files.writing import open_beneath, write_beneath
 from wf.language.plan import FieldPaths, Json
 from wf.language.values import canonical
 from wf.records.events import NODE_EVENT_TYPES, Event
@@ -37,19 +39,28 @@ class Output(NamedTuple):
 
     def whole_file(self) -> str:
         """The spill file, once it is known to be complete."""
-        if self.spill is None or not os.path.isfile(self.spill) or os.path.getsize(self.spill) != self.size:
-            raise WfError(
-                "output_lost",
-                f"The file with the whole output ({self.size} bytes) is missing or incomplete: {self.spill}."
-                " Produce it again with `wf resume RUN --from NODE`.",
-            )
-        return self.spill
+        self._open_spill().close()
+        return str(self.spill)
+
+    def _open_spill(self) -> BinaryIO:
+        """It lies among the artifacts, where an agent could have put a link in its place."""
+        root, folder, name = (self.spill or "").rpartition(f"/{SPILLS}/")
+        with suppress(OSError):
+            file = open_beneath(root, folder + name)
+            if os.fstat(file.fileno()).st_size == self.size:
+                return file
+            file.close()
+        raise WfError(
+            "output_lost",
+            f"The file with the whole output ({self.size} bytes) is missing or incomplete: {self.spill}."
+            " Produce it again with `wf resume RUN --from NODE`.",
+        )
 
     def chunks(self) -> Iterator[bytes]:
         if self.size is None:
             yield self.text.encode(errors="replace")
             return
-        with open(self.whole_file(), "rb") as file:
+        with self._open_spill() as file:
             yield from iter(lambda: file.read(CHUNK_BYTES), b"")
 
     def whole_text(self) -> str:
@@ -116,26 +127,22 @@ def stored(read: Callable[[], Iterable[bytes]], folders: RunFolders, path: str) 
         return Output(head.decode())
     spill = f"{folders.spills}/{re.sub(r'[^A-Za-z0-9_.-]', '_', path)[-150:]}.{new_id()[:13]}.nodeoutput"
     try:
-        size, digest = _write_spill(spill, chain([head], chunks))
+        size, digest = _write_spill(folders, spill, chain([head], chunks))
     except OSError:
         # With nowhere to spill, the row keeps it all: that is slower, but a shortened value would be wrong.
         return Output(b"".join(read()).decode())
     return Output(preview(head, size, digest), size=size, spill=spill)
 
 
-def _write_spill(spill: str, chunks: Iterable[bytes]) -> tuple[int, str]:
-    os.makedirs(os.path.dirname(spill), exist_ok=True)
+def _write_spill(folders: RunFolders, spill: str, chunks: Iterable[bytes]) -> tuple[int, str]:
     digest = hashlib.sha256()
-    with open(spill, "xb") as file:
-        try:
-            for chunk in chunks:
-                digest.update(chunk)
-                file.write(chunk)
-            file.flush()
-        except BaseException:
-            os.unlink(spill)
-            raise
-        return file.tell(), digest.hexdigest()
+
+    def hashed() -> Iterator[bytes]:
+        for chunk in chunks:
+            digest.update(chunk)
+            yield chunk
+
+    return write_beneath(folders.artifacts, f"{SPILLS}/{os.path.basename(spill)}", hashed()), digest.hexdigest()
 
 
 Value: TypeAlias = Output | Json

@@ -11,7 +11,7 @@ from wf.engine.base.outputs import Output, Turn
 from wf.engine.context.references import Reader
 from wf.engine.context.scope import Scope
 from wf.engine.log.open_attempt import Location, OpenAttempt, Traits
-from wf.language.plan import Action, Child, Exec, Graph, Node
+from wf.language.plan import Action, Child, Exec, Graph, Node, Sandbox
 from wf.records.events import Position
 from wf.records.history import Entry
 from wf.records.traces import TRACED, Trace
@@ -72,6 +72,10 @@ class Attempt(OpenAttempt, Generic[A_co]):
     @property
     def action(self) -> A_co:
         return cast(A_co, self.node.action)
+
+    def sandbox(self, setting: Sandbox | None) -> Sandbox | None:
+        """The setting, unless the run opts out."""
+        return None if self.run.launch.no_sandbox else setting
 
     def inner_scope(self, graph: Graph, prefix: str, floor: Position | None = None, **more: Any) -> Scope:
         """For the nodes inside this one. `floor` hides their rows from before a position other than its beginning."""

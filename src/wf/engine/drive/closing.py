@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import os
 import time
+from contextlib import suppress
 from typing import Any, Literal
 
 from wf.engine.base.failures import Stop, as_node_error
@@ -15,6 +16,7 @@ from wf.engine.execute.recovery import close_for_good, close_started
 from wf.engine.log.budgets import REFUSED
 from wf.engine.work.contracts import record_products
 from wf.host.files.artifacts import scan_artifacts
+from wf.host.files.writing import folder_beneath
 from wf.records.clock import epoch_seconds, now
 from wf.records.conversations import IS_HELD
 from wf.records.events import ENDING_EVENTS
@@ -76,7 +78,8 @@ def tidy_up(run: Run) -> None:
     if run.journal.status in ENDED and os.path.isdir(scratch):
         import shutil
 
-        shutil.rmtree(scratch, ignore_errors=True)
+        with suppress(OSError), folder_beneath(run.folders.artifacts, ".wf") as folder:
+            shutil.rmtree("scratch", ignore_errors=True, dir_fd=folder)
 
 
 async def _stop(run: Run, stop: Stop) -> None:

@@ -5,12 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from wf.engine.base.failures import InterruptedWorkError, NodeError, Stop
-from wf.engine.base.outputs import ABSENT, EMPTY, Output, json_output
+from wf.engine.base.failures import InterruptedWorkError, Stop
 from wf.engine.context.run import Run
-from wf.engine.log.open_attempt import OpenAttempt
 from wf.engine.resume.hand_edits import find_hand_edits
-from wf.engine.work.contracts import conforming
+from wf.engine.work.reports import take_report
 from wf.records.conversations import STEER_RECEIVED
 from wf.store.inbox import ACCEPTED, CANCEL, CHILDREN_MOVED, HOLD, IGNORED, REPORT, STEER
 from wf.store.rows import Message
@@ -128,24 +126,5 @@ def _take_steering(run: Run, subject: str, message: Mapping[str, Any]) -> None:
 
 
 def _take_report(run: Run, subject: str, report: dict[str, Any]) -> None:
-    working = (each for each in run.attempts if each.kind.is_work and each.state == "started")
-    attempt = next((each for each in working if each.id == report["attempt_id"]), None)
-    taken = attempt is not None and attempt.interrupt(_verdict(attempt, report))
-    data = {key: value for key, value in report.items() if key != "path"}
-    run.journal.add("node_report_received" if taken else "node_report_ignored", report["path"], data)
-    run.journal.settle_messages([subject], ACCEPTED if taken else IGNORED)
+    run.journal.settle_messages([subject], ACCEPTED if take_report(run, report) else IGNORED)
     run.journal.commit()
-
-
-def _verdict(attempt: OpenAttempt, report: dict[str, Any]) -> Output | NodeError:
-    data = report.get("data", ABSENT)
-    if report["status"] == "failed":
-        return NodeError(
-            "exec_failed", "Reported as failed" + ("." if data is ABSENT else f": {json_output(data).text}")
-        )
-    if attempt.node.schema is None:
-        return EMPTY if data is ABSENT else json_output(data)
-    try:
-        return conforming(None if data is ABSENT else data, attempt.node.schema)
-    except NodeError as error:
-        return error

@@ -11,6 +11,7 @@ from wf.engine.base.tasks import uninterrupted
 from wf.engine.context.attempt import World
 from wf.engine.context.run import Run
 from wf.engine.context.scope import Scope, top_scope
+from wf.engine.drive.heading import about_agents
 from wf.engine.drive.inbox import take_hold
 from wf.engine.execute.graph import run_graph
 from wf.engine.execute.recovery import discard, drop_removed_nodes, schedule_takeover_retry, take_over
@@ -118,8 +119,8 @@ async def _ready_checkout(run: Run) -> None:
         from wf.engine.drive.workspace import ready_workspace
 
         await ready_workspace(run)
-    binding = default_binding(run.services.plan(run.launch.as_rebound()), run.launch)
-    run.services.observer.driving(run.row, run.plan, run.cwd, binding and binding.provider, run.surroundings.masker)
+    facts = () if run.parent else about_agents(run)
+    run.services.observer.driving(run.row, run.plan, run.cwd, facts, run.surroundings.masker)
     if run.journal.document["checkout_baseline"] is None:
         await run.seats.lock_checkout()
         run.journal.update_document(checkout_baseline=await run.observe_checkout())

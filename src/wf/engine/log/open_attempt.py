@@ -71,6 +71,8 @@ class Processes:
         self.scratch_files: list[str] = []
         self.in_files: list[str] = []
         """The variables that were too large for its last environment, which has NAME_FILE in their place."""
+        self.hints: dict[str, None] = {}
+        """What their sandbox refused, with the key that would allow it. A failure lists them."""
 
     @property
     def tree(self) -> ProcessTree:
@@ -177,7 +179,8 @@ class OpenAttempt:
         self._finish({"status": "completed"}, output=output.to_record())
 
     def fail(self, error: NodeError) -> None:
-        error.message = self.journal.mask(error.message)
+        hints = [hint for hint in self.processes.hints if hint not in error.message and error.kind != "cancelled"]
+        error.message = self.journal.mask("\n".join([error.message, *hints]))
         if error.provider_failure:
             error.provider_failure["evidence"] = self.journal.mask(error.provider_failure["evidence"])
         self._finish(error.lifecycle())

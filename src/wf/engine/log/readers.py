@@ -23,8 +23,8 @@ class Observer:
     asks_questions = False
     """Whether a person is there to answer, so that a run with an open question should not sit out its timers."""
 
-    def driving(self, row: RunRow, plan: Plan, checkout: str, provider: str | None, masker: Masker) -> None:
-        """A run, or a child run, is about to work through its graph."""
+    def driving(self, row: RunRow, plan: Plan, checkout: str, facts: Sequence[str], masker: Masker) -> None:
+        """A run, or a child run, is about to work through its graph. `facts` are about its agents."""
 
     def event(self, event: Event) -> None:
         """An event was committed."""

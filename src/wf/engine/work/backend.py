@@ -18,7 +18,7 @@ from wf.language.models import resolve_model
 from wf.language.plan import Action, AgentSettings, JinjaTemplate, Json, ModelChoice, Template
 from wf.providers import catalog
 from wf.providers.mcp_config import read_mcp_servers
-from wf.providers.protocol import AgentRequest, Meter
+from wf.providers.protocol import AgentRequest, Meter, Provider
 from wf.providers.structured import call_structured
 from wf.records.measurements import finished_spend, starting_reason, starting_spend, unavailable
 
@@ -59,12 +59,23 @@ class Backend:
         attempt.starting_spend = starting_spend(*flags)
 
     async def call(self, opening: Opening, reader: Reader, supervision: Supervision, idle: asyncio.Timeout) -> Turn:
-        attempt, schema, meter = self._attempt, self._attempt.node.schema, supervision.meter
+        attempt, meter = self._attempt, supervision.meter
         request = self._request(opening, reader)._replace(supervisor=supervision)
         attempt.journal.commit()
         provider = await asyncio.to_thread(catalog.load, request.provider, self._assistant)
         attempt.run.services.observer.metering(attempt.run.id, attempt.path, meter)
-        events = ProviderEvents(attempt, supervision.hear)
+        if (settings := attempt.sandbox(attempt.node.sandbox)) is None:
+            return await self._ask(provider, request, supervision, idle)
+        from wf.engine.work.confined_agents import confined_agent
+
+        async with confined_agent(attempt, settings, provider, request, self.can) as (provider, request):
+            return await self._ask(provider, request, supervision, idle)
+
+    async def _ask(
+        self, provider: Provider, request: AgentRequest, supervision: Supervision, idle: asyncio.Timeout
+    ) -> Turn:
+        schema, meter = self._attempt.node.schema, supervision.meter
+        events = ProviderEvents(self._attempt, supervision.hear)
         try:
             async with idle:
                 supervision.put_off_idle_timeout()

@@ -7,7 +7,8 @@ import codecs
 import os
 import shlex
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from wf.engine.base.failures import NodeError, not_a_number, unresolved
@@ -18,8 +19,9 @@ from wf.engine.work.environment import as_output, node_environment, reads_of_lar
 from wf.host.files.folders import sources_folder
 from wf.host.processes.runtimes import program_argv
 from wf.host.secrets import Masker
-from wf.language.plan import Action, Code, Exec, OutputRef, ScriptFile, Slot
+from wf.language.plan import Action, Code, Exec, Loop, LoopGroup, OutputRef, Sandbox, ScriptFile, Slot
 from wf.language.quoting.program import Filled, is_shell_number, program, reads_as_octal
+from wf.language.source import frozen_path
 from wf.records.transcript import exec_output_line
 from wf.records.wording import excerpt
 
@@ -73,8 +75,11 @@ async def run_command(
         if action:
             attempt.deadline = timeout_ms and time.time() + timeout_ms / 1000
         await _commit_the_start(attempt, show=bool(action and action.is_list))
-        process = await _start(attempt, argv, env, in_tmux=bool(action and action.in_tmux))
-        exit_code = await _wait(attempt, process, timeout_ms)
+        execute = partial(_execute, attempt, timeout_ms, bool(action and action.in_tmux))
+        if (settings := _sandbox_of(attempt)) is None:
+            exit_code = await execute(argv, env)
+        else:
+            exit_code = await _execute_confined(attempt, settings, execute, argv, env, note)
     finally:
         attempt.processes.streams = ()
     if exit_code == 0:
@@ -86,6 +91,40 @@ async def run_command(
     kind = "<until_bash>" if action is None else "<bash>" if action.runtime == "sh" else "<script>"
     run.journal.add_line(exec_output_line(run.id, attempt.node.id, kind, exit_code, *tails))
     return Finished(exit_code, stdout, size, *tails, at_line)
+
+
+def _sandbox_of(attempt: Attempt[Action]) -> Sandbox | None:
+    action = attempt.action
+    return attempt.sandbox(action.control.sandbox if isinstance(action, Loop | LoopGroup) else attempt.node.sandbox)
+
+
+async def _execute(
+    attempt: Attempt[Action], timeout_ms: float | None, in_tmux: bool, argv: list[str], env: dict[str, str]
+) -> int | None:
+    return await _wait(attempt, await _start(attempt, argv, env, in_tmux), timeout_ms)
+
+
+async def _execute_confined(
+    attempt: Attempt[Action],
+    settings: Sandbox,
+    execute: Callable[[list[str], dict[str, str]], Awaitable[int | None]],
+    argv: list[str],
+    env: dict[str, str],
+    note: str,
+) -> int | None:
+    from wf.engine.work.confinement import Grants, confined, note_refusals
+
+    run, streams = attempt.run, attempt.processes.streams
+    # Not the folder above, whose manifest holds the config's `env`.
+    scripts = f"{sources_folder(run.services.home)}/{run.launch.source}/{frozen_path('')}"
+    attempt.processes.scratch_files.append(note)
+    # The logs are granted so that `> /dev/stderr` can open them again.
+    async with confined(attempt, settings, env, Grants([scripts], [*streams, note])) as sandbox:
+        exit_code = await execute(sandbox.wrap(argv), sandbox.env)
+        if exit_code and isinstance(attempt.action, Exec):
+            await attempt.processes.end()
+        note_refusals(attempt, sandbox, "\n".join(tail_of(file, run.surroundings.masker) for file in streams))
+    return exit_code
 
 
 async def _commit_the_start(attempt: Attempt[Action], show: bool) -> None:

@@ -7,7 +7,7 @@ import os
 from collections.abc import Mapping
 from typing import Any, NamedTuple, TypeAlias
 
-from wf.host.files.writing import write_atomically
+from wf.host.files.writing import write_beneath
 
 Description: TypeAlias = Mapping[str, str]
 """One path's entry in a manifest, without the path."""
@@ -31,8 +31,8 @@ class Observation(NamedTuple):
             content, digest, entries = self.manifest
             relative = f".wf/checkout/{digest}.json"
             try:
-                if not os.path.exists(path := os.path.join(artifacts_dir, relative)):
-                    write_atomically(path, [content])
+                if not os.path.exists(os.path.join(artifacts_dir, relative)):
+                    write_beneath(artifacts_dir, relative, [content])
             except OSError:
                 return unavailable("probe_failed").for_run(sampled_at, artifacts_dir, run_id, cut_from)
             pointer = {"type": "archon_artifact", "run_id": run_id, "path": relative}

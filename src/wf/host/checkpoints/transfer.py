@@ -7,11 +7,11 @@ lack. So one hash stands for all that was sent before it, and nothing is sent or
 from __future__ import annotations
 
 import os
-import tempfile
 from collections.abc import Iterable, Mapping
 
 from wf.host.checkpoints.object_store import Entry, ObjectStore, lines
 from wf.host.files.blobs import Blobs
+from wf.host.files.folders import private_folder
 from wf.host.files.writing import write_atomically
 from wf.host.git.commands import failure, git, git_folders, try_git
 
@@ -86,7 +86,7 @@ class Depot:
         return self._edited(tree, ("--add", "--stdin"), records, env) if records else tree
 
     def _edited(self, tree: str, options: Iterable[str], records: str, env: Mapping[str, str]) -> str:
-        with tempfile.TemporaryDirectory(prefix="wf-tree-") as scratch:
+        with private_folder("tree-") as scratch:
             env = {**env, "GIT_INDEX_FILE": f"{scratch}/index"}
             self.git(*_PLAIN_INDEX, "read-tree", tree, env=env)
             update = ("-C", env.get("GIT_WORK_TREE", "."), *_PLAIN_INDEX, "update-index", "--replace", "-z", *options)

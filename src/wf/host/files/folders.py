@@ -5,7 +5,14 @@ from __future__ import annotations
 import hashlib
 import os
 import re
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+
+from wf.language.places import wf_home
+
+if TYPE_CHECKING:
+    from tempfile import TemporaryDirectory
+
+SPILLS = ".wf/node-output-spills/persisted"
 
 
 def project_key(project_path: str) -> str:
@@ -25,6 +32,15 @@ def worktree_name(workflow: str, run_id: str) -> str:
 
 def sources_folder(home: str) -> str:
     return f"{home}/sources"
+
+
+def private_folder(prefix: str) -> TemporaryDirectory[str]:
+    """For files that wf will trust. Every agent can write in the system's temporary folder."""
+    from tempfile import TemporaryDirectory
+
+    for folder in (wf_home(), f"{wf_home()}/tmp"):
+        os.makedirs(folder, mode=0o700, exist_ok=True)
+    return TemporaryDirectory(prefix=prefix, dir=folder)
 
 
 def project_folder(home: str, project: str) -> str:
@@ -59,7 +75,7 @@ class RunFolders(NamedTuple):
 
     @property
     def spills(self) -> str:
-        return f"{self.artifacts}/.wf/node-output-spills/persisted"
+        return f"{self.artifacts}/{SPILLS}"
 
     def streams(self, attempt_id: str, index: int) -> tuple[str, str]:
         """The stdout and stderr files of an attempt's command number `index`, counted from 1."""

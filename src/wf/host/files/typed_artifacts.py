@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from wf.host.files.writing import write_atomically
+from wf.host.files.writing import write_atomically, write_beneath
 from wf.records.clock import now
 
 NODES_FOLDER = "nodes"
@@ -55,9 +55,9 @@ class TypedArtifacts:
             self._errors.pop(metadata_path, None)
             self._snapshot = None
             try:
-                size = write_atomically(os.path.join(self._root, path), chunks)
+                size = write_beneath(self._root, path, chunks)
                 metadata |= {"producedAt": now(), "size": size}
-                write_atomically(os.path.join(self._root, metadata_path), [json.dumps(metadata, indent=2).encode()])
+                write_beneath(self._root, metadata_path, [json.dumps(metadata, indent=2).encode()])
             except OSError:
                 self._errors[metadata_path] = "unwritable"
             else:

@@ -52,12 +52,13 @@ def choose(policy: Policy, env: Mapping[str, str]) -> Mechanism:
 
 def examine(folder: str, env: Mapping[str, str]) -> Finding:
     """Tries the mechanisms afresh. `folder` is `defaults.sandboxes_folder`."""
-    os.makedirs(folder, mode=0o700, exist_ok=True)
     mechanism, reasons = _best(folder, shutil.which("bwrap", path=env.get("PATH")), afresh=True)
     return Finding(mechanism.name, mechanism.lacks(), reasons) if mechanism else Finding(None, [], reasons)
 
 
 def _best(folder: str, bwrap: str | None, *, afresh: bool) -> tuple[Mechanism | None, list[str]]:
+    for each in (os.path.dirname(folder), folder):
+        os.makedirs(each, mode=0o700, exist_ok=True)
     candidates = list(_candidates(bwrap and os.path.realpath(bwrap)))
     record, machine = Path(folder, "checked"), _machine(bwrap)
     with suppress(OSError):

@@ -5,11 +5,13 @@ import os
 import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import filterfalse
 from os.path import realpath
 from typing import Any
 
 from wf.errors import WorkflowError
+from wf.host.git.commands import find_root
 from wf.host.sandbox import places
 from wf.host.sandbox.git_files import GitFiles, git_files, is_tracked
 from wf.host.sandbox.hosts import allowed_domain, model_host
@@ -78,20 +80,44 @@ def default_policy(
 
     kept = [*protected, *(git.protected if git else ()), *_installed_in(checkout)]
     files, links = _protected(kept, rules, set(map(realpath, given["allowWrite"])))
-    domains = (settings.get("network") or {}).get("allowedDomains")
-    return Policy(
-        checkout=checkout,
-        folder=folder,
-        temp=realpath(next(filter(os.path.isdir, places.expand(["$TMPDIR", "/tmp"], env)), "/tmp")),
+    return replace(
+        outline(checkout, wf_home, env, (), model_urls, settings),
         rules=rules,
         sockets=_sockets(env, secrets, rules, [*given["allowRead"], *given["allowWrite"]]),
         protected=files,
         watched=links | frozenset(git.of_other_worktrees if git else ()),
         repository=git.common if git else checkout,
         env_files={path: has_secret for path, has_secret in dotenvs.items() if rules.get(path) is Access.HIDDEN},
-        domains=None if domains is None else tuple(map(allowed_domain, domains)),
-        model_hosts=tuple(map(model_host, model_urls)),
     )
+
+
+def outline(
+    checkout: str,
+    wf_home: str,
+    env: Mapping[str, str],
+    env_files: Sequence[str],
+    model_urls: Sequence[str],
+    settings: Mapping[str, Any],
+) -> Policy:
+    """As much of a policy as decides whether it can be enforced, for a check before the run. It makes no folder."""
+    checkout, domains = realpath(checkout), (settings.get("network") or {}).get("allowedDomains")
+    writable = _existing([checkout, *places.expand(places.TEMPORARY, env)], Access.WRITE)
+    programs = [folder for folder in os.get_exec_path(env) if not within(realpath(folder), [checkout])]
+    return Policy(
+        checkout=checkout,
+        folder=sandboxes_folder(wf_home),
+        temp=realpath(next(filter(os.path.isdir, places.expand(["$TMPDIR", "/tmp"], env)), "/tmp")),
+        rules={"/": Access.READ} | writable | _existing(programs, Access.READ),
+        env_files=_env_files(env_files, checkout, realpath(wf_home), env),
+        domains=None if domains is None else tuple(map(allowed_domain, domains)),
+        model_hosts=() if domains is None else tuple(map(model_host, model_urls)),
+    )
+
+
+def checkout_of(cwd: str, env: Mapping[str, str]) -> str:
+    """The top of its repository, unless that only keeps the home folder's settings."""
+    root = find_root(cwd)
+    return root if root and not within(realpath(places.home_of(env)), [root]) else cwd
 
 
 def sandboxes_folder(wf_home: str) -> str:

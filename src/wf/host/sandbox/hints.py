@@ -17,6 +17,8 @@ _PATHS = (
     re.compile(r"(?:^|(?<=: ))(~?/[^:\n]+|[^\s:]+)(?=: (?:Perm|Read-only|No such|Operation))"),
     re.compile(r"(?:(?<=\s)|(?<=://))((?:~?/|\.git/)[^\s:'\"]+)"),
 )
+_OWN_HINT = re.compile(r"^The sandbox (?:hides|keeps) .{1,1000} add it to `[\w.]+`\.$", re.MULTILINE)
+"""As a file tool gives it."""
 _MOST_HINTS = 5
 _MOST_CHARACTERS = 100_000
 
@@ -32,6 +34,7 @@ def hints(
     """`withheld` names the secret variables that the node did not get. A path that the policy allows gets no hint."""
     output = output[-_MOST_CHARACTERS:]
     found = [hint for line in output.splitlines() for hint in _about_files(policy, line[:2000], frozen or {})]
+    found += _OWN_HINT.findall(output)
     hosts = [
         f"The sandbox refused {host}. To allow it, add it to `sandbox.network.allowedDomains`."
         for host in refused_hosts

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 from wf.errors import WfError
 from wf.host.sandbox.sockets import shortened
 
-VARIABLE = "WF_REPORT_SOCKET"
 _MOST_BYTES = 16 * 2**20
 
 

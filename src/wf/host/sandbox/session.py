@@ -14,7 +14,7 @@ from functools import partial
 from typing import BinaryIO, Literal
 
 from wf.errors import WfError
-from wf.host.sandbox import hints, reports
+from wf.host.sandbox import REPORT_SOCKET, hints, reports
 from wf.host.sandbox.choice import choose
 from wf.host.sandbox.commands import Command, Resident
 from wf.host.sandbox.mechanism import Mechanism
@@ -37,6 +37,8 @@ class Sandbox:
         self.mechanism = mechanism
         self.folder = folder
         """For files that wf hands in. This sandbox can read them, no other can, and none can change them."""
+        self.outbox = f"{folder}/outbox"
+        """For files that a confined program leaves for wf. No other sandbox can read or change them."""
         self.env = env
         """The whole environment for confined processes."""
         self.warnings: list[str] = []
@@ -49,6 +51,17 @@ class Sandbox:
     def wrap(self, argv: Sequence[str]) -> list[str]:
         """The same command, confined. Start it with `env`. Each start is a sandbox apart, under the same policy."""
         return [*self._prefix, *argv]
+
+    def kill(self, pid: int) -> None:
+        """Kills the program behind a wrapped command. Under bubblewrap, `pid` is only the process that waits for it."""
+        import psutil
+
+        with suppress(psutil.Error):
+            for process in (pending := [psutil.Process(pid)]):
+                if process.name() == "bwrap":
+                    pending += process.children()
+                else:
+                    process.kill()
 
     def wrapper_script(self, program: str) -> str:
         """An executable that runs the program confined, for an SDK that takes only a path.
@@ -98,8 +111,8 @@ class Sandbox:
         servers, network = Servers(), None
         stack.push_async_callback(servers.close)
         if on_report:
-            self.env[reports.VARIABLE] = f"{self.folder}/reports"
-            servers.serve_path(self.env[reports.VARIABLE], partial(reports.answer, on_report))
+            self.env[REPORT_SOCKET] = f"{self.folder}/reports"
+            servers.serve_path(self.env[REPORT_SOCKET], partial(reports.answer, on_report))
         if policy.domains is not None:
             proxy = Proxy(policy, dict(self.env), servers)
             if mechanism.has_private_network:
@@ -132,12 +145,14 @@ async def confine(
             mechanism = mechanism or choose(policy, os.environ)
             mechanism.check(policy)
             folder = stack.enter_context(_own_folder(policy.folder))
-            policy, inside = replace(policy, rules={**policy.rules, folder: Access.READ}), without_secrets(env, keep)
+            os.mkdir(f"{folder}/outbox")
+            policy = replace(policy, rules={**policy.rules, folder: Access.READ, f"{folder}/outbox": Access.WRITE})
+            inside = without_secrets(env, keep)
             if not policy.may_write(policy.temp) or policy.temp in mechanism.frozen(policy):
                 temp = inside["TMPDIR"] = _temp_below(policy.temp)
                 policy = replace(policy, temp=temp, rules={**policy.rules, temp: Access.WRITE})
-            inside.pop(reports.VARIABLE, None)
-            sandbox = Sandbox(policy, mechanism, folder, inside, set(env) - set(inside) - {reports.VARIABLE})
+            inside.pop(REPORT_SOCKET, None)
+            sandbox = Sandbox(policy, mechanism, folder, inside, set(env) - set(inside) - {REPORT_SOCKET})
             sandbox._set_up(stack, on_report)
         except OSError as error:
             raise WfError("sandbox_failed", f"The sandbox could not be set up: {error}") from error

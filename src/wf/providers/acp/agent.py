@@ -48,6 +48,11 @@ class Agent:
     def review(self, turn: Turn) -> None:
         """Corrects the turn: its meter between requests, and the rest once the agent has left, however it did."""
 
+    def file_for_wf(self, name: str) -> Path:
+        """Where the agent can write, as it cannot in `scratch` when it is confined."""
+        sandbox = self.request.sandbox
+        return Path(sandbox.outbox, f"{self.scratch.name}-{name}") if sandbox else self.scratch / name
+
     @property
     def home(self) -> Path:
         return Path(self.env.get("HOME") or Path.home())

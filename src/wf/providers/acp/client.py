@@ -1,10 +1,7 @@
 """Runs one prompt on an ACP agent."""
 
 import logging
-import os
 from functools import partial
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import cast
 
 import acp
@@ -19,7 +16,7 @@ from wf.providers.acp.pi import Pi
 from wf.providers.acp.session import open_session
 from wf.providers.acp.supervision import Supervision
 from wf.providers.acp.turn import RECORD_ERRORS, Turn, failure_of
-from wf.providers.agent_process import AgentProcess, spawn
+from wf.providers.agent_process import AgentProcess, scratch_folder, spawn
 from wf.providers.protocol import AgentReply, AgentRequest, Emit, Meter, ProviderError
 
 # The library logs a traceback for every update that it does not know.
@@ -31,12 +28,12 @@ _AGENTS: dict[str, type[Agent]] = {"opencode": OpenCode, "gemini": Gemini, "copi
 async def call(request: AgentRequest, meter: Meter, emit: Emit) -> AgentReply:
     request.supervisor.check()
     turn = Turn(request, meter, emit)
-    os.makedirs(request.session_dir, exist_ok=True)
-    with TemporaryDirectory(dir=request.session_dir) as scratch:
-        agent = _AGENTS.get(request.provider, Agent)(request, Path(scratch))
+    with scratch_folder(request) as scratch:
+        agent = _AGENTS.get(request.provider, Agent)(request, scratch)
         agent.prepare()
+        program = (agent.command, request.cwd, agent.env, request.sandbox, agent.exit_seconds)
         try:
-            async with spawn(request.provider, agent.command, request.cwd, agent.env, agent.exit_seconds) as process:
+            async with spawn(request.provider, *program) as process:
                 resumable = await _converse(process, agent, turn, emit)
         finally:
             if turn.session:

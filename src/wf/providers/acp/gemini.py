@@ -26,7 +26,7 @@ class Gemini(Agent):
         if model := self.choices.pop("model"):
             self.command.append(f"--model={model}")
         # Telemetry goes to one place, and the user's may be an audit trail.
-        self._telemetry = None if self._has_own_telemetry() else self.scratch / "telemetry.json"
+        self._telemetry = None if self._has_own_telemetry() else self.file_for_wf("telemetry.json")
         if self._telemetry:
             settings = {"ENABLED": "true", "TARGET": "local", "OUTFILE": str(self._telemetry), "LOG_PROMPTS": "false"}
             self.env |= {f"GEMINI_TELEMETRY_{name}": value for name, value in settings.items()}

@@ -27,7 +27,7 @@ class Pi(Agent):
     saves_as_it_goes = True
 
     def prepare(self) -> None:
-        self._notes = self.scratch / "notes.jsonl"
+        self._notes = self.file_for_wf("notes.jsonl")
         program = self.env.get(_COMMAND_VARIABLE, "pi")
         words = [program, *self._fork_flags(), *self._extension_flags(), *self._tool_flags(), *self._prompt_flags()]
         script = self.scratch / "pi"
@@ -39,12 +39,12 @@ class Pi(Agent):
         self.banner = extras.get("piAcp", {}).get("startupInfo")
 
     def keep(self, session: str) -> None:
-        notes = list(json_lines(self._notes))
+        notes = self._read_notes()
         if not (link := self._link(session)).is_symlink():
             link.symlink_to(notes[0]["file"])
 
     def review(self, turn: Turn) -> None:
-        notes = list(json_lines(self._notes))
+        notes = self._read_notes()
         entries = json_lines(Path(notes[0]["file"]), notes[0]["start"]) if notes else ()
         messages = [entry.get("message") or entry for entry in entries]
         if paid := [message for message in messages if message.get("usage")]:
@@ -66,6 +66,11 @@ class Pi(Agent):
             turn.failure = OutputContractError(CUT_OFF["max_tokens"])
         elif reason in ("error", "aborted"):
             turn.failure = _failure(notes[-1].get("failure", {}), f"pi: {last.get('errorMessage') or reason}")
+
+    def _read_notes(self) -> list[Json]:
+        """The agent can write them, so they may not lead wf to a file that is hidden from it."""
+        notes, sandbox = list(json_lines(self._notes)), self.request.sandbox
+        return [] if notes and sandbox and not sandbox.policy.may_read(notes[0]["file"]) else notes
 
     def _link(self, session: str) -> Path:
         return Path(self.request.session_dir, f"pi-{quote(session, safe='')}.jsonl").absolute()

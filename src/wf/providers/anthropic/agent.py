@@ -36,7 +36,7 @@ async def call(request: AgentRequest, meter: Meter, emit: Emit) -> AgentReply:
     session = await asyncio.to_thread(Session, request.session_dir, request.session, emit)
     async with AsyncExitStack() as stack:
         client = await stack.enter_async_context(open_client(request.env))
-        tools = built_in_tools(request.cwd, request.env)
+        tools = built_in_tools(request)
         if request.mcp_servers:
             from wf.providers.anthropic.mcp_servers import connect
 

@@ -25,13 +25,13 @@ def project_instructions(request: AgentRequest, emit: Emit) -> list[str]:
     sections = []
     for folder in upwards[upwards.index(root) :: -1]:
         for path in (folder / name for name in _NAMES):
-            if text := _read(path, root, emit):
+            if text := _read(path, root, request, emit):
                 sections.append(f"The project's instructions, from {path.relative_to(root)}:\n\n{text}")
                 break
     return sections
 
 
-def _read(path: Path, root: Path, emit: Emit) -> str:
+def _read(path: Path, root: Path, request: AgentRequest, emit: Emit) -> str:
     def warn(problem: str) -> None:
         emit(events.warning("project_instructions", f"{path.relative_to(root)} {problem}"))
 
@@ -40,6 +40,9 @@ def _read(path: Path, root: Path, emit: Emit) -> str:
     # A link in someone else's branch could otherwise show a private file to an agent that has no tools.
     if not path.resolve().is_relative_to(root):
         warn("is left out: it links to a file outside the checkout")
+        return ""
+    if request.sandbox and not request.sandbox.policy.may_read(str(path)):
+        warn("is left out: the sandbox hides it")
         return ""
     try:
         with path.open("rb") as file:

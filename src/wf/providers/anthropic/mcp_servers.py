@@ -98,12 +98,11 @@ class _Server:
 
         config = self._config
         if "command" in config:
-            program = StdioServerParameters(
-                command=config["command"],
-                args=config.get("args", []),
-                env={**self._request.env, **config.get("env", {})},
-                cwd=self._request.cwd,
-            )
+            argv, env = [config["command"], *config.get("args", [])], self._request.env
+            if sandbox := self._request.sandbox:
+                argv, env = sandbox.wrap(argv), sandbox.env
+            env = {**env, **config.get("env", {})}
+            program = StdioServerParameters(command=argv[0], args=argv[1:], env=env, cwd=self._request.cwd)
             return stdio_client(program, errlog=log)
         if config.get("type") == "sse":
             return sse_client(config["url"], headers=config.get("headers"), sse_read_timeout=_CALL_TIMEOUT_SECONDS)

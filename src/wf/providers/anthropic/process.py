@@ -5,9 +5,13 @@ import os
 import signal
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
+from subprocess import DEVNULL
 from typing import NamedTuple
+
+from wf.providers.protocol import AgentRequest
 
 _SHOWN_BYTES = 30_000
 _MAX_OUTPUT_BYTES = 256 * 1024 * 1024
@@ -21,20 +25,30 @@ class Outcome(NamedTuple):
     """Why the program was killed, if it was."""
 
 
-async def run_process(argv: Sequence[str], cwd: str, env: Mapping[str, str], timeout: float) -> Outcome:
+async def run_process(argv: Sequence[str], request: AgentRequest, timeout: float) -> Outcome:
     """Returns when the program exits. Output goes to a file, so a child left in the background holds nothing up."""
-    with tempfile.TemporaryFile("a+b") as log:
-        process = await asyncio.create_subprocess_exec(
-            *argv, cwd=cwd, env=env, stdin=asyncio.subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
-        )
-        exited = asyncio.ensure_future(process.wait())
+    # A confined command can open /dev/stderr again only if the file lies where it may write.
+    with tempfile.TemporaryFile("a+b", dir=request.sandbox.outbox if request.sandbox else None) as log:
+        exited, kill = await _start(argv, request, log.fileno())
         try:
             stopped = await _watch(exited, log.fileno(), timeout)
         finally:
-            if process.returncode is None:
-                _kill_tree(process.pid)
+            if not exited.done():
+                kill()
             exit_code = await exited
         return Outcome(_both_ends(log.fileno()), exit_code, stopped)
+
+
+async def _start(
+    argv: Sequence[str], request: AgentRequest, log: int
+) -> tuple["asyncio.Future[int]", Callable[[], None]]:
+    if request.sandbox:
+        command = await request.sandbox.start(argv, request.cwd, log)
+        return asyncio.ensure_future(command.wait()), command.kill
+    process = await asyncio.create_subprocess_exec(
+        *argv, cwd=request.cwd, env=request.env, stdin=DEVNULL, stdout=log, stderr=log, start_new_session=True
+    )
+    return asyncio.ensure_future(process.wait()), partial(_kill_tree, process.pid)
 
 
 async def _watch(exited: "asyncio.Future[int]", log: int, timeout: float) -> str | None:

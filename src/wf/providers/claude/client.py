@@ -6,17 +6,15 @@ may stop it, and where a person's messages go in. Sent at any other time, a mess
 
 import asyncio
 import logging
-import os
 import uuid
 from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import suppress
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, cast
 
 import claude_agent_sdk as sdk
 
+from wf.providers.agent_process import scratch_folder
 from wf.providers.baselines import Totals
 from wf.providers.claude.options import build_options
 from wf.providers.claude.session_file import SessionFile
@@ -40,9 +38,8 @@ _tasks: set[asyncio.Task[None]] = set()
 
 async def call(request: AgentRequest, meter: Meter, emit: Emit) -> AgentReply:
     transcript = Transcript(request, meter, emit)
-    os.makedirs(request.session_dir, exist_ok=True)
-    with TemporaryDirectory(dir=request.session_dir) as scratch:
-        conversation = _Conversation(request, build_options(request, Path(scratch)), transcript)
+    with scratch_folder(request) as scratch:
+        conversation = _Conversation(request, build_options(request, scratch), transcript)
         # The SDK waits five seconds for a busy process when it disconnects. In a task, that cannot hold up a cancel.
         task = _keep(asyncio.create_task(conversation.run()))
         try:

@@ -1,11 +1,13 @@
 """Turns a request into the Agent SDK's options."""
 
 import json
+import shutil
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, cast
 
+import claude_agent_sdk
 from claude_agent_sdk import (
     AgentDefinition,
     CanUseTool,
@@ -17,7 +19,7 @@ from claude_agent_sdk import (
 
 from wf.language.plan import Json
 from wf.providers.agent_process import MAX_MESSAGE_BYTES
-from wf.providers.protocol import AgentRequest
+from wf.providers.protocol import AgentRequest, ProviderError
 from wf.providers.settings import text_list
 
 _NEED_A_PERSON = ("AskUserQuestion", "EnterPlanMode", "ExitPlanMode")
@@ -37,8 +39,7 @@ _FORCED_ENV = {
 # With no background to run in, a long command needs more than the ten minutes that the model may usually ask for.
 _DEFAULT_ENV = {"BASH_MAX_TIMEOUT_MS": str(24 * 3_600_000)}
 _DEFAULT_THINKING_TOKENS = 10_000
-# Left to itself, Claude Code runs commands outside a sandbox that cannot start, or when the model asks to.
-_SANDBOX_DEFAULTS = {"failIfUnavailable": True, "allowUnsandboxedCommands": False}
+_BUNDLED = Path(claude_agent_sdk.__file__).with_name("_bundled") / "claude"
 
 
 def build_options(request: AgentRequest, scratch: Path) -> ClaudeAgentOptions:
@@ -70,8 +71,7 @@ def build_options(request: AgentRequest, scratch: Path) -> ClaudeAgentOptions:
     )
     if request.schema is not None:
         options.output_format = {"type": "json_schema", "schema": dict(request.schema)}
-    if "sandbox" in given:
-        options.sandbox = cast(Any, _SANDBOX_DEFAULTS | dict(given["sandbox"]))
+    _confine(options, request)
     if request.mcp_servers:
         options.mcp_servers = _write(scratch / "mcp.json", json.dumps({"mcpServers": _mcp_servers(request)}))
     _set_system_prompt(options, request, scratch)
@@ -83,6 +83,18 @@ def build_options(request: AgentRequest, scratch: Path) -> ClaudeAgentOptions:
 def installed_plugins(request: AgentRequest) -> list[str]:
     """The entries of `plugins` that name an installed plugin, not a folder."""
     return [entry for entry in request.options.get("plugins", ()) if not _folder(request, entry).is_dir()]
+
+
+def _confine(options: ClaudeAgentOptions, request: AgentRequest) -> None:
+    if request.sandbox is None:
+        return
+    program = str(_BUNDLED) if _BUNDLED.is_file() else shutil.which("claude", path=request.env.get("PATH"))
+    if program is None:
+        raise ProviderError("misconfigured", "The Agent SDK has no Claude Code of its own, and `claude` is not on PATH")
+    options.cli_path = request.sandbox.wrapper_script(program)
+    options.env["CLAUDE_CODE_TMPDIR"] = request.sandbox.policy.temp
+    if options.resume and _BUNDLED.is_file():
+        options.extra_args["await-initialize"] = None  # The SDK adds it only when it knows its own copy by the path.
 
 
 def _environment(request: AgentRequest) -> dict[str, str]:

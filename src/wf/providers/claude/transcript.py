@@ -19,6 +19,7 @@ from wf.providers.protocol import (
     ProviderError,
 )
 from wf.providers.statuses import class_of_status, reset_at
+from wf.providers.structured import SchemaMissError
 
 _ERROR_CLASSES: dict[str | None, FailureClass] = {
     "authentication_failed": "auth",
@@ -195,7 +196,9 @@ class Transcript:
         evidence = "; ".join(result.errors or ()) or result.result or result.subtype
         if result.subtype == "error_max_budget_usd":
             return ProviderError("budget_exceeded", evidence)
-        if result.subtype in ("error_max_turns", "error_max_structured_output_retries"):
+        if result.subtype == "error_max_structured_output_retries":
+            return SchemaMissError(evidence, result.session_id)
+        if result.subtype == "error_max_turns":
             return OutputContractError(evidence)
         if result.stop_reason in _UNFINISHED or self._api_error == "max_output_tokens":
             return OutputContractError(f"the model stopped short: {evidence}")

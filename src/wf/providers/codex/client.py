@@ -14,7 +14,7 @@ from codex_cli_bin import bundled_codex_path, bundled_path_dir  # type: ignore[i
 
 from wf.language.plan import Json
 from wf.providers import events
-from wf.providers.agent_process import AgentProcess, spawn
+from wf.providers.agent_process import AgentProcess, scratch_folder, spawn
 from wf.providers.codex.gate import Gate, open_gate
 from wf.providers.codex.options import text_input, thread_options, turn_options
 from wf.providers.codex.turn import Turn
@@ -29,14 +29,14 @@ async def call(request: AgentRequest, meter: Meter, emit: Emit) -> AgentReply:
     path = os.pathsep.join(str(part) for part in (bundled_path_dir(), request.env.get("PATH")) if part)
     turn = Turn(request, meter, emit)
     request.supervisor.check()
-    with open_gate(request.session_dir) as gate:
+    with scratch_folder(request) as scratch, open_gate(scratch) as gate:
         command = (str(bundled_codex_path()), *gate.arguments(), "app-server", "--listen", "stdio://")
-        async with spawn("Codex", command, request.cwd, {**request.env, "PATH": path}) as process:
+        async with spawn("Codex", command, request.cwd, {**request.env, "PATH": path}, request.sandbox) as process:
             server = _AppServer(process, request, turn, gate)
             await server.ask("initialize", {"clientInfo": {"name": "wf", "version": "1"}})
             await process.send({"method": "initialized"})
             config = (await server.ask("config/read", {"cwd": request.cwd}))["config"]
-            options = thread_options(request, config, emit)
+            options = thread_options(request, config)
             options["config"]["hooks.state"] = gate.trust(await server.ask("hooks/list", {"cwds": [request.cwd]}))
             if not options["config"]["hooks.state"]:
                 emit(events.warning("hooks_disabled", _NO_GATE))

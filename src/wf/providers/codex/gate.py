@@ -9,7 +9,7 @@ import os
 import shlex
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from tempfile import TemporaryDirectory
+from pathlib import Path
 
 from wf.language.plan import Json
 
@@ -41,15 +41,13 @@ class Gate:
 
 
 @contextmanager
-def open_gate(folder: str) -> Iterator[Gate]:
+def open_gate(folder: Path) -> Iterator[Gate]:
     """Closing it lets a waiting request go, so end Codex first."""
-    os.makedirs(folder, exist_ok=True)
-    with TemporaryDirectory(dir=folder) as scratch:
-        path = os.path.join(scratch, "gate")
-        os.mkfifo(path, 0o600)
-        # Opened both ways, the pipe keeps a line for a hook that has yet to open it.
-        pipe = os.open(path, os.O_RDWR)
-        try:
-            yield Gate(path, pipe)
-        finally:
-            os.close(pipe)
+    path = str(folder / "gate")
+    os.mkfifo(path, 0o600)
+    # Opened both ways, the pipe keeps a line for a hook that has yet to open it.
+    pipe = os.open(path, os.O_RDWR)
+    try:
+        yield Gate(path, pipe)
+    finally:
+        os.close(pipe)

@@ -4,16 +4,15 @@ import os
 from collections.abc import Iterable, Mapping
 
 from wf.language.plan import Json
-from wf.providers import events
-from wf.providers.protocol import AgentRequest, Emit, ProviderError
+from wf.providers.protocol import AgentRequest, ProviderError
 from wf.providers.settings import text_list
 
 _SCHEMA_MAPS = ("properties", "$defs", "definitions")
 _SCHEMA_LISTS = ("anyOf", "oneOf", "allOf", "prefixItems")
 
 
-def thread_options(request: AgentRequest, user_config: Mapping[str, Json], emit: Emit) -> dict[str, Json]:
-    mode, workspace = _sandbox(request, emit)
+def thread_options(request: AgentRequest, user_config: Mapping[str, Json]) -> dict[str, Json]:
+    mode, workspace = _own_sandbox(request)
     overrides = {f"sandbox_workspace_write.{key}": value for key, value in workspace.items()}
     overrides["web_search"] = request.options.get("webSearchMode", request.settings.get("webSearchMode", "disabled"))
     if request.mcp_servers:
@@ -65,26 +64,14 @@ def closed(schema: Json) -> Json:
     return result
 
 
-def _sandbox(request: AgentRequest, emit: Emit) -> tuple[str, dict[str, Json]]:
-    """The mode, and the settings that apply if it is `workspace-write`."""
-    given = dict(request.options.get("sandbox", {}))
-    filesystem = dict(given.pop("filesystem", {}))
-    mode = request.settings.get("sandbox", "danger-full-access")
-    if given.pop("enabled", False) and mode != "read-only":
-        mode = "workspace-write"
-    mode = given.pop("mode", mode)
+def _own_sandbox(request: AgentRequest) -> tuple[str, dict[str, Json]]:
+    """Off unless the config asks for it, as wf's covers Codex whole. With the settings for `workspace-write`."""
     folders = [
-        *text_list(filesystem, "allowWrite"),
         *text_list(request.settings, "additionalDirectories"),
         *(request.env[name] for name in ("ARTIFACTS_DIR", "STATE_DIR") if request.env.get(name)),
     ]
-    workspace = {
-        "writable_roots": [os.path.join(request.cwd, os.path.expanduser(folder)) for folder in folders],
-        "network_access": given.pop("networkAccess", False),
-    }
-    if ignored := [*given, *(f"filesystem.{key}" for key in filesystem if key != "allowWrite")]:
-        emit(events.warning("option_ignored", f"Codex's sandbox has no {', '.join(ignored)}"))
-    return mode, workspace
+    roots = [os.path.join(request.cwd, os.path.expanduser(folder)) for folder in folders]
+    return request.settings.get("sandbox", "danger-full-access"), {"writable_roots": roots}
 
 
 def _mcp(name: str, server: Mapping[str, Json], request: AgentRequest) -> dict[str, Json]:

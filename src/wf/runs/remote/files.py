@@ -12,6 +12,7 @@ from contextlib import suppress
 from wf.errors import WfError
 from wf.host.files.blobs import Blobs, hash_of
 from wf.host.files.folders import RunFolders, sources_folder
+from wf.host.files.writing import folder_beneath
 from wf.language.source import MANIFEST, Frozen, frozen_path, is_intact
 from wf.records.snapshots import EXECUTABLE, SNAPSHOT, Snapshots
 from wf.store.store import Store
@@ -45,6 +46,8 @@ def fetch_artifacts(blobs: Blobs, folders: RunFolders, files: Mapping[str, str],
     folder = inside or folders.artifacts
     prefix = os.path.relpath(folder, folders.root) + "/"
     wanted = {path: content for path, content in files.items() if path.startswith(prefix)}
+    with folder_beneath(folders.artifacts, inside.removeprefix(folders.artifacts), create=True):
+        pass  # A link in its place is gone now, so the walk deletes nothing elsewhere.
     for parent, _, names in os.walk(folder, topdown=False):
         for path in (os.path.join(parent, name) for name in names if not name.startswith(".draft-")):
             if os.path.relpath(path, folders.root) not in wanted and not os.path.islink(path):

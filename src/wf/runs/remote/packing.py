@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import tempfile
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from typing import Any
@@ -15,6 +14,7 @@ from wf.host.checkpoints.git_view import GitView
 from wf.host.checkpoints.object_store import Entry, Tree, format_of
 from wf.host.checkpoints.transfer import Changes, Depot
 from wf.host.files.blobs import Blobs
+from wf.host.files.folders import private_folder
 from wf.host.git.commands import commit_of
 from wf.host.git.remotes import Anchor
 from wf.records.file_changes import State
@@ -27,7 +27,7 @@ WITHHELD = ".env"
 
 def pack_start(blobs: Blobs, root: str, home: str, anchor: Anchor, with_uncommitted: bool) -> Snapshot:
     """Of the user's checkout, whose HEAD is the anchor if its uncommitted work is wanted. Nothing there changes."""
-    with tempfile.TemporaryDirectory(prefix="wf-start-") as store:
+    with private_folder("start-") as store:
         depot = Depot(blobs, store, root, format_of(anchor.commit))
         clean = of_commit(depot, anchor.commit, anchor)
         return send(depot, _with_uncommitted(depot, clean, home), clean) if with_uncommitted else clean

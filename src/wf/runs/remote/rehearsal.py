@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from wf.engine.base.launch import Launch
 from wf.engine.context.run import Run
 from wf.host.files.blobs import Blobs
+from wf.host.files.folders import private_folder
 from wf.host.git import remotes
 from wf.runs.context import Context
 from wf.runs.remote.files import fetch_artifacts, fetch_source
@@ -36,7 +36,7 @@ def with_its_files(run: Run) -> Iterator[None]:
         return
     blobs, logged = Blobs(), run.history.snapshots
     fetch_artifacts(blobs, run.folders, logged.files)
-    with tempfile.TemporaryDirectory(prefix="wf-rehearsal-") as scratch:
+    with private_folder("rehearsal-") as scratch:
         run.cwd_on_worker = root = os.path.realpath(scratch)
         if terms := git_terms(run.launch.remote):
             latest, past = terms.latest(logged), past_states(run.history.files)

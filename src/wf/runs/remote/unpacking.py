@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import shutil
-import tempfile
 from collections.abc import Collection, Sequence
 
 from wf.host.checkpoints.checkout import Checkout
@@ -14,6 +13,7 @@ from wf.host.checkpoints.file_writer import FileWriter
 from wf.host.checkpoints.object_store import GITLINK, Entry
 from wf.host.checkpoints.transfer import Depot
 from wf.host.files.blobs import Blobs
+from wf.host.files.folders import private_folder
 from wf.host.git import remotes
 from wf.host.git.branches import HEADS
 from wf.host.git.commands import git
@@ -68,7 +68,7 @@ def as_committed(depot: Depot, snapshot: Snapshot) -> str:
     others: dict[str, Entry | None] = {path: None for path, entry in changes.items() if entry is None}
     # A repository with no commit gets one that does not exist, so that a merge refuses it like any other stray.
     others |= {p: Entry(GITLINK, noted[p]["commit"] or snapshot.files) for p in noted.keys() - large.keys()}
-    with tempfile.TemporaryDirectory(prefix="wf-files-") as folder:
+    with private_folder("files-") as folder:
         writer, contents = FileWriter(folder, None, folder), depot.objects.contents([e.id for e in kept.values()])
         for (path, entry), content in zip(kept.items(), contents, strict=False):
             writer.write(path, entry.mode, content)
