@@ -39,13 +39,18 @@ def ask_in_place(context: Context, row: RunRow) -> bool:
         choices = _prompt(question, comments)
         send = partial(send_answer, context, row, which, choices, "\n".join(comments), "terminal")
         send_or_ask(context, send, False, False)
-    except (click.Abort, RefusedError) as error:
-        is_put_off = isinstance(error, click.Abort | EditedByHandError)
-        say("" if is_put_off else error.message)
-        if comments:
-            say("This was not sent: " + "\n".join(comments))
-        return not is_put_off
+    except (click.Abort, EditedByHandError):
+        _give_back("", comments)
+        return False
+    except RefusedError as error:
+        _give_back(error.message, comments)
     return True
+
+
+def _give_back(why: str, comments: list[str]) -> None:
+    say(why)
+    if comments:
+        say("This was not sent: " + "\n".join(comments))
 
 
 def _prompt(question: Document, comments: list[str]) -> list[str]:
