@@ -17,7 +17,7 @@ def check_page(flows):
     boxes = list(RunView(Library(flows.context, row), row, Choice(), is_export=True).exported_boxes())
     page = run_page(flows.context, row)
     assert len({box.key for box in boxes}) == len(boxes) == page.count('class="panel card selected"')
-    latest = [box for box in boxes if box.entry and box.run.ledger.latest[box.path] is box.entry]
+    latest = [box for box in boxes if box.entry and box.run.ledger.states.latest[box.path] is box.entry]
     shown = {box.path: AS_RECORDED.get(box.state, box.state) for box in latest if box.run.row.id == row.id}
     # An item of a single node is drawn as that node.
     recorded = {path: state for path, state in flows.get().states.items() if path in shown or "fan_out" not in path}
