@@ -165,3 +165,24 @@ def test_what_a_worker_lacks_fails_the_run_before_any_node(cluster, project):
     run = project.run("nodes: [{id: a, bash: 'true'}, {id: b, prompt: hi, depends_on: [a]}]", "--remote", code=1)
     assert "ANTHROPIC_API_KEY" in run.metadata["error"]
     assert run.events("node_started") == []
+
+
+def test_a_secret_moves_to_a_worker_that_lacks_it_and_reaches_no_reader(cluster, project):
+    secret = "made-up-0123456789"
+    [first] = cluster.start("one", DEPLOY_TOKEN=secret)
+    workflow = """
+        nodes:
+          - {id: small, bash: echo $DEPLOY_TOKEN}
+          - {id: large, bash: seq 9000; echo $DEPLOY_TOKEN}
+          - {id: ask, depends_on: [small, large], approval: {message: $small.output}}
+          - {id: use, depends_on: [ask], bash: echo $large.output $small.output | tail -1 | tee "$SIGNS/got"}
+    """
+    run = project.run(workflow, "--remote", code=3)
+    first.kill()
+    cluster.start("two")
+    said = project.wf("approve", run.id).stdout
+    assert cluster.signs("got") == [secret, secret]
+    elsewhere = cluster.another_machine()
+    for command in ("get RUN --json --verbose --events", "get RUN --html", "logs RUN", "output RUN large"):
+        said += elsewhere.wf(*command.replace("RUN", run.id).split()).stdout
+    assert "small | [REDACTED]" in said and secret not in said

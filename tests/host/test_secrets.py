@@ -1,10 +1,8 @@
-import json
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from wf.host.secrets import MASK, Masker
+from wf.host.secrets import MASK, Fingerprint, Masker
 
 
 @pytest.mark.parametrize("name", ["GH_TOKEN", "API_KEY", "my_secret", "PGPASSWORD", "DATABASE_URL"])
@@ -32,14 +30,29 @@ def test_a_secret_saved_with_a_line_ending():
     assert Masker({"A_KEY": "abcdefgh\r\n"}).mask("<abcdefgh>") == f"<{MASK}>"
 
 
-def test_json_stays_valid_when_a_secret_looks_like_its_syntax():
-    masker = Masker({"A_KEY": "12345678", "B_KEY": "nabcdefgh"})
-    line = json.dumps({"size": 12345678, "text": "\nabcdefgh 12345678"})
-    assert json.loads(masker.mask_json(line)) == {"size": 12345678, "text": f"\nabcdefgh {MASK}"}
+def test_a_json_value_is_masked_throughout_and_is_itself_if_it_has_no_secret():
+    masker, clean = Masker({"A_KEY": "12345678"}), {"list": [1, "some long text", None]}
+    assert masker.mask_value({"x 12345678": [12345678, "12345678!"]}) == {f"x {MASK}": [MASK, f"{MASK}!"]}
+    assert masker.mask_value(clean) is clean
 
 
-@given(st.text('ab"\\\né', min_size=8), st.text(), st.text())
-def test_masking_json_equals_masking_its_strings(secret, before, after):
-    masker, text = Masker({"A_KEY": secret}), before + secret + after
-    assert secret not in masker.mask(text)
-    assert json.loads(masker.mask_json(json.dumps([text], ensure_ascii=False))) == [masker.mask(text)]
+@given(st.text("abé", min_size=8, max_size=10), st.lists(st.text("abé\n", max_size=12)), st.integers(1, 30))
+def test_a_stream_is_masked_wherever_it_is_split(secret, between, size):
+    masker, data = Masker({"A_KEY": secret}), secret.join(between).encode()
+    chunks = [data[start : start + size] for start in range(0, len(data), size)]
+    assert b"".join(masker.mask_chunks(chunks)).decode() == masker.mask(data.decode())
+    assert masker.occurs_in(chunks) == (secret.encode() in data)
+
+
+def test_bytes_that_are_not_text_pass_through_a_stream():
+    assert b"".join(Masker({"A_KEY": "abcdefgh"}).mask_chunks([b"\xffabcd", b"efgh\xc3"])) == b"\xff[REDACTED]\xc3"
+
+
+def test_a_fingerprint_finds_its_secret_and_no_other_text():
+    masker = Masker({})
+    masker.look_out_for([Fingerprint.of("abcdefgh", "salt")])
+    assert masker.mask("abcdefgX abcdefgh") == f"abcdefgX {MASK}"
+
+
+def test_each_line_of_a_long_secret_is_hidden():
+    assert Masker({"A_KEY": "first line\nsecond line"}).mask("> second line") == f"> {MASK}"

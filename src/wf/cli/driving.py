@@ -9,8 +9,6 @@ from wf.cli.asking import ask_in_place
 from wf.cli.endings import conclude
 from wf.cli.printing import print_json, say, show
 from wf.cli.progress import Progress
-from wf.engine.context.services import surroundings_of
-from wf.host.secrets import Masker
 from wf.language.compiler import Compiled, Overrides
 from wf.runs.context import Context
 from wf.runs.documents import run_document
@@ -31,7 +29,7 @@ def drive_and_report(
     if detach:
         return _detach(context, row, as_json, math.inf if stay is None else stay)
     stay = DEFAULT_STAY_SECONDS if stay is None else stay
-    progress = _progress(row.id, surroundings_of(context.places).masker)
+    progress = _progress(row.id)
     progress.asks_questions &= not as_json
     if row.is_remote:
         say(
@@ -45,12 +43,12 @@ def drive_and_report(
     return conclude(context, ending.row, as_json, ending.signal)
 
 
-def _progress(root_id: str, masker: Masker) -> Progress:
+def _progress(root_id: str) -> Progress:
     if not sys.stderr.isatty():
-        return Progress(root_id, masker)
+        return Progress(root_id)
     from wf.cli.live import LiveProgress
 
-    return LiveProgress(root_id, masker)
+    return LiveProgress(root_id)
 
 
 def _waits_by_itself(context: Context, row: RunRow) -> bool:

@@ -16,7 +16,6 @@ from rich.text import Text
 from wf.cli.narration import Line, tool_title
 from wf.cli.printing import STATE_COLOURS, harmless
 from wf.cli.progress import Progress
-from wf.host.secrets import Masker
 from wf.providers.protocol import Meter
 from wf.records import wording
 from wf.records.events import EXECUTION_EVENT_TYPES, Event, path_of
@@ -44,8 +43,8 @@ class Running:
 
 
 class LiveProgress(Progress):
-    def __init__(self, root_id: str, masker: Masker) -> None:
-        super().__init__(root_id, masker)
+    def __init__(self, root_id: str) -> None:
+        super().__init__(root_id)
         self.asks_questions = sys.stdin.isatty()
         self._running: dict[tuple[str, str], Running] = {}
         self._spinner = Spinner("dots", style="cyan")
@@ -87,10 +86,7 @@ class LiveProgress(Progress):
         if line.word != "started" or line.detail:
             word = (f"{line.word:<10}", STATE_COLOURS.get(line.word, "dim"))
             with suppress(OSError):
-                self._console.print(Text.assemble(word, self._clean(line.rest())), soft_wrap=True)
-
-    def _clean(self, text: str) -> str:
-        return harmless(self.masker.mask(text))
+                self._console.print(Text.assemble(word, harmless(line.rest())), soft_wrap=True)
 
     def _table(self) -> RenderableType:
         table = Table.grid(padding=(0, 2))
@@ -99,8 +95,8 @@ class LiveProgress(Progress):
         running = list(self._running.values())
         for each in running[:MOST_ROWS]:
             elapsed = wording.duration(max(time.monotonic() - each.began, 1) * 1000)
-            cells = (elapsed, each.spend(), self._clean(each.doing))
-            table.add_row(self._spinner, Text(self._clean(each.label)), *(Text(cell, "dim") for cell in cells))
+            cells = (elapsed, each.spend(), harmless(each.doing))
+            table.add_row(self._spinner, Text(harmless(each.label)), *(Text(cell, "dim") for cell in cells))
         if len(running) > MOST_ROWS:
             table.add_row("", Text(f"and {len(running) - MOST_ROWS} more", "dim"))
         return table

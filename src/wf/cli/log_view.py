@@ -9,20 +9,19 @@ from wf.records.events import Event, NodePath, path_of
 from wf.records.labels import Labels
 from wf.runs.context import Context
 from wf.runs.logs import Printed, story
-from wf.runs.masking import masker_for
 from wf.store.rows import RunRow
 
 ENDINGS = {"workflow_completed": "completed", "workflow_failed": "failed", "workflow_cancelled": "cancelled"}
 
 
 def show_logs(context: Context, row: RunRow, node: str | None, follow: bool) -> None:
-    masker, labels = masker_for(context, row), Labels()
+    labels = Labels()
     unfinished: dict[NodePath, str] = {}
     """By node: the last line that its agent has begun."""
     is_empty = True
 
     def write(text: str) -> None:
-        show(harmless(masker.mask(text)))
+        show(harmless(text))
 
     for item in story(context, row, node, follow):
         is_empty = False

@@ -70,7 +70,8 @@ def waiting_for(pause: Data) -> str:
 
 
 def _answered(data: Data) -> tuple[str, str]:
-    return "answered", data.get("decision") or ", ".join(data.get("decisions", ()))
+    decided = data.get("decision") or ", ".join(data.get("decisions", ()))
+    return "answered", f"{decided} {wording.answered_by(data)}".strip()
 
 
 def _provider_warning(data: Data) -> tuple[str, str] | None:
@@ -95,6 +96,7 @@ _TELLERS: Mapping[str, Callable[[Data], tuple[str, str] | None]] = {
     "wait_started": lambda data: ("waiting", waiting_for(data)),
     "approval_received": _answered,
     "wait_answered": _answered,
+    "wait_signaled": lambda data: ("signalled", f"{data['event']} {wording.answered_by(data)}"),
     "wait_expired": lambda data: ("warning", f"the event {data['event']} did not come in time"),
     "node_report_ignored": lambda data: ("warning", "a report came too late, and was ignored"),
     "provider_event": _provider_warning,

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from wf.cli.narration import Line, narrate
 from wf.cli.printing import say
 from wf.engine.log.readers import Observer
-from wf.host.secrets import Masker
 from wf.language.plan import Node, Plan
 from wf.records.events import Event
 from wf.records.labels import Labels
@@ -16,8 +15,8 @@ from wf.store.rows import RunRow
 
 
 class Progress(Observer):
-    def __init__(self, root_id: str, masker: Masker) -> None:
-        self.root_id, self.masker = root_id, masker
+    def __init__(self, root_id: str) -> None:
+        self.root_id = root_id
         self._child_names: dict[str, str] = {}
         self._top_nodes: dict[str, Node] = {}
         self._has_header = False
@@ -29,8 +28,7 @@ class Progress(Observer):
     def __exit__(self, *exception: object) -> None:
         pass
 
-    def driving(self, row: RunRow, plan: Plan, checkout: str, facts: Sequence[str], masker: Masker) -> None:
-        self.masker = masker
+    def driving(self, row: RunRow, plan: Plan, checkout: str, facts: Sequence[str]) -> None:
         if row.id != self.root_id:
             self._child_names[row.id] = f"{plan.name}[{row.id[:8]}]/"
         elif not self._has_header:
@@ -59,4 +57,4 @@ class Progress(Observer):
         return self._child_names.get(run_id, "") + self._labels.of(path)
 
     def write(self, line: Line) -> None:
-        say(self.masker.mask(str(line)))
+        say(str(line))

@@ -10,19 +10,17 @@ from wf.cli.endings import elapsed, headline, held_by_request, next_steps, state
 from wf.cli.narration import waiting_for
 from wf.cli.printing import harmless, painted, show, show_table
 from wf.records import wording
-from wf.records.events import path_of
+from wf.records.events import Event, path_of
 from wf.records.labels import Labels, is_item_row
 from wf.records.summaries import node_summaries
 from wf.records.totals import Tally
 from wf.runs.context import Context
 from wf.runs.documents import Document, consistent_log, pending_of, spend_keys
-from wf.runs.masking import masker_for
 from wf.store.rows import RunRow
 
 
 def show_run(context: Context, row: RunRow, verbose: bool, events: bool) -> None:
     row, log = consistent_log(context, row, provider_events=events)
-    mask = masker_for(context, row).mask
     show(harmless(headline(row)))
     if first := row.document["metadata"].get("forked_from"):
         show(f"A fork of run {first[:8]}, whose spend is not counted here.")
@@ -41,19 +39,21 @@ def show_run(context: Context, row: RunRow, verbose: bool, events: bool) -> None
         ):
             spent[path_of(event)].add_spend(event["data"]["spend"])
     rows = [_node_row(node, spent[path], state_of(row)) for path, node in nodes.items()]
-    cells = [[labels.of(cells[0]), *cells[1:-1], wording.first_line(mask(cells[-1]), 70)] for cells in rows]
+    cells = [[labels.of(cells[0]), *cells[1:-1], wording.first_line(cells[-1], 70)] for cells in rows]
     show_table(["NODE", "STATE", "TIME", "TOKENS", "COST", "RETRIES", "RESULT"], cells, state_column=1)
     for path, node in nodes.items() if verbose else ():
         if text := node.get("error") or node.get("output"):
-            show(harmless(f"\n--- {labels.of(path)} ---\n{mask(text)}"))
+            show(harmless(f"\n--- {labels.of(path)} ---\n{text}"))
     if events:
         show()
-        listed = [
-            [str(each["event_order"]), each["created_at"], each["event_type"], each["step_name"] or ""] for each in log
-        ]
-        show_table(["#", "TIME", "EVENT", "NODE"], listed)
+        show_table(["#", "TIME", "EVENT", "NODE", ""], list(map(_event_row, log)))
     if steps := "\n".join(next_steps(context, row, pending_of(context, row))):
         show(harmless(f"\n{steps}"))
+
+
+def _event_row(event: Event) -> list[str]:
+    who = wording.answered_by(event["data"]) if "via" in event["data"] else ""
+    return [str(event["event_order"]), event["created_at"], event["event_type"], path_of(event), who]
 
 
 def _node_row(node: Document, spent: Tally, run_state: str) -> list[str]:

@@ -9,9 +9,13 @@ import os
 import stat
 import time
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
+from io import BufferedReader
+from tempfile import TemporaryFile
 
-from wf.host.files.blobs import Blobs
+from wf.host.files.blobs import CHUNK_BYTES, Blobs
 from wf.host.files.folders import RunFolders
+from wf.host.secrets import Masker
 from wf.records.snapshots import EXECUTABLE
 from wf.runs.remote.files import fetch_all, fetch_artifacts
 
@@ -21,8 +25,9 @@ Fingerprint = tuple[int, int, int, int]
 
 
 class FileSync:
-    def __init__(self, blobs: Blobs, folders: RunFolders, sessions: str) -> None:
+    def __init__(self, blobs: Blobs, folders: RunFolders, sessions: str, masker: Masker) -> None:
         self._blobs, self._folders, self._sessions = blobs, folders, sessions
+        self._masker = masker
         self._sent: dict[str, tuple[Fingerprint, str]] = {}
 
     def fetch(self, files: Mapping[str, str]) -> None:
@@ -66,12 +71,21 @@ class FileSync:
                 return self._sent[path][1]
             is_settled = time.time() - status.st_ctime > FRESH_SECONDS
             with open(path, "rb") as file:
-                content = self._blobs.put(file) + (EXECUTABLE if status.st_mode & stat.S_IXUSR else "")
+                content = self._put(path, file) + (EXECUTABLE if status.st_mode & stat.S_IXUSR else "")
         except FileNotFoundError:
             return None
         if is_settled:
             self._sent[path] = (fingerprint, content)
         return content
+
+    def _put(self, path: str, file: BufferedReader) -> str:
+        """A command's log travels masked, since the machine that shows it cannot know its secrets."""
+        if not path.startswith(f"{self._folders.node_logs}/"):
+            return self._blobs.put(file)
+        with TemporaryFile() as masked:
+            masked.writelines(self._masker.mask_chunks(iter(partial(file.read, CHUNK_BYTES), b"")))
+            masked.seek(0)
+            return self._blobs.put(masked)
 
     def _prefix(self, folder: str) -> str:
         return os.path.relpath(folder, self._folders.root) + "/"

@@ -75,7 +75,7 @@ class WorkerPlacement:
 
     async def arrive(self, run: Run, set_up: SetUp) -> None:
         stamp = Stamp(self._home, run.row)
-        sync = self._syncs[run.id] = FileSync(self._blobs, run.folders, run.sessions_folder)
+        sync = self._syncs[run.id] = FileSync(self._blobs, run.folders, run.sessions_folder, run.masker)
         is_outdated = await self._update_copy(run, stamp)
         self._find_working_directory(run)
         checkout = self._checkout if run.row.is_placed else None

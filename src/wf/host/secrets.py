@@ -1,65 +1,146 @@
-"""Hides the values of secret environment variables in text that people will read."""
+"""Finds the values of secret environment variables in text, and hides them."""
 
-import json
+from __future__ import annotations
+
+import codecs
+import hashlib
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
 
 MASK = "[REDACTED]"
 SECRET_ENDINGS = ("TOKEN", "KEY", "SECRET", "PASSWORD", "DATABASE_URL")
 _SHORTEST_SECRET = 8
 _CUT = r" ?\.{3,} ?"
-_JSON_STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"'
+_KEPT_OF_A_FINGERPRINT = 3
+
+
+def is_secret(name: str) -> bool:
+    return name.upper().endswith(SECRET_ENDINGS)
+
+
+class Fingerprint(NamedTuple):
+    """Enough to know a secret when it is met, without storing it."""
+
+    start: str
+    length: int
+    salt: str
+    digest: str
+
+    @classmethod
+    def of(cls, secret: str, salt: str) -> Fingerprint:
+        digest = hashlib.sha256((salt + secret).encode(errors="replace")).hexdigest()
+        return cls(secret[:_KEPT_OF_A_FINGERPRINT], len(secret), salt, digest)
+
+    def found_in(self, text: str) -> str | None:
+        candidates = (text[start : start + self.length] for start in _places_of(self.start, text))
+        return next((each for each in candidates if Fingerprint.of(each, self.salt) == self), None)
 
 
 class Masker:
+    """Threads may share one: what it knows is replaced, and never changed in place."""
+
     def __init__(self, env: Mapping[str, str]) -> None:
-        self._secrets: list[str] = []
-        self._in_json: list[str] = []
+        self.secrets: Mapping[str, frozenset[str]] = {}
+        """Each way in which a secret may be written, with the variables that hold it."""
+        self._sought: frozenset[Fingerprint] = frozenset()
         self.learn(env)
 
-    def learn(self, env: Mapping[str, str]) -> None:
+    def learn(self, env: Mapping[str, object]) -> None:
         """Hide the secrets among these variables too."""
-        values = [value for name, value in env.items() if is_secret(name)]
-        # A value read from a file often ends in a newline, which shells and node output drop. Errors quote values.
-        forms = {form for value in values for form in (value, value.strip(), repr(value.strip())[1:-1])}
-        new = [form for form in forms if len(form) >= _SHORTEST_SECRET and form not in self._secrets]
-        self._secrets += new
-        self._in_json += [json.dumps(secret, ensure_ascii=False)[1:-1] for secret in new]
+        for name, value in env.items():
+            if isinstance(value, str) and is_secret(name):
+                # Shells drop a last newline, errors quote values, and logs are read a line at a time.
+                for form in {value, repr(value.strip())[1:-1], *map(str.strip, (value, *value.splitlines()))}:
+                    self.add(form, [name])
+
+    def add(self, secret: str, names: Iterable[str] = ()) -> None:
+        own = self.secrets.get(secret, frozenset()).union(names)
+        if len(secret) >= _SHORTEST_SECRET and secret != MASK and own != self.secrets.get(secret):
+            self.secrets = {**self.secrets, secret: own}
+
+    def look_out_for(self, fingerprints: Iterable[Fingerprint]) -> None:
+        self._sought = self._sought.union(fingerprints)
+
+    def without(self, names: Collection[str], known: str = "") -> Masker:
+        """For someone who may have the secrets of these variables, and has the text `known` anyway."""
+        rest = Masker({})
+        rest.secrets = {key: own for key, own in self.secrets.items() if own.isdisjoint(names) and key not in known}
+        return rest
 
     @property
     def longest(self) -> int:
         """How much extra text to mask before cutting a tail, so that no secret is cut in half."""
-        return max(map(len, self._secrets), default=0)
+        return max([0, *map(len, self.secrets), *(each.length for each in self._sought)])
 
     def mask(self, text: str) -> str:
-        spans = []
-        cuts = [cut.span() for cut in re.finditer(_CUT, text)] if self._secrets and "..." in text else []
-        for secret in self._secrets:
-            spans += [span for cut in cuts for span in _pieces_beside(text, cut, secret)]
-            start = text.find(secret)
-            while start >= 0:
-                spans.append((start, start + len(secret)))
-                start = text.find(secret, start + 1)
-        if not spans:
-            return text
-        # Overlapping secrets become one mask; replacing them in turn would leave part of the second showing.
-        pieces, position = [], 0
+        """The very same object if there is nothing to hide."""
+        spans = self._spans(text) if len(text) >= _SHORTEST_SECRET else None
+        return _with_masks(text, spans) if spans else text
+
+    def mask_value(self, value: Any) -> Any:
+        """The same for plain JSON, keys included."""
+        if isinstance(value, str):
+            return self.mask(value)
+        if isinstance(value, Mapping):
+            masked: Any = {self.mask_value(key): self.mask_value(each) for key, each in value.items()}
+            return value if all(key in masked and masked[key] is each for key, each in value.items()) else masked
+        if isinstance(value, list | tuple):
+            masked = [self.mask_value(each) for each in value]
+            return value if all(new is old for new, old in zip(masked, value, strict=True)) else masked
+        return MASK if isinstance(value, int) and str(value) in self.secrets else value
+
+    def mask_chunks(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        """The same for a stream, wherever it is split. Bytes that are not UTF-8 pass as they are."""
+        decoder, text = codecs.getincrementaldecoder("utf-8")("surrogateescape"), ""
+        for chunk in chunks:
+            text += decoder.decode(chunk)
+            spans, cut = self._spans(text), max(len(text) - self.longest, 0)
+            cut = next((start for start, end in spans if start < cut < end), cut)
+            yield _with_masks(text[:cut], [span for span in spans if span[0] < cut]).encode(errors="surrogateescape")
+            text = text[cut:]
+        yield self.mask(text + decoder.decode(b"", True)).encode(errors="surrogateescape")
+
+    def occurs_in(self, chunks: Iterable[bytes]) -> bool:
+        wanted, tail = [secret.encode(errors="replace") for secret in self.secrets], b""
+        for chunk in chunks if wanted else ():
+            both = tail + chunk
+            if any(secret in both for secret in wanted):
+                return True
+            tail = both[-max(map(len, wanted)) :]
+        return False
+
+    def _spans(self, text: str) -> list[tuple[int, int]]:
+        """In order. Secrets that overlap make one, or masking the first would leave part of the second showing."""
+        for fingerprint in self._sought:
+            if fingerprint.start in text and (found := fingerprint.found_in(text)):
+                self.add(found)
+                self._sought -= {fingerprint}
+        spans = [(at, at + len(each)) for each in self.secrets if each in text for at in _places_of(each, text)]
+        for cut in re.finditer(_CUT, text) if self.secrets and "..." in text else ():
+            spans += [span for each in self.secrets for span in _pieces_beside(text, cut.span(), each)]
+        merged: list[tuple[int, int]] = []
         for start, end in sorted(spans):
-            if start >= position:
-                pieces += [text[position:start], MASK]
-            position = max(position, end)
-        return "".join(pieces) + text[position:]
+            if merged and start < merged[-1][1]:
+                merged[-1] = (merged[-1][0], max(end, merged[-1][1]))
+            else:
+                merged.append((start, end))
+        return merged
 
-    def mask_json(self, line: str) -> str:
-        """Mask the strings in JSON that was serialised with `ensure_ascii=False`. The result is still valid."""
-        if not any(secret in line for secret in self._in_json):
-            return line
-        return re.sub(_JSON_STRING, self._mask_string, line)
 
-    def _mask_string(self, match: re.Match[str]) -> str:
-        text = json.loads(match[0])
-        masked = self.mask(text)
-        return match[0] if masked is text else json.dumps(masked, ensure_ascii=False)
+def _places_of(part: str, text: str) -> Iterator[int]:
+    start = text.find(part)
+    while start >= 0:
+        yield start
+        start = text.find(part, start + 1)
+
+
+def _with_masks(text: str, spans: Iterable[tuple[int, int]]) -> str:
+    pieces, position = [], 0
+    for start, end in spans:
+        pieces += [text[position:start], MASK]
+        position = end
+    return "".join(pieces) + text[position:]
 
 
 def _pieces_beside(text: str, cut: tuple[int, int], secret: str) -> Iterator[tuple[int, int]]:
@@ -70,7 +151,3 @@ def _pieces_beside(text: str, cut: tuple[int, int], secret: str) -> Iterator[tup
         yield from ((cut[0] - size, cut[0]) for size in sizes if before.endswith(secret[:size]))
     if secret[-_SHORTEST_SECRET:] in after:
         yield from ((cut[1], cut[1] + size) for size in sizes if after.startswith(secret[-size:]))
-
-
-def is_secret(name: str) -> bool:
-    return name.upper().endswith(SECRET_ENDINGS)

@@ -11,6 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, cast
 
+from wf.host.processes.origin import brand
 from wf.language.values import join_surrogates
 from wf.providers.protocol import AgentRequest, ProviderError
 
@@ -114,6 +115,7 @@ async def spawn(
         transport, process = await loop.subprocess_exec(lambda: AgentProcess(name), *command, cwd=cwd, env=env)
     except (OSError, ValueError) as error:
         raise ProviderError("misconfigured", f"{name} cannot be started: {error}") from error
+    brand(transport.get_pid(), env)
     try:
         yield process
         await process.close()

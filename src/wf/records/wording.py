@@ -82,3 +82,12 @@ def first_line(text: str, width: int = 80) -> str:
 
 def some_of(names: Sequence[str], most: int = 10) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def answered_by(answer: Mapping[str, Any]) -> str:
+    """Such as `by ada@laptop via cli`. An earlier wf recorded only the way."""
+    via = f"via {answer['via']}" if "via" in answer else ""
+    if not (by := answer.get("by")):
+        return via
+    who = "@".join(filter(None, (by["user"], by["host"])))
+    return f"by a step of {who} {via}" if by["role"] == "step" else f"by {who} {via}"

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from wf.engine.base.masking import sealed
 from wf.errors import RefusedError
 from wf.records.clock import epoch_seconds
 from wf.records.labels import Labels
 from wf.records.wording import first_line
+from wf.runs.answerers import answerer
 from wf.runs.context import Context
 from wf.runs.documents import pending_of
 from wf.store.rows import Message, RunRow
@@ -41,6 +43,7 @@ def send_answer(
 
     `keep` goes on although the run's work has been edited by hand.
     """
+    by = answerer(context, "answer a question")
     questions = [each for each in pending_of(context, row) if "form" in each]
     meant = which.among(questions)
     if not questions:
@@ -56,9 +59,10 @@ def send_answer(
             for each in (meant or questions)[:20]
         )
         raise RefusedError("ambiguous_answer" if meant else "stale_answer", f"Run {row.id[:8]} {problem}:{listing}")
-    answer = {**_decided(meant[0], choices), "text": text, "via": via}
+    answer = {**_decided(meant[0], choices), "text": text, "via": via, "by": by}
     _settle_hand_edits(context, row, keep)
-    if not context.store.inbox.post(row.root_id, Message(meant[0]["run_id"], meant[0]["occurrence"], answer)):
+    message = Message(meant[0]["run_id"], meant[0]["occurrence"], sealed(answer, context.vault(row)))
+    if not context.store.inbox.post(row.root_id, message):
         raise RefusedError("stale_answer", f"'{meant[0]['path']}' has just been answered by someone else.")
     return meant[0]
 
@@ -89,6 +93,7 @@ def send_signal(
     context: Context, row: RunRow, which: Which, event: str, payload: dict[str, Any], via: str, keep: bool = False
 ) -> None:
     """Ends every open wait for this event. `payload` holds the key `payload` if the signal carries data."""
+    by = answerer(context, "send a signal")
     waits = [each for each in pending_of(context, row) if "event" in each]
     meant = [each for each in which.among(waits) if each["event"] == event]
     if not meant:
@@ -98,7 +103,8 @@ def send_signal(
     in_time = [each for each in meant if epoch_seconds(each["resume_at"]) > context.clock.time()]
     if in_time:
         _settle_hand_edits(context, row, keep)
-    messages = (Message(each["run_id"], each["occurrence"], {**payload, "via": via}) for each in in_time)
+    signal = sealed({**payload, "via": via, "by": by}, context.vault(row))
+    messages = (Message(each["run_id"], each["occurrence"], signal) for each in in_time)
     if not sum(context.store.inbox.post(row.root_id, message) for message in messages):
         advice = f"`wf resume {row.root_id[:8]}` continues the run"
         raise RefusedError("stale_answer", f"The wait for {event!r} is already over. {advice}.")

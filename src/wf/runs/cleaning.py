@@ -136,7 +136,7 @@ def _delete(context: Context, family: list[RunRow]) -> None:
     """The rows go last, so that a clean which is cut short can be repeated."""
     for row in family:
         folders = context.folders(row)
-        for folder in (folders.artifacts, folders.node_logs, f"{folders.sessions}/{row.id}"):
+        for folder in (folders.artifacts, folders.node_logs, folders.vault, f"{folders.sessions}/{row.id}"):
             if os.path.lexists(folder):
                 delete_folder(folder)
         for file in (folders.transcript, *_session_files(context, row)):

@@ -6,15 +6,21 @@ import heapq
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 
+from wf.engine.base.masking import masked_event
 from wf.errors import RefusedError, WfError
 from wf.host.files.folders import RunFolders, run_folders
+from wf.host.files.vault import Vault
 from wf.host.git.projects import project_keys
 from wf.host.sandbox import REPORT_SOCKET
+from wf.host.secrets import Masker
+from wf.language.config import load_dotenv_files
 from wf.language.places import Places, find_places, is_within
 from wf.records.clock import Clock
-from wf.store.rows import UNFINISHED, RunRow
+from wf.records.events import Event
+from wf.store.rows import UNFINISHED, Lens, RunRow
 from wf.store.store import Store, open_store
 
 
@@ -22,6 +28,17 @@ class RunNotFoundError(WfError):
     def __init__(self, reference: str, message: str, code: str = "not_found") -> None:
         super().__init__(code, message)
         self.reference = reference
+
+
+class _OwnSecrets(Lens):
+    def __init__(self, masker: Masker) -> None:
+        self._masker = masker
+
+    def text(self, text: str) -> str:
+        return self._masker.mask(text)
+
+    def event(self, event: Event) -> Event:
+        return masked_event(event, self._masker)
 
 
 class Context:
@@ -34,7 +51,22 @@ class Context:
     def store(self) -> Store:
         """Opened on first use, so that a refused request creates nothing."""
         self.require_outside_sandbox()
-        return open_store(self.home)
+        return open_store(self.home, _OwnSecrets(self.masker))
+
+    @cached_property
+    def masker(self) -> Masker:
+        """For reading what an earlier wf stored unmasked."""
+        return self.new_masker()
+
+    def new_masker(self) -> Masker:
+        """It knows the secrets of this process and this project. What it learns of one run stays with it."""
+        masker = Masker(os.environ)
+        with suppress(WfError, OSError):
+            masker.learn(load_dotenv_files(self.places))
+        return masker
+
+    def vault(self, row: RunRow) -> Vault:
+        return Vault(self.home, row, self.new_masker())
 
     @property
     def report_socket(self) -> str | None:

@@ -12,6 +12,13 @@ from glob import escape, glob
 from typing import Any, NamedTuple
 
 from wf.engine.base.launch import Launch, frozen_plan
+from wf.engine.base.masking import (
+    sealed,
+    sealed_event,
+    sealed_launch,
+    unsealed,
+    unsealed_event,
+)
 from wf.engine.context.run import Run
 from wf.engine.drive.workspace import make_worktree, restore_checkpoint, worktree_place
 from wf.engine.log.journal import fold_history
@@ -20,6 +27,7 @@ from wf.host.checkpoints.checkout import Checkout
 from wf.host.checkpoints.places import copy_store
 from wf.host.files.folders import RunFolders, run_folders
 from wf.host.files.typed_artifacts import METADATA_SUFFIX, NODES_FOLDER
+from wf.host.files.vault import Vault
 from wf.host.files.writing import write_atomically
 from wf.host.git.branches import HEADS
 from wf.host.git.commands import git
@@ -54,8 +62,8 @@ class _Original(NamedTuple):
 class FamilyCopy:
     """Making one only reads. `make_files` then writes everything but the store, and `remove_files` undoes that."""
 
-    def __init__(self, context: Context, top: RunRow) -> None:
-        self._context, self.id = context, new_id()
+    def __init__(self, context: Context, top: RunRow, vault: Vault) -> None:
+        self._context, self._vault, self.id = context, vault, new_id()
         self._originals = [self._read(row) for row in family_of(context, top)]
         self._ids = {top.id: self.id}
         self._started_by: dict[str, str] = {}
@@ -77,6 +85,7 @@ class FamilyCopy:
         theirs, ours = self._context.folders(top.row), self._folders(top.row)
         copy_store(theirs.checkpoints, ours.checkpoints)
         _copy_folder(theirs.node_logs, ours.node_logs)
+        _copy_folder(theirs.vault, ours.vault)
         for file in self._session_files:
             self._copy_session(file)
         for original in self._originals:
@@ -96,7 +105,12 @@ class FamilyCopy:
             with suppress(WfError, OSError):
                 remove_worktree(workspace, force=True)
         folders = [self._folders(each.row) for each in self._originals]
-        for folder in (folders[0].checkpoints, folders[0].node_logs, *(each.artifacts for each in folders)):
+        for folder in (
+            folders[0].checkpoints,
+            folders[0].node_logs,
+            folders[0].vault,
+            *(each.artifacts for each in folders),
+        ):
             with suppress(OSError):
                 delete_folder(folder)
         for file in self._session_files:
@@ -112,10 +126,21 @@ class FamilyCopy:
             self._learn_digests(original, lost)
         return [self._record(original, lost) for original in self._originals]
 
+    def sealed(self, records: list[Copy], request: dict[str, Any]) -> tuple[list[Copy], dict[str, Any]]:
+        """The records, and the request for the copy's first pass, as they are to be stored."""
+        vault = Vault(self._context.home, records[0].row, self._vault.masker)
+        vault.is_in_use = self._vault.is_in_use
+        records = [each._replace(launch=sealed_launch(each.launch, vault)) for each in records]
+        request = sealed(request, vault)
+        for change in (each.change for each in records):
+            change.events = [sealed_event(event, vault) for event in change.events]
+        return records, request
+
     def _read(self, row: RunRow) -> _Original:
-        store, launch = self._context.store, Launch.load(self._context.store, row.id)
+        store, launch = self._context.store, Launch.load(self._context.store, row.id, self._vault)
         plan = frozen_plan(launch, self._context.home).require()
-        return _Original(row, launch, plan, list(store.log.read(row.id)), fold_history(store, row.id).files)
+        log = [unsealed_event(event, self._vault) for event in store.log.read(row.id, as_stored=True)]
+        return _Original(row, launch, plan, log, fold_history(store, row.id).files)
 
     def _folders(self, row: RunRow) -> RunFolders:
         return run_folders(self._context.home, row.project, self._ids[row.id], self.id)
@@ -216,7 +241,7 @@ class FamilyCopy:
         copy = RunRow(
             self._ids[row.id], row.project, self.id, moved(row.parent_id), status, document, row.schema_version
         )
-        launch = {**self._context.store.runs.launch(row.id), **self._moved_launch(original)}
+        launch = {**unsealed(self._context.store.runs.launch(row.id), self._vault), **self._moved_launch(original)}
         return Copy(copy, launch, self._started_by.get(row.id), change)
 
     def _copy_session(self, file: str) -> None:

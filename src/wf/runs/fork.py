@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from wf.engine.base.launch import Launch
+from wf.engine.base.masking import learn_given_secrets
 from wf.engine.base.ownership import has_live_owner
 from wf.engine.context.run import Run
 from wf.engine.resume.rewind import plan_rewind
@@ -50,15 +51,17 @@ class Fork(NamedTuple):
 
 def fork_run(context: Context, first: RunRow, asked: Forking) -> Fork:
     """Store a pending run. Whoever drives it is a separate matter. Raises RefusedError if there can be none."""
-    earlier = Launch.load(context.store, first.id)
+    vault = context.vault(first)
+    earlier = Launch.load(context.store, first.id, vault)
     _check_forkable(first, earlier, asked.from_node)
     launch, compiled = relaunch(context, earlier, asked.reload, asked.provider, asked.model, asked.inputs)
     launch = launch._replace(no_sandbox=launch.no_sandbox or asked.no_sandbox)
     require_runnable(context, launch._replace(worktree=True), compiled)
+    learn_given_secrets(vault.masker, compiled.plan, launch.inputs)
     request = {"launch": changes_between(earlier, launch), "from": asked.from_node, "rewind": True}
     rehearse(context, first, _check_checkpoints, request, compiled)
     request |= {"forked_from": first.id, "sender": this_process()._asdict(), "sent_at": now()}
-    copy = FamilyCopy(context, first)
+    copy = FamilyCopy(context, first, vault)
     try:
         _store(context, first, copy, request, {name: launch.inputs[name] for name in asked.inputs})
         row = context.store.runs.get(copy.id)
@@ -86,7 +89,7 @@ def _store(
     request["notices"] = copy.warnings
     if context.store.runs.get(first.id).epoch != first.epoch:
         raise RefusedError("run_is_live", "it went on while it was being copied.")
-    insert_copies(context.store.database, records, request)
+    insert_copies(context.store.database, *copy.sealed(records, request))
 
 
 def _check_forkable(row: RunRow, launch: Launch, node: str) -> None:

@@ -10,11 +10,12 @@ from typing import NamedTuple
 
 from wf.engine.log.readers import encode_lines
 from wf.host.files.folders import RunFolders
+from wf.host.files.vault import Vault
 from wf.records.events import EXECUTION_EVENT_TYPES, Event, path_of
 from wf.records.snapshots import SNAPSHOT
 from wf.records.transcript import transcript_line
 from wf.runs.context import Context
-from wf.runs.masking import masker_for
+from wf.runs.masking import vault_for_reading
 from wf.runs.run_files import fetch_logs
 from wf.runs.status import POLL_SECONDS, will_move
 from wf.store.rows import RunRow
@@ -48,10 +49,10 @@ class GrowingFile:
 
 
 class AttemptOutput:
-    """The stdout and stderr of each command of one attempt."""
+    """The stdout and stderr of each command of one attempt, masked."""
 
-    def __init__(self, folders: RunFolders, path: str, attempt_id: str) -> None:
-        self._folders, self._path, self._attempt_id = folders, path, attempt_id
+    def __init__(self, folders: RunFolders, path: str, attempt_id: str, vault: Vault) -> None:
+        self._folders, self._path, self._attempt_id, self._vault = folders, path, attempt_id, vault
         self._command = 1
         self._files = self._open()
 
@@ -59,12 +60,17 @@ class AttemptOutput:
         while True:
             has_next = os.path.exists(self._folders.streams(self._attempt_id, self._command + 1)[0])
             for file in self._files:
-                for line in file.new_lines(to_the_end=has_ended or has_next):
-                    yield Printed(self._path, line.decode(errors="replace").rstrip("\r\n"))
+                yield from self._masked(file.new_lines(to_the_end=has_ended or has_next))
             if not has_next:
                 return
             self._command += 1
             self._files = self._open()
+
+    def _masked(self, lines: Iterator[bytes]) -> Iterator[Printed]:
+        for number, line in enumerate(lines):
+            if number == 0:
+                self._vault.recall_fingerprints()  # Those of a command's secrets are written before it starts.
+            yield Printed(self._path, self._vault.masker.mask(line.decode(errors="replace").rstrip("\r\n")))
 
     def _open(self) -> list[GrowingFile]:
         return [GrowingFile(path, LONGEST_LINE) for path in self._folders.streams(self._attempt_id, self._command)]
@@ -78,7 +84,7 @@ def is_within(path: str | None, node: str | None) -> bool:
 def story(context: Context, row: RunRow, node: str | None, follow: bool) -> Iterator[Event | Printed]:
     """Events in order, with each command's output between its node's start and end."""
     running: dict[str, AttemptOutput] = {}
-    seen = 0
+    vault, seen = vault_for_reading(context, row), 0
     for is_last in _rounds(context, row, follow):
         for event in context.store.log.read(row.id, seen):
             seen, path = event["event_order"], path_of(event)
@@ -89,7 +95,7 @@ def story(context: Context, row: RunRow, node: str | None, follow: bool) -> Iter
             if event["event_type"] in EXECUTION_EVENT_TYPES.values() and path in running:
                 yield from running.pop(path).new_lines(has_ended=True)
             if event["event_type"] == "node_started":
-                running[path] = AttemptOutput(context.folders(row), path, event["data"]["attempt"]["id"])
+                running[path] = AttemptOutput(context.folders(row), path, event["data"]["attempt"]["id"], vault)
             yield event
         for output in running.values():
             yield from output.new_lines(has_ended=is_last)
@@ -109,12 +115,12 @@ def transcript(context: Context, row: RunRow, node: str | None, follow: bool) ->
 
 def _derived_transcript(context: Context, row: RunRow, node: str | None, follow: bool) -> Iterator[bytes]:
     """Each worker holds only its own part of the file, so the lines are made again from the events."""
-    masker, seen = masker_for(context, row), 0
+    seen = 0
     for _ in _rounds(context, row, follow):
         for event in context.store.log.read(row.id, seen):
             seen = event["event_order"]
             if is_within(path_of(event), node) and (line := transcript_line(event)):
-                yield encode_lines([line], masker)
+                yield encode_lines([line])
 
 
 def _path_of(line: bytes) -> str | None:

@@ -16,6 +16,7 @@ def read_output(context: Context, row: RunRow, path: str | None = None) -> Outpu
     output = _recorded(context, row, path and path_named(context, row, path))
     if output.size is not None:
         fetch_spills(context, row)
+        return output._replace(masker=context.masker)
     return output
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from wf.engine.base.masking import sealed
 from wf.engine.base.outputs import last_row
 from wf.engine.base.ownership import is_owned
 from wf.errors import WfError
@@ -29,6 +30,7 @@ def report_from_here(context: Context, reference: str, path: str, report: dict[s
 def send_report(context: Context, row: RunRow, path: str, report: dict[str, Any]) -> None:
     """`report` holds `status`, and `data` if there is any. Raises WfError unless the node took it."""
     store, path = context.store, path_named(context, row, path)
+    report = sealed(report, context.vault(row))
     latest = last_row(store, row.id, path)
     if latest is None:
         raise WfError("not_found", f"Run {row.id[:8]} has not started a node {path!r}.")

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from wf.engine.base.launch import Launch
+from wf.engine.base.masking import sealed
 from wf.engine.base.ownership import has_live_owner
 from wf.engine.context.run import Run
 from wf.engine.resume.forecast import Outlook, by_path, forecast
@@ -12,10 +13,12 @@ from wf.engine.resume.hand_edits import HandEdits, find_hand_edits
 from wf.engine.resume.rewind import plan_rewind
 from wf.errors import RefusedError, WfError
 from wf.host.files.blobs import Blobs
+from wf.host.files.vault import Vault
 from wf.host.processes.identity import Owner, is_alive, this_process
 from wf.language.compiler import Compiled, Overrides
 from wf.records.clock import now
 from wf.records.file_changes import CHECKOUT, KEPT
+from wf.runs.answerers import answerer
 from wf.runs.context import Context
 from wf.runs.drive import still_live
 from wf.runs.rehearsal import rehearse
@@ -53,14 +56,15 @@ class Resumption(NamedTuple):
 
 def request_resume(context: Context, row: RunRow, asked: Resumption) -> tuple[Compiled, Overrides]:
     """Raises RefusedError, having changed nothing, if the run cannot go on. Returns what it will run."""
-    launch, compiled, request = _request(context, row, asked)
+    vault = context.vault(row)
+    launch, compiled, request = _request(context, row, asked, vault)
     if not row.is_remote:
         require_runnable(context, launch, compiled)
-    rehearse(context, row, lambda run: _check(run, asked), request, compiled)
+    rehearse(context, row, lambda run: _check(context, run, asked), request, compiled)
     if asked.reload and row.is_remote:
         remote_files.send_source(Blobs(), context.home, compiled.source.digest)
     if request is not None:
-        _post(context, row, request)
+        _post(context, row, sealed(request, vault))
     if not lift_hold(context, row) and request is None and row.status == "paused":
         _answer_a_lone_message(context, row)
     return compiled, launch.overrides
@@ -68,7 +72,7 @@ def request_resume(context: Context, row: RunRow, asked: Resumption) -> tuple[Co
 
 def foresee_resume(context: Context, row: RunRow, asked: Resumption) -> list[Outlook]:
     """What `request_resume` would lead to. The run and its files stay as they are."""
-    _, compiled, request = _request(context, row, asked)
+    _, compiled, request = _request(context, row, asked, context.vault(row))
 
     async def look_ahead(run: Run) -> list[Outlook]:
         with with_its_files(run):
@@ -88,17 +92,19 @@ def settle_hand_edits(context: Context, row: RunRow, keep: bool) -> None:
     """For an answer or a wake. Raises EditedByHandError if the work was edited by hand, unless that is to be kept."""
     root = context.store.runs.get(row.root_id)
     if root.status == "paused" and not root.is_remote:
-        rehearse(context, root, lambda run: _check(run, Resumption(keep=keep)))
+        rehearse(context, root, lambda run: _check(context, run, Resumption(keep=keep)))
 
 
-def _request(context: Context, row: RunRow, asked: Resumption) -> tuple[Launch, Compiled, dict[str, Any] | None]:
+def _request(
+    context: Context, row: RunRow, asked: Resumption, vault: Vault
+) -> tuple[Launch, Compiled, dict[str, Any] | None]:
     """The launch from then on, its workflow, and the request for a new pass unless the present one goes on."""
     if asked.rewind and not asked.is_directed:
         raise RefusedError("invalid_request", "--rewind needs --from NODE or --reload, to say what runs again.")
     _check_resumable(row, asked.is_directed)
     if row.document["workspace"] and not row.is_remote:
         _check_worktree(row)
-    earlier = Launch.load(context.store, row.id)
+    earlier = Launch.load(context.store, row.id, vault)
     if row.is_remote:
         fetch_sources(context, row)
     launch, compiled = relaunch(context, earlier, asked.reload, asked.provider, asked.model)
@@ -109,7 +115,7 @@ def _request(context: Context, row: RunRow, asked: Resumption) -> tuple[Launch, 
     return launch, compiled, {"launch": changes, "from": asked.from_node, "rewind": asked.rewind}
 
 
-async def _check(run: Run, asked: Resumption) -> None:
+async def _check(context: Context, run: Run, asked: Resumption) -> None:
     # What changed under a run that died at work is taken for its own doing. So is what a set-up left half done.
     is_own_doing = run.row.status == "running" or (run.launch.worktree and not run.history.workspace_ready)
     edits = None if is_own_doing else find_hand_edits(run)
@@ -118,8 +124,11 @@ async def _check(run: Run, asked: Resumption) -> None:
     if asked.rewind and not run.row.is_remote:
         await plan_rewind(run)
     if edits:
+        kept_by = answerer(context, "keep edits that were made outside the run's nodes")
         change = {"id": new_id(), "place": CHECKOUT, "before": edits.before, "after": edits.after, "by": []}
-        run.store.log.note(run.id, KEPT, None, {**change, "files": edits.files, "from": asked.from_node})
+        run.store.log.note(
+            run.id, KEPT, None, {**change, "files": edits.files, "from": asked.from_node, "kept_by": kept_by}
+        )
 
 
 def _post(context: Context, row: RunRow, request: dict[str, Any]) -> None:
@@ -162,5 +171,5 @@ def _answer_a_lone_message(context: Context, row: RunRow) -> None:
     """A question that only asks for a person's attention is answered by their resuming the run."""
     questions = [each for each in context.store.inbox.pending(row.id) if "form" in each]
     if len(questions) == 1 and questions[0]["form"] == "message":
-        answer = Message(questions[0]["run_id"], questions[0]["occurrence"], {"text": "", "via": "resume"})
-        context.store.inbox.post(row.id, answer)
+        answer = {"text": "", "via": "resume", "by": answerer(context, "answer a question")}
+        context.store.inbox.post(row.id, Message(questions[0]["run_id"], questions[0]["occurrence"], answer))

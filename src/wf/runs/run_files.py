@@ -27,7 +27,9 @@ def fetch_logs(context: Context, row: RunRow, snapshot: Mapping[str, Any]) -> No
 
     folders = context.folders(row)
     prefix = os.path.relpath(folders.node_logs, folders.root) + "/"
-    if logs := {path: content for path, content in snapshot.get("files", {}).items() if path.startswith(prefix)}:
+    listed = {path: content for path, content in snapshot.get("files", {}).items() if path.startswith(prefix)}
+    # Those that travel are masked, and a worker with this home may yet take an output from its own.
+    if logs := {path: content for path, content in listed.items() if not os.path.exists(f"{folders.root}/{path}")}:
         fetch_all(Blobs(), folders.root, logs)
 
 

@@ -58,7 +58,7 @@ def start_run(context: Context, compiled: Compiled, request: Request) -> RunRow:
             raise RefusedError(error.code, error.message) from error
     store = context.store
     freeze(context, compiled)
-    return create_run(store, context.home, new_id(), plan, launch, this_process()._asdict())
+    return create_run(store, context.home, new_id(), plan, launch, context.new_masker(), this_process()._asdict())
 
 
 def plan_launch(context: Context, compiled: Compiled, request: Request) -> Launch:

@@ -6,6 +6,7 @@ import time
 from typing import Any, NamedTuple
 
 from wf.engine.base.launch import Launch
+from wf.engine.base.masking import sealed
 from wf.engine.base.ownership import is_owned
 from wf.engine.log.journal import fold_history
 from wf.errors import RefusedError
@@ -66,7 +67,7 @@ def steer_run(context: Context, row: RunRow, text: str, node: str | None = None)
     if "\0" in text or text != text.encode(errors="replace").decode():
         raise RefusedError("invalid_request", "The message holds a NUL, or bytes that are not UTF-8.")
     listener = _listener(context, row, node)
-    run, said = listener.run, {"id": new_id(), "text": text}
+    run, said = listener.run, sealed({"id": new_id(), "text": text}, context.vault(listener.run))
     message = Message(run.id, STEER + said["id"], {**said, "path": listener.path, "may_wait": not listener.has_begun})
     while True:
         before = context.store.runs.get(run.id)

@@ -128,7 +128,7 @@ def stream_events(
     after = after if last_event_id is None else last_event_id
     if streams.is_over(row.id, after):
         return Response(status_code=204)
-    frames = streams.follow(row.id, after, request.app.state.libraries.masker_of(row))
+    frames = streams.follow(row.id, after)
     return StreamingResponse(frames, media_type="text/event-stream", headers={"X-Accel-Buffering": "no"})
 
 

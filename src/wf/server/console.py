@@ -6,7 +6,6 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Header, Query, Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response, StreamingResponse
 
-from wf.engine.context.services import surroundings_of
 from wf.host.secrets import Masker
 from wf.language.discovery import list_workflows
 from wf.records.parts.terminal import RunStatus
@@ -48,7 +47,7 @@ def runs(
     rows = context.newest([status] if status else (), limit + 1)
     more = min(limit * 2, MOST_RUNS_LISTED) if len(rows) > limit < MOST_RUNS_LISTED else None
     listed = {"rows": rows[:limit], "status": status, "more": more, "asking": open_questions(context)}
-    return _page(context, "runs.html", surroundings_of(context.places).masker, refresh, **listed)
+    return _page(context, "runs.html", NO_SECRETS, refresh, **listed)
 
 
 @router.get("/runs/{run_id}")

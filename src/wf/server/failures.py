@@ -21,6 +21,7 @@ STATUS_OF_CODE = {
     "wrong_method": 405,
     "nothing_pending": 409,
     "stale_answer": 409,
+    "agent_refused": 403,
     "run_is_live": 409,
     "files_changed": 409,
     "upgrade_required": 409,

@@ -16,6 +16,7 @@ from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from wf.errors import RefusedError
+from wf.runs.answerers import CLIENT
 from wf.server.failures import failure_reply
 from wf.server.rendering import content_policy
 
@@ -74,6 +75,7 @@ class Guard:
             await send(message)
 
         request = Request(scope)
+        CLIENT.set(request.client)
         try:
             handler: ASGIApp = self._admit(request) or self._app
         except RefusedError as error:

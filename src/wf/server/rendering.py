@@ -95,6 +95,7 @@ def _environment() -> Environment:
         auto_reload=False,
     )
     environment.filters.update(
+        answered_by=wording.answered_by,
         canonical=canonical,
         clip=_clip,
         duration=lambda seconds: wording.duration(max(seconds, 0) * 1000),

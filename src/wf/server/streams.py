@@ -10,7 +10,6 @@ from itertools import islice
 from starlette.concurrency import run_in_threadpool
 
 from wf.errors import WfError
-from wf.host.secrets import Masker
 from wf.records.events import Event
 from wf.runs.context import Context
 from wf.runs.status import POLL_SECONDS, will_move
@@ -36,11 +35,11 @@ class Streams:
         row = store.runs.get(run_id)
         return row.status in ENDED and not will_move(self._context, row) and store.log.length(run_id) <= after
 
-    async def follow(self, run_id: str, after: int, masker: Masker) -> AsyncIterator[bytes]:
+    async def follow(self, run_id: str, after: int) -> AsyncIterator[bytes]:
         yield f"retry: {RECONNECT_MILLISECONDS}\n\n".encode()
         try:
             while not self.is_closing:
-                frames, after, is_over = await run_in_threadpool(self._next_page, run_id, after, masker)
+                frames, after, is_over = await run_in_threadpool(self._next_page, run_id, after)
                 if frames:
                     yield frames
                 if is_over:
@@ -51,10 +50,10 @@ class Streams:
             failure = json.dumps({"ok": False, "error": error.code, "message": error.message})
             yield f"event: failure\ndata: {failure}\n\n".encode()
 
-    def _next_page(self, run_id: str, after: int, masker: Masker) -> tuple[bytes, int, bool]:
+    def _next_page(self, run_id: str, after: int) -> tuple[bytes, int, bool]:
         events = list(islice(self._context.store.log.read(run_id, after), PAGE_ROWS))
         last = events[-1]["event_order"] if events else after
-        frames = "".join(_frame(event, masker) for event in events)
+        frames = "".join(map(_frame, events))
         return frames.encode(errors="replace"), last, self.is_over(run_id, last)
 
     async def _news(self, run_id: str, after: int) -> bool:
@@ -91,8 +90,6 @@ class Streams:
         return lengths
 
 
-def _frame(event: Event, masker: Masker) -> str:
+def _frame(event: Event) -> str:
     line = json.dumps(public_event(event), ensure_ascii=False, separators=(",", ":"))
-    # Provider events are the transcript, which is masked. Outputs are values, and stay as they are stored.
-    shown = masker.mask_json(line) if event["event_type"] == "provider_event" else line
-    return f"id: {event['event_order']}\ndata: {shown}\n\n"
+    return f"id: {event['event_order']}\ndata: {line}\n\n"

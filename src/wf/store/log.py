@@ -13,7 +13,7 @@ from wf.records.events import SCHEMA_VERSION, Event, EventType, NodePath
 from wf.store.database import Database, Row, StoreError, Transaction
 from wf.store.ids import new_id
 from wf.store.inbox import insert_message
-from wf.store.rows import ENDED, Change, RunRow, Usage, encode
+from wf.store.rows import ENDED, Change, Lens, RunRow, Usage, encode, without_seal
 
 PAGE_ROWS = 1000
 EVENT_COLUMNS = "event_order, id, schema_version, event_type, step_name, created_at, data"
@@ -30,8 +30,8 @@ def new_event(run_id: str, event_type: EventType, path: NodePath | None, data: M
 
 
 class Log:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, database: Database, lens: Lens) -> None:
+        self._database, self._lens = database, lens
 
     def claim(self, run: RunRow, owner: Mapping[str, Any]) -> int | None:
         """Become the owner, if nobody else has since `run` was read. Returns the new epoch."""
@@ -83,21 +83,27 @@ class Log:
 
         self._database.transact(work, durable=True)
 
-    def read(self, run_id: str, after: int = 0, provider_events: bool = True) -> Iterator[Event]:
-        """The events past `after`, in order, fetched a page at a time."""
+    def read(
+        self, run_id: str, after: int = 0, provider_events: bool = True, as_stored: bool = False
+    ) -> Iterator[Event]:
+        """The events past `after`, in order, fetched a page at a time. `as_stored` is for one who will unseal them."""
         wanted = "" if provider_events else " AND event_type <> 'provider_event'"
         sql = f"SELECT {EVENT_COLUMNS} FROM events WHERE run_id = ? AND event_order > ?{wanted} ORDER BY event_order"
         while True:
             page = self._database.query(f"{sql} LIMIT {PAGE_ROWS}", (run_id, after))
-            yield from (self._event(run_id, row) for row in page)
+            yield from (self._event(run_id, row, as_stored) for row in page)
             if len(page) < PAGE_ROWS:
                 return
             after = page[-1][0]
 
-    def last(self, run_id: str, event_types: Sequence[EventType], path: str | None = None) -> Event | None:
-        return next(iter(self.newest(run_id, event_types, path, 1)), None)
+    def last(
+        self, run_id: str, event_types: Sequence[EventType], path: str | None = None, as_stored: bool = False
+    ) -> Event | None:
+        return next(iter(self.newest(run_id, event_types, path, 1, as_stored)), None)
 
-    def newest(self, run_id: str, event_types: Sequence[EventType], path: str | None, limit: int) -> list[Event]:
+    def newest(
+        self, run_id: str, event_types: Sequence[EventType], path: str | None, limit: int, as_stored: bool = False
+    ) -> list[Event]:
         """The last events of these types, newest first; with `path`, of that node."""
         marks = ", ".join("?" * len(event_types))
         sql = f"SELECT {EVENT_COLUMNS} FROM events WHERE run_id = ? AND event_type IN ({marks})"
@@ -106,7 +112,7 @@ class Log:
             sql += " AND step_name = ?"
             values.append(path)
         rows = self._database.query(f"{sql} ORDER BY event_order DESC LIMIT {limit}", values)
-        return [self._event(run_id, row) for row in rows]
+        return [self._event(run_id, row, as_stored) for row in rows]
 
     def length(self, run_id: str) -> int:
         return int(self._database.query("SELECT last_order FROM heads WHERE run_id = ?", (run_id,))[0][0])
@@ -118,16 +124,17 @@ class Log:
             where = f"The log of run {run_id[:8]} in {self._database.name}"
             raise StoreError("store_damaged", f"{where} is damaged: it lacks {missing} of its events.")
 
-    def _event(self, run_id: str, row: Row) -> Event:
+    def _event(self, run_id: str, row: Row, as_stored: bool) -> Event:
         if row[2] > SCHEMA_VERSION:
             raise WfError("upgrade_required", f"Run {run_id[:8]} was written by a newer wf. Upgrade wf to read it.")
         try:
             if not isinstance(data := json.loads(row[6]), dict):
                 raise ValueError("its data is not an object")
-            return _envelope(run_id, row, data)
         except ValueError as error:
             where = f"Event {row[0]} of run {run_id[:8]} in {self._database.name}"
             raise StoreError("workflow_events_unavailable", f"{where} is damaged: {error}.") from error
+        event = _envelope(run_id, row, data)
+        return event if as_stored else self._lens.event(without_seal(event))
 
 
 def _envelope(run_id: str, row: Row, data: Any) -> Event:

@@ -9,6 +9,8 @@ from wf.records.events import Event, RunStatus
 
 ENDED = frozenset({"completed", "failed", "cancelled"})
 UNFINISHED = ("pending", "running", "paused")
+SEAL = "exact_in"
+"""The key under which a masked record names the private file with its exact fields."""
 
 # ASCII output keeps NUL and lone surrogates, which neither database takes as text, as harmless escapes.
 encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
@@ -16,6 +18,22 @@ encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 def decode(text: str | None) -> Any:
     return None if text is None else json.loads(text)
+
+
+def without_seal(event: Event) -> Event:
+    if SEAL not in event["data"]:
+        return event
+    return {**event, "data": {key: value for key, value in event["data"].items() if key != SEAL}}
+
+
+class Lens:
+    """What a reader sees of text that an earlier wf stored unmasked. This one changes nothing."""
+
+    def text(self, text: str) -> str:
+        return text
+
+    def event(self, event: Event) -> Event:
+        return event
 
 
 class RunRow(NamedTuple):

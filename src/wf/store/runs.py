@@ -11,7 +11,7 @@ from wf.records.clock import now
 from wf.records.events import SCHEMA_VERSION
 from wf.store.database import Database, Row, StoreError, Transaction
 from wf.store.inbox import PARENTS_RESUME
-from wf.store.rows import ENDED, RunRow, Usage, decode, encode
+from wf.store.rows import ENDED, Lens, RunRow, Usage, decode, encode
 
 SELECT = (
     "SELECT id, project, root_id, parent_id, status, document, schema_version, epoch, owner, heartbeat_at,"
@@ -20,8 +20,8 @@ SELECT = (
 
 
 class Runs:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, database: Database, lens: Lens) -> None:
+        self._database, self._lens = database, lens
 
     def create(self, run: RunRow, launch: Mapping[str, Any], parent_invocation: str | None = None) -> None:
         """Add a run. Nothing happens if its id is taken."""
@@ -95,9 +95,12 @@ class Runs:
 
     def _select(self, clause: str, values: Sequence[Any]) -> list[RunRow]:
         try:
-            return [_run_row(row) for row in self._database.query(f"{SELECT} {clause}", values)]
+            rows = [_run_row(row) for row in self._database.query(f"{SELECT} {clause}", values)]
         except ValueError as error:
             raise StoreError("store_damaged", f"A run in {self._database.name} is damaged: {error}.") from error
+        for document in (row.document for row in rows if "user_message" in row.document):
+            document["user_message"] = self._lens.text(document["user_message"])
+        return rows
 
 
 def insert_run(transaction: Transaction, run: RunRow, launch: Mapping[str, Any], parent_invocation: str | None) -> None:

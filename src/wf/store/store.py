@@ -8,14 +8,15 @@ from wf.errors import RefusedError, missing_extra
 from wf.store.database import Database
 from wf.store.inbox import Inbox
 from wf.store.log import Log
+from wf.store.rows import Lens
 from wf.store.runs import Runs
 
 
 class Store:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, lens: Lens | None = None) -> None:
         self.database = database
-        self.runs = Runs(database)
-        self.log = Log(database)
+        self.runs = Runs(database, lens or Lens())
+        self.log = Log(database, lens or Lens())
         self.inbox = Inbox(database)
 
     def saved_session(self, name: str) -> str | None:
@@ -30,8 +31,8 @@ class Store:
         self.database.close()
 
 
-def open_store(home: str) -> Store:
-    return Store(connect(home))
+def open_store(home: str, lens: Lens | None = None) -> Store:
+    return Store(connect(home), lens)
 
 
 def connect(home: str) -> Database:

@@ -8,8 +8,11 @@ import shutil
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from wf.engine.base.masking import learn_given_secrets, masked_document, sealed_launch, unsealed
 from wf.errors import WfError
 from wf.host.files.folders import RunFolders, project_key, run_folders, sources_folder
+from wf.host.files.vault import Vault
+from wf.host.secrets import Masker
 from wf.language.compiler import Compiled, Overrides, compile_frozen
 from wf.language.inputs import check_inputs
 from wf.language.models import resolve_model
@@ -61,8 +64,13 @@ class Launch(NamedTuple):
     """`--no-sandbox`: nothing is confined, in this run or those that it calls."""
 
     @classmethod
-    def load(cls, store: Store, run_id: str) -> Launch:
+    def load(cls, store: Store, run_id: str, vault: Vault | None = None) -> Launch:
+        """Its message and inputs are masked, unless the run's vault is given."""
         stored = store.runs.launch(run_id)
+        return cls.of(unsealed(stored, vault) if vault else stored)
+
+    @classmethod
+    def of(cls, stored: Mapping[str, Any]) -> Launch:
         return cls(**{key: value for key, value in stored.items() if key in cls._fields})
 
     @property
@@ -122,6 +130,7 @@ def create_run(
     run_id: str,
     plan: Plan,
     launch: Launch,
+    masker: Masker,
     creator: Mapping[str, Any] | None,
     parent_invocation: str | None = None,
 ) -> RunRow:
@@ -151,7 +160,9 @@ def create_run(
         launch = launch._replace(saved_sessions=_saved_sessions(store, plan, launch))
         if checkouts_own != folders:
             launch = _adopt_sessions(store, plan, launch, checkouts_own, folders)
-    store.runs.create(row, launch._asdict(), parent_invocation)
+    learn_given_secrets(masker, plan, launch.inputs)
+    row = row._replace(document=masked_document(document, masker))
+    store.runs.create(row, sealed_launch(launch._asdict(), Vault(home, row, masker)), parent_invocation)
     return row
 
 

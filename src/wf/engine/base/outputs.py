@@ -1,4 +1,7 @@
-"""A node's output: kept in its row when small, and in a spill file, never in memory, when large."""
+"""A node's output: kept in its row when small, and in a spill file, never in memory, when large.
+
+Spill files lie among the artifacts, which agents read. One with a secret in it is masked, and the vault has it exactly.
+"""
 
 from __future__ import annotations
 
@@ -11,9 +14,12 @@ from itertools import chain
 from typing import Any, BinaryIO, NamedTuple, TypeAlias
 
 from wf.engine.base.failures import NodeError
+from wf.engine.base.masking import unsealed_event
 from wf.errors import WfError
 from wf.host.files.folders import SPILLS, RunFolders, run_folders
+from wf.host.files.vault import Vault
 from wf.host.files.writing import open_beneath, write_beneath
+from wf.host.secrets import Masker
 from wf.language.plan import FieldPaths, Json
 from wf.language.values import canonical
 from wf.records.events import NODE_EVENT_TYPES, Event
@@ -27,6 +33,8 @@ ABSENT: Any = object()
 """No structured value. JSON's null is a real one."""
 CHUNK_BYTES = 1 << 20
 OUTPUT_LIMIT = 256 << 20
+MASKED_SPILL = ".masked.nodeoutput"
+_DIGEST_IN_A_PREVIEW = re.compile(r"sha256 ([0-9a-f]{64})\]\Z")
 
 
 class Output(NamedTuple):
@@ -36,24 +44,29 @@ class Output(NamedTuple):
     paths: FieldPaths | None = None
     size: int | None = None
     spill: str | None = None
+    private: str | None = None
+    """The file with the exact text, if `spill` is masked."""
+    masker: Masker | None = None
+    """For a reader, if an earlier wf may have left secrets in `spill`."""
 
     def whole_file(self) -> str:
         """The spill file, once it is known to be complete."""
         self._open_spill().close()
-        return str(self.spill)
+        return str(self.private or self.spill)
 
     def _open_spill(self) -> BinaryIO:
         """It lies among the artifacts, where an agent could have put a link in its place."""
         root, folder, name = (self.spill or "").rpartition(f"/{SPILLS}/")
         with suppress(OSError):
-            file = open_beneath(root, folder + name)
-            if os.fstat(file.fileno()).st_size == self.size:
+            file = open_beneath(*os.path.split(self.private)) if self.private else open_beneath(root, folder + name)
+            # A masked spill has another size, and gets its name only once it is whole.
+            if os.fstat(file.fileno()).st_size == self.size or (name.endswith(MASKED_SPILL) and not self.private):
                 return file
             file.close()
         raise WfError(
             "output_lost",
-            f"The file with the whole output ({self.size} bytes) is missing or incomplete: {self.spill}."
-            " Produce it again with `wf resume RUN --from NODE`.",
+            f"The file with the whole output ({self.size} bytes) is missing or incomplete:"
+            f" {self.private or self.spill}. Produce it again with `wf resume RUN --from NODE`.",
         )
 
     def chunks(self) -> Iterator[bytes]:
@@ -61,7 +74,8 @@ class Output(NamedTuple):
             yield self.text.encode(errors="replace")
             return
         with self._open_spill() as file:
-            yield from iter(lambda: file.read(CHUNK_BYTES), b"")
+            chunks = iter(lambda: file.read(CHUNK_BYTES), b"")
+            yield from self.masker.mask_chunks(chunks) if self.masker else chunks
 
     def whole_text(self) -> str:
         return self.text if self.size is None else b"".join(self.chunks()).decode()
@@ -105,17 +119,27 @@ def output_of_row(data: Mapping[str, Any], folders: RunFolders) -> Output:
     # By name, not by the recorded path: the run may have moved to another home.
     recorded = data.get("node_output_spill_path")
     spill = recorded and f"{folders.spills}/{os.path.basename(recorded)}"
-    return output._replace(size=data.get("node_output_original_bytes", -1), spill=spill)
+    # Only an unsealed row names the digest.
+    named = _DIGEST_IN_A_PREVIEW.search(output.text) if spill and spill.endswith(MASKED_SPILL) else None
+    private = f"{folders.vault}/{named[1]}" if named else None
+    return output._replace(size=data.get("node_output_original_bytes", -1), spill=spill, private=private)
 
 
-def capped(output: Output, folders: RunFolders, path: str) -> Output:
+class Spills(NamedTuple):
+    """Where a run's large outputs go."""
+
+    folders: RunFolders
+    vault: Vault
+
+
+def capped(output: Output, spills: Spills, path: str) -> Output:
     """The same output, spilled if it is over the cap."""
     if output.size is not None or len(output.text) * 4 <= OUTPUT_CAP:
         return output
-    return stored(output.chunks, folders, path)._replace(structured=output.structured, paths=output.paths)
+    return stored(output.chunks, spills, path)._replace(structured=output.structured, paths=output.paths)
 
 
-def stored(read: Callable[[], Iterable[bytes]], folders: RunFolders, path: str) -> Output:
+def stored(read: Callable[[], Iterable[bytes]], spills: Spills, path: str) -> Output:
     """An output made of the UTF-8 chunks that `read` gives."""
     chunks = iter(read())
     head = b""
@@ -125,13 +149,26 @@ def stored(read: Callable[[], Iterable[bytes]], folders: RunFolders, path: str) 
             break
     else:
         return Output(head.decode())
-    spill = f"{folders.spills}/{re.sub(r'[^A-Za-z0-9_.-]', '_', path)[-150:]}.{new_id()[:13]}.nodeoutput"
+    stem = f"{spills.folders.spills}/{re.sub(r'[^A-Za-z0-9_.-]', '_', path)[-150:]}.{new_id()[:13]}"
     try:
-        size, digest = _write_spill(folders, spill, chain([head], chunks))
+        if spills.vault.masker.occurs_in(read()):
+            return _spill_masked(read, spills, stem + MASKED_SPILL)
+        size, digest = _write_spill(spills.folders, spill := f"{stem}.nodeoutput", chain([head], chunks))
     except OSError:
         # With nowhere to spill, the row keeps it all: that is slower, but a shortened value would be wrong.
         return Output(b"".join(read()).decode())
     return Output(preview(head, size, digest), size=size, spill=spill)
+
+
+def _spill_masked(read: Callable[[], Iterable[bytes]], spills: Spills, spill: str) -> Output:
+    """Its preview is masked before it is cut, so that no secret is cut in half."""
+    folders, vault = spills
+    digest = vault.put_file(read())
+    private = f"{vault.folder}/{digest}"
+    _write_spill(folders, spill, vault.masker.mask_chunks(read()))
+    with open_beneath(folders.artifacts, f"{SPILLS}/{os.path.basename(spill)}") as file:
+        head, size = file.read(OUTPUT_CAP), os.path.getsize(private)
+    return Output(preview(head, size, digest), size=size, spill=spill, private=private)
 
 
 def _write_spill(folders: RunFolders, spill: str, chunks: Iterable[bytes]) -> tuple[int, str]:
@@ -173,19 +210,21 @@ def folders_of(home: str, row: RunRow) -> RunFolders:
     return run_folders(home, row.project, row.id, row.root_id)
 
 
-def last_row(store: Store, run_id: str, path: str) -> Event | None:
-    return store.log.last(run_id, tuple(NODE_EVENT_TYPES), path)
+def last_row(store: Store, run_id: str, path: str, vault: Vault | None = None) -> Event | None:
+    """Masked, unless the run's vault is given."""
+    event = store.log.last(run_id, tuple(NODE_EVENT_TYPES), path, as_stored=vault is not None)
+    return unsealed_event(event, vault) if event and vault else event
 
 
-def output_at(store: Store, home: str, row: RunRow, path: str) -> Output | None:
+def output_at(store: Store, home: str, row: RunRow, path: str, vault: Vault | None = None) -> Output | None:
     """None unless the node's last row says that it completed."""
-    event = last_row(store, row.id, path)
+    event = last_row(store, row.id, path, vault)
     if event is None or STATE_AFTER[event["event_type"]] != "completed":
         return None
     return output_of_row(event["data"], folders_of(home, row))
 
 
-def result_of(store: Store, home: str, row: RunRow) -> Output:
+def result_of(store: Store, home: str, row: RunRow, vault: Vault | None = None) -> Output:
     path = row.document["metadata"].get("result_node")
-    output = output_at(store, home, row, path) if path else None
+    output = output_at(store, home, row, path, vault) if path else None
     return EMPTY if output is None else output

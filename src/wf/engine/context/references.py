@@ -19,6 +19,7 @@ from wf.language.plan import (
     InputRef,
     JinjaTemplate,
     Json,
+    Node,
     OutputRef,
     Ref,
     Text,
@@ -54,6 +55,13 @@ class Reader:
         if isinstance(text, JinjaTemplate):
             return self._jinja(text)
         return "".join([part if isinstance(part, str) else escape(as_text(self.value(part))) for part in text.parts])
+
+    def prompt(self, text: Text, node: Node) -> str:
+        """What goes to the node's agent. Of the secrets that references bring in, it gets those that the node lists."""
+        run = self.scope.run
+        written = [text.source] if isinstance(text, JinjaTemplate) else [p for p in text.parts if isinstance(p, str)]
+        known = "\0".join((*written, run.cwd, run.folders.artifacts, run.folders.state))
+        return run.masker.without(node.secrets, known).mask(self.text(text))
 
     def bound(self, binding: Binding) -> Value:
         """The typed value of a `with` entry."""

@@ -10,6 +10,8 @@ from typing import Any, NamedTuple, Protocol
 
 from wf.engine.base.failures import Stop
 from wf.engine.base.launch import Launch
+from wf.engine.base.masking import unsealed
+from wf.engine.base.outputs import Spills
 from wf.engine.base.tasks import Activity
 from wf.engine.context.seats import Hold, Seats, Slots
 from wf.engine.context.services import Services, Surroundings
@@ -94,11 +96,16 @@ class Run:
         self.services, self.row, self.called_by, self._driver = services, row, called_by, driver
         self.root: Run = called_by.run.root if called_by else self
         """The outermost run above it in this process."""
-        self.launch = Launch.load(services.store, row.id)
+        stored = services.store.runs.launch(row.id)
+        self.places = Places(stored["cwd"], stored["project"], services.home)
+        self.vault = services.vault(row, self.places)
+        self.masker = self.vault.masker
+        self.launch = Launch.of(unsealed(stored, self.vault))
         self.folders = run_folders(services.home, row.project, row.id, row.root_id)
-        transcript = Transcript(self.folders.transcript, self.surroundings.masker)
+        self.spills = Spills(self.folders, self.vault)
+        transcript = Transcript(self.folders.transcript)
         self.journal = (Journal if driver else Rehearsal)(
-            services.store, row, self.launch.ancestors, transcript, services.observer, self._on_broken
+            services.store, row, self.launch.ancestors, self.vault, transcript, services.observer, self._on_broken
         )
         self.history = self.journal.history
         self.budgets = Budgets(self.journal)
@@ -137,10 +144,6 @@ class Run:
     @property
     def placement(self) -> Placement | None:
         return self._driver.placement if self._driver else None
-
-    @cached_property
-    def places(self) -> Places:
-        return Places(self.launch.cwd, self.launch.project, self.services.home)
 
     @cached_property
     def surroundings(self) -> Surroundings:

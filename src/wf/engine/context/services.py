@@ -9,6 +9,7 @@ from typing import NamedTuple
 from wf.engine.base.launch import Launch, frozen_plan
 from wf.engine.log.readers import Observer
 from wf.host.files.checkout_lock import CheckoutLock
+from wf.host.files.vault import Vault
 from wf.host.processes.process_tree import Guardian
 from wf.host.secrets import Masker
 from wf.language.compiler import Compiled, Overrides, Source
@@ -17,6 +18,7 @@ from wf.language.definitions import Definitions
 from wf.language.places import Places
 from wf.language.plan import Plan
 from wf.records.clock import Clock
+from wf.store.rows import RunRow
 from wf.store.store import Store
 
 
@@ -47,11 +49,17 @@ class Services:
         """By source. Whoever has just compiled one may add it."""
         self._definitions: dict[Source, Definitions] = {}
         self._surroundings = surroundings
+        self._vaults: dict[str, Vault] = {}
 
     def surroundings(self, places: Places) -> Surroundings:
         """The same for child runs, whose worktrees lack the ignored `.env` files."""
         self._surroundings = self._surroundings or surroundings_of(places)
         return self._surroundings
+
+    def vault(self, row: RunRow, places: Places) -> Vault:
+        if row.root_id not in self._vaults:
+            self._vaults[row.root_id] = Vault(self.home, row, self.surroundings(places).masker)
+        return self._vaults[row.root_id]
 
     def compiled(self, launch: Launch) -> Compiled:
         key = (launch.source, launch.overrides)

@@ -132,7 +132,6 @@ def _why_it_failed(run: Run, scope: Scope, world: World) -> str | None:
 
 def _end(run: Run, status: Literal["completed", "failed", "cancelled"], error: str | None) -> None:
     journal = run.journal
-    error = error and run.journal.mask(error)
     run.journal.update_metadata(error=error, **{IS_HELD: None})
     journal.settle_messages([HOLD], IGNORED)
     journal.update_document(completed_at=now())

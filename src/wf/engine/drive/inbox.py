@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from wf.engine.base.failures import InterruptedWorkError, Stop
+from wf.engine.base.masking import unsealed
 from wf.engine.context.run import Run
 from wf.engine.resume.hand_edits import find_hand_edits
 from wf.engine.work.reports import take_report
@@ -29,7 +30,7 @@ def deliver(runs: Mapping[str, Run]) -> list[tuple[Run, Message]]:
             continue
         if child_id is not None and run.activity.is_parked(child_id):
             run.activity.wake(child_id)
-        elif child_id is not None or not _act_on(run, message):
+        elif child_id is not None or not _act_on(run, message._replace(data=unsealed(message.data, run.vault))):
             undelivered.append((run, message))
     return undelivered
 

@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from wf.engine.base.failures import Stop
 from wf.engine.base.launch import default_binding
+from wf.engine.base.masking import learn_given_secrets, unsealed
 from wf.engine.base.tasks import uninterrupted
 from wf.engine.context.attempt import World
 from wf.engine.context.run import Run
@@ -51,12 +52,12 @@ async def open_and_work(run: Run, world: World) -> Scope | None:
             await placement.fetch_source(run.launch.source)
     migrate(run)
     if request is not None:
-        begin_pass(run, request)
+        begin_pass(run, unsealed(request, run.vault))
     elif run.was_interrupted:
         run.journal.add("workflow_resumed", None, {"workflowName": run.plan.name, "takeover": True})
     if placement and run.history.takeovers > MOST_TAKEOVERS:
         raise WfError("too_many_takeovers", f"{run.history.takeovers} workers died while they had this run.")
-    run.surroundings.masker.learn(run.plan.config.env)
+    learn_given_secrets(run.masker, run.plan, run.launch.inputs)
     if not run.history.started:
         _begin(run)
     if hold := messages.get(HOLD, {"now": False} if run.parent and run.parent.hold else None):
@@ -120,7 +121,7 @@ async def _ready_checkout(run: Run) -> None:
 
         await ready_workspace(run)
     facts = () if run.parent else about_agents(run)
-    run.services.observer.driving(run.row, run.plan, run.cwd, facts, run.surroundings.masker)
+    run.services.observer.driving(run.row, run.plan, run.cwd, facts)
     if run.journal.document["checkout_baseline"] is None:
         await run.seats.lock_checkout()
         run.journal.update_document(checkout_baseline=await run.observe_checkout())

@@ -126,7 +126,7 @@ async def _set_up(run: Run, script: str) -> None:
     if run.row.epoch > 1:
         await end_marked([mark])
     log = run.folders.streams(mark, run.row.epoch)[0]
-    note, masker = f"{log}.line", run.surroundings.masker
+    note, masker = f"{log}.line", run.masker
     run.journal.commit()
     tree = run.services.guardian.watch(mark)
     try:

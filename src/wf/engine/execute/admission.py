@@ -68,7 +68,7 @@ def _record(scope: Scope, node: Node, entry: Entry, judgement: Judgement) -> Non
             # An allowed failure has no cache row to settle it, and must not be judged again after a pause.
             run.journal.add(VERIFIED, entry.path, {"reasons": [], "kept": True, "loopPath": scope.loop_path})
         return
-    output = capped(output_of_row(entry.result, run.folders), run.folders, entry.path).to_record()
+    output = capped(output_of_row(entry.result, run.folders), run.spills, entry.path).to_record()
     stale = [each for each in dict.fromkeys(map(node_named, reasons)) if each and scope.owner_of(each)]
     if judgement.course == "keep":
         cache = {"action": "replayed", "output": output}

@@ -102,7 +102,8 @@ async def _work(attempt: Attempt[Action], contract: Contract) -> None:
     elif node.output_type:
         attempt.diagnostics["outputType"] = node.output_type
         item = attempt.scope.prefix if FAN_OUT_MARKER in attempt.scope.prefix else None
-        attempt.run.typed_artifacts.write(node.id, node.output_type, result.chunks(), attempt.scope.loop_path, item)
+        shown = attempt.run.masker.mask_chunks(result.chunks())
+        attempt.run.typed_artifacts.write(node.id, node.output_type, shown, attempt.scope.loop_path, item)
     await attempt.checkpoint()
     attempt.complete(result)
     if breach:

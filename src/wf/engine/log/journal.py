@@ -2,6 +2,8 @@
 
 Whoever is about to act on the world calls `commit` first. Otherwise a batch is committed a moment after its first
 event, so that a node's end and its dependants' starts share a transaction.
+
+The fold has the exact text. All that leaves this process, for the store, the transcript or the observer, is masked.
 """
 
 from __future__ import annotations
@@ -11,25 +13,29 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, cast
 
+from wf.engine.base.masking import masked, masked_document, sealed_event, sealed_launch, unsealed_event
 from wf.engine.log.readers import Observer, Transcript
 from wf.errors import WfError
+from wf.host.files.vault import Vault
 from wf.records.events import Event, EventType, NodePath, RunStatus
 from wf.records.history import History
 from wf.records.reader import RecordError, read_row
 from wf.records.transcript import transcript_line
 from wf.store.inbox import ACCEPTED, CHILDREN_MOVED
 from wf.store.log import charged, new_event
-from wf.store.rows import Change, Message, RunRow, Usage
+from wf.store.rows import SEAL, Change, Message, RunRow, Usage, without_seal
 from wf.store.store import Store
 
 BATCH_SECONDS = 0.003
 STREAM_BATCH_SECONDS = 0.25
 
 
-def fold_history(store: Store, run_id: str) -> History:
+def fold_history(store: Store, run_id: str, vault: Vault | None = None) -> History:
+    """Masked, unless the run's vault is given."""
     history = History()
     store.log.require_whole(run_id)
-    for event in store.log.read(run_id, provider_events=False):
+    for stored in store.log.read(run_id, provider_events=False, as_stored=vault is not None):
+        event = unsealed_event(stored, vault) if vault else stored
         row = read_row(event)
         if row and row.event_type == "node_completed" and "node_output" not in row.data:
             raise RecordError(run_id, row.path, "it lacks its output")
@@ -43,13 +49,14 @@ class Journal:
         store: Store,
         row: RunRow,
         ancestors: Sequence[str],
+        vault: Vault,
         transcript: Transcript,
         observer: Observer,
         on_broken: Callable[[WfError], None],
     ) -> None:
         """`row` is the run as claimed, with the new epoch."""
-        self.store, self.row, self.ancestors, self.mask = store, row, ancestors, transcript.masker.mask
-        self.history = fold_history(store, row.id) if row.epoch > 1 or isinstance(self, Rehearsal) else History()
+        self.store, self.row, self.ancestors, self._vault = store, row, ancestors, vault
+        self.history = fold_history(store, row.id, vault) if row.epoch > 1 or isinstance(self, Rehearsal) else History()
         self.status, self.document = row.status, row.document
         self._transcript, self._observer, self._on_broken = transcript, observer, on_broken
         self._change = Change()
@@ -74,10 +81,10 @@ class Journal:
 
     def add_line(self, line: Mapping[str, Any]) -> None:
         """A line for the transcript alone."""
-        self._lines.append(line)
+        self._lines.append(masked(line, self._vault.masker))
 
     def notice(self, path: NodePath | None, message: str) -> None:
-        self.add("run_notice", path, {"message": self.mask(message)})
+        self.add("run_notice", path, {"message": message})
 
     def set_status(self, status: RunStatus) -> None:
         self.status = self._change.status = status
@@ -91,7 +98,9 @@ class Journal:
         self.update_document(metadata={key: value for key, value in merged.items() if value is not None})
 
     def update_launch(self, keys: Mapping[str, Any]) -> None:
+        """With all the keys that this wf knows."""
         self._change.launch = {**self.store.runs.launch(self.row.id), **keys}
+        self._change.launch.pop(SEAL, None)
 
     def set_ceilings(self, ceilings: dict[str, Any]) -> None:
         self._change.budget = ceilings
@@ -165,14 +174,25 @@ class Journal:
         if self._totals_changed:
             change.totals, self._totals_changed = self.history.totals.metadata(), False
         try:
+            self._mask(change)
             self.store.log.commit(self.row, self.row.epoch, change, self.ancestors)
         except WfError as error:
             # The fold is now ahead of the store, so nothing more may be written from it.
             self._broken = error
             self._on_broken(error)
             raise
-        self._untold += self._lines
+        stored = map(without_seal, change.events)
+        self._untold += [next(stored) if "event_type" in each else each for each in self._lines]
         self._lines = []
+
+    def _mask(self, change: Change) -> None:
+        vault, masker = self._vault, self._vault.masker
+        vault.note_fingerprints()
+        change.launch = change.launch and sealed_launch(change.launch, vault)
+        change.events = [sealed_event(event, vault) for event in change.events]
+        change.document = change.document and masked_document(change.document, masker)
+        change.active = change.active and [masked(entry, masker) for entry in change.active]
+        change.pauses = {key: pause and masked(pause, masker) for key, pause in change.pauses.items()}
 
     def _tell(self) -> None:
         untold, self._untold = self._untold, []

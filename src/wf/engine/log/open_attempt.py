@@ -180,9 +180,7 @@ class OpenAttempt:
 
     def fail(self, error: NodeError) -> None:
         hints = [hint for hint in self.processes.hints if hint not in error.message and error.kind != "cancelled"]
-        error.message = self.journal.mask("\n".join([error.message, *hints]))
-        if error.provider_failure:
-            error.provider_failure["evidence"] = self.journal.mask(error.provider_failure["evidence"])
+        error.message = "\n".join([error.message, *hints])
         self._finish(error.lifecycle())
 
     def skip(self, skip: Skip) -> None:

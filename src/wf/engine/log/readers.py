@@ -7,11 +7,9 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from wf.host.secrets import Masker
 from wf.records.events import Event
 
 if TYPE_CHECKING:
-    from wf.host.secrets import Masker
     from wf.language.plan import Plan
     from wf.providers.protocol import Meter
     from wf.store.rows import RunRow
@@ -23,7 +21,7 @@ class Observer:
     asks_questions = False
     """Whether a person is there to answer, so that a run with an open question should not sit out its timers."""
 
-    def driving(self, row: RunRow, plan: Plan, checkout: str, facts: Sequence[str], masker: Masker) -> None:
+    def driving(self, row: RunRow, plan: Plan, checkout: str, facts: Sequence[str]) -> None:
         """A run, or a child run, is about to work through its graph. `facts` are about its agents."""
 
     def event(self, event: Event) -> None:
@@ -46,14 +44,13 @@ SEARCH_BYTES = 1 << 16
 class Transcript:
     """It is derived from the log, so a fault here never fails a run."""
 
-    def __init__(self, file: str, masker: Masker) -> None:
+    def __init__(self, file: str) -> None:
         self._file = file
-        self.masker = masker
         self._ends_cleanly = False
 
     def append(self, lines: Sequence[Mapping[str, Any]]) -> None:
         """Raises OSError. The file is not held open, since thousands of child runs may be under way."""
-        payload = encode_lines(lines, self.masker)
+        payload = encode_lines(lines)
         descriptor = os.open(self._file, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
         try:
             if not self._ends_cleanly:
@@ -64,8 +61,8 @@ class Transcript:
             os.close(descriptor)
 
 
-def encode_lines(lines: Sequence[Mapping[str, Any]], masker: Masker) -> bytes:
-    return masker.mask_json("".join([_encode(line) + "\n" for line in lines])).encode(errors="replace")
+def encode_lines(lines: Sequence[Mapping[str, Any]]) -> bytes:
+    return "".join([_encode(line) + "\n" for line in lines]).encode(errors="replace")
 
 
 def _drop_torn_line(descriptor: int) -> None:

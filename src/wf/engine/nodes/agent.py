@@ -45,7 +45,7 @@ class _Turns:
             if self._last and self._last.session and caller.backend.can.resumes:
                 self._last = await caller.call("", attempt.reader, self._last.session)
             else:
-                prompt = attempt.reader.text(attempt.action.prompt)
+                prompt = attempt.reader.prompt(attempt.action.prompt, attempt.node)
                 prompt += EARLIER_WORK if self._last or _checkout_has_moved(attempt) else ""
                 self._last = await _call(attempt, caller, prompt, self._continued)
         finally:

@@ -37,8 +37,8 @@ async def _run_children(attempt: Attempt[Child]) -> Output:
         verb = "was cancelled" if result.status == "cancelled" else "failed"
         raise NodeError("child_failed", f"The child run {child_id[:8]} of '{action.target}' {verb}: {result.error}")
     # A spill belongs to the run that made it, so this run takes a copy.
-    own = stored(result.chunks, run.folders, attempt.path) if result.size else result
-    return capped(own._replace(structured=result.structured, paths=result.paths), run.folders, attempt.path)
+    own = stored(result.chunks, run.spills, attempt.path) if result.size else result
+    return capped(own._replace(structured=result.structured, paths=result.paths), run.spills, attempt.path)
 
 
 async def _result(attempt: Attempt[Child], children: Children, index: int) -> Output | FailedItem:

@@ -95,7 +95,7 @@ class ChildTerms:
     async def _revisit(self, match: Match, index: int) -> Match | None:
         """None if the item needs a new run, because what it is given has changed and the old one cannot go on."""
         run, child_id = self._run, str(match.child_id)
-        row, launch = run.store.runs.get(child_id), Launch.load(run.store, child_id)
+        row, launch = run.store.runs.get(child_id), Launch.load(run.store, child_id, run.vault)
         target = await self._target_for(launch, row.status)
         target.require()
         try:

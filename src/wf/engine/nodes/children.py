@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from functools import partial
 
 from wf.engine.base.launch import child_base, create_run
+from wf.engine.base.masking import sealed
 from wf.engine.base.outputs import Output, result_of
 from wf.engine.base.ownership import TICK_SECONDS, claim, is_owned
 from wf.engine.context.attempt import Attempt
@@ -60,7 +61,7 @@ class Children:
             if child_id and request:
                 if run.placement:
                     await run.placement.send_source(request["launch"]["source"])
-                inbox.post(run.row.root_id, Message(child_id, PARENTS_RESUME, request), replace=True)
+                inbox.post(run.row.root_id, Message(child_id, PARENTS_RESUME, sealed(request, run.vault)), replace=True)
             elif child_id and standings.get(child_id) == "resuming":
                 # An earlier pass asked for an edit that has been undone since.
                 inbox.dismiss(Message(child_id, PARENTS_RESUME, {}))
@@ -119,7 +120,7 @@ class Children:
         row = run.store.runs.get(self.id_of(index))
         if row.status != "completed":
             return FailedItem(row.document["metadata"].get("error", row.status), row.status)
-        output = result_of(run.store, run.services.home, row)
+        output = result_of(run.store, run.services.home, row, run.vault)
         if output.size is not None and run.placement:
             await run.placement.fetch_files(row)
         return output
@@ -167,4 +168,4 @@ class Children:
         self._attempt.wake()
         run.journal.commit()
         creator, invocation = None if placement else this_process()._asdict(), self._attempt.entry.invocation_id
-        return create_run(run.store, run.services.home, child_id, plan, launch, creator, invocation)
+        return create_run(run.store, run.services.home, child_id, plan, launch, run.masker, creator, invocation)

@@ -57,4 +57,4 @@ def joined(attempt: Attempt[Action], fan_out: FanOut, results: Sequence[Output |
     for result in results:
         assert result is not None
         values.append(result.value() if isinstance(result, Output) else {"archon_failed": True, **result._asdict()})
-    return capped(json_output(values), attempt.run.folders, attempt.path)
+    return capped(json_output(values), attempt.run.spills, attempt.path)

@@ -58,7 +58,7 @@ def _turn(attempt: Attempt[Loop], answered: Mapping[str, Any]) -> Turn:
 
 async def _answer(attempt: Attempt[Loop], caller: Caller, number: int, reader: Reader, session: Session | None) -> None:
     """Get this iteration's answer into the log. Retries do not use up iterations."""
-    prompt = reader.text(attempt.action.prompt)
+    prompt = reader.prompt(attempt.action.prompt, attempt.node)
     while True:
         try:
             async with attempt.run.seats.take(attempt.node.read_only):
@@ -92,7 +92,7 @@ async def _call(
             raise
         await attempt.checkpoint()
     except BaseException as error:
-        why = attempt.run.journal.mask(str(error)) or "The call was stopped."
+        why = str(error) or "The call was stopped."
         attempt.log(
             "loop_iteration_failed",
             {**about, "duration": elapsed_ms(began), "error": why, "spend": caller.take_spend()},

@@ -74,7 +74,7 @@ async def perform(attempt: Attempt[LoopGroup]) -> Output:
     output = await repeat(attempt, iterations.control, iterations.work)
     if progress.iteration < progress.furthest:
         await drop_later_iterations(run, attempt.entry)
-    return capped(output, run.folders, attempt.path)
+    return capped(output, run.spills, attempt.path)
 
 
 def inner_scopes(attempt: Attempt[LoopGroup]) -> Iterator[Scope]:

@@ -25,9 +25,7 @@ async def _run_commands(attempt: Attempt[Exec]) -> Output | Skip:
     for index, command in enumerate(action.commands, 1):
         subject = "The command"
         if action.is_list and isinstance(command, Code):
-            attempt.processes.shown.update(
-                command=run.journal.mask(command.written), index=index, total=len(action.commands)
-            )
+            attempt.processes.shown.update(command=command.written, index=index, total=len(action.commands))
             subject = f"Command {index} of {len(action.commands)}"
         last = await run_command(attempt, command, attempt.reader, node.timeout_ms, action)
         if last.exit_code is None and action.skip_on_timeout:
@@ -52,7 +50,7 @@ async def _run_commands(attempt: Attempt[Exec]) -> Output | Skip:
             f"output_format needs stdout to be one JSON document ({error}); it begins {excerpt(output.text, 80)!r}."
         )
         raise NodeError("output_contract", problem) from error
-    return capped(conforming(value, node.schema), run.folders, attempt.path)
+    return capped(conforming(value, node.schema), run.spills, attempt.path)
 
 
 STEP = Kind(

@@ -49,7 +49,7 @@ class _OldLog:
         self._changed_at: dict[tuple[str, LoopKey], int] = {}
         """By node: when it last settled in another way than the time before."""
         outcomes: dict[tuple[str, LoopKey], object] = {}
-        for position, event in enumerate(run.store.log.read(run.id, provider_events=False), 1):
+        for position, event in enumerate(run.store.log.read(run.id, provider_events=False, as_stored=True), 1):
             kind, data = event["event_type"], event["data"]
             if kind == "workflow_resumed":
                 sites = (site for key in ("outdated", "restarted", "reopened") for site in data.get(key, ()))

@@ -11,11 +11,11 @@ from wf.engine.base.failures import NodeError
 from wf.engine.base.outputs import Output, Session, Turn, as_json, json_output
 from wf.engine.context.attempt import Attempt
 from wf.engine.context.references import Reader
-from wf.engine.work.environment import node_environment
+from wf.engine.work.environment import agent_environment
 from wf.engine.work.supervision import ProviderEvents, Supervision
 from wf.errors import WfError
 from wf.language.models import resolve_model
-from wf.language.plan import Action, AgentSettings, JinjaTemplate, Json, ModelChoice, Template
+from wf.language.plan import Action, AgentSettings, JinjaTemplate, Json, ModelChoice, Node, Template
 from wf.providers import catalog
 from wf.providers.mcp_config import read_mcp_servers
 from wf.providers.protocol import AgentRequest, Meter, Provider
@@ -112,7 +112,7 @@ class Backend:
 
     def _request(self, opening: Opening, reader: Reader) -> AgentRequest:
         attempt, run, settings = self._attempt, self._attempt.run, self._settings
-        env = node_environment(attempt, reader)
+        env = agent_environment(attempt, reader)
         return AgentRequest(
             provider=self.model.provider,
             prompt=opening.prompt,
@@ -121,7 +121,7 @@ class Backend:
             session_dir=run.sessions_folder,
             model=self.model.model,
             effort=self.model.effort,
-            system_prompt=settings.system_prompt and reader.text(settings.system_prompt),
+            system_prompt=settings.system_prompt and reader.prompt(settings.system_prompt, attempt.node),
             system_context=attempt.node.description if run.plan.dialect == "wf" else None,
             allowed_tools=settings.allowed_tools,
             denied_tools=settings.denied_tools,
@@ -130,7 +130,7 @@ class Backend:
             session=opening.session,
             was_cut_short=opening.was_cut_short,
             mcp_servers=self._mcp_servers(env),
-            options=_rendered(settings.options, reader),
+            options=_rendered(settings.options, reader, attempt.node),
             settings=self._assistant,
         )
 
@@ -153,9 +153,9 @@ class Backend:
         return {}
 
 
-def _rendered(option: Any, reader: Reader) -> Any:
+def _rendered(option: Any, reader: Reader, node: Node) -> Any:
     if isinstance(option, Template | JinjaTemplate):
-        return reader.text(option)
+        return reader.prompt(option, node)
     if isinstance(option, Mapping):
-        return {key: _rendered(value, reader) for key, value in option.items()}
-    return [_rendered(each, reader) for each in option] if isinstance(option, list | tuple) else option
+        return {key: _rendered(value, reader, node) for key, value in option.items()}
+    return [_rendered(each, reader, node) for each in option] if isinstance(option, list | tuple) else option

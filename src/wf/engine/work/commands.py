@@ -84,7 +84,7 @@ async def run_command(
         attempt.processes.streams = ()
     if exit_code == 0:
         _require_room(attempt)
-    masker = run.surroundings.masker
+    masker = run.masker
     size = _size_of(stdout)
     tails = tail_of(stdout, masker) if size else "", tail_of(stderr, masker)
     at_line = failing_line(command.written, note, masker) if isinstance(command, Code) else ""
@@ -123,7 +123,7 @@ async def _execute_confined(
         exit_code = await execute(sandbox.wrap(argv), sandbox.env)
         if exit_code and isinstance(attempt.action, Exec):
             await attempt.processes.end()
-        note_refusals(attempt, sandbox, "\n".join(tail_of(file, run.surroundings.masker) for file in streams))
+        note_refusals(attempt, sandbox, "\n".join(tail_of(file, run.masker) for file in streams))
     return exit_code
 
 
@@ -252,7 +252,7 @@ async def output_of(attempt: Attempt[Action], commands: Sequence[Finished]) -> O
         raise too_much_output()
 
     async def read(errors: str) -> Output:
-        where = (lambda: _text_of(commands, errors), attempt.run.folders, attempt.path)
+        where = (lambda: _text_of(commands, errors), attempt.run.spills, attempt.path)
         return await asyncio.to_thread(stored, *where) if size > CHUNK_BYTES else stored(*where)
 
     try:

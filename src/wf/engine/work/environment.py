@@ -11,6 +11,8 @@ from wf.engine.base.failures import NodeError
 from wf.engine.base.outputs import CHUNK_BYTES, Output, Value, as_text
 from wf.engine.context.attempt import Attempt
 from wf.engine.context.references import Reader
+from wf.host.processes.origin import agent_env
+from wf.host.secrets import is_secret
 from wf.language.inputs import input_variable
 from wf.language.plan import Action
 
@@ -23,8 +25,7 @@ def node_environment(attempt: Attempt[Action], reader: Reader) -> dict[str, str]
     env, attempt.processes.in_files = dict(run.env), []
     authored = {name: attempt.reader.text(template) for name, template in attempt.node.env.items()}
     given = {**authored, **{input_variable(name): value for name, value in reader.inputs().items()}}
-    if given:
-        run.surroundings.masker.learn({name: value for name, value in given.items() if isinstance(value, str)})
+    run.masker.learn(given)
     in_scope = {name: value for name, value in reader.variables.items() if name.isupper()}
     for name, value in {**given, **run.variables, **in_scope}.items():
         if isinstance(value, str) and len(value) < LARGEST_VARIABLE // 4 and "\0" not in value:
@@ -43,6 +44,15 @@ def node_environment(attempt: Attempt[Action], reader: Reader) -> dict[str, str]
     env["WF_INVOCATION_ID"] = record["invocation"]["id"]
     env.update(attempt.processes.tree.env)
     return env
+
+
+def agent_environment(attempt: Attempt[Action], reader: Reader) -> dict[str, str]:
+    """Variables that carry the run's text are masked like a prompt. Secret variables are the sandbox's affair."""
+    run, env = attempt.run, node_environment(attempt, reader)
+    masker = run.masker.without(attempt.node.secrets)
+    carriers = {"ARGUMENTS", "USER_MESSAGE", *reader.variables, *map(input_variable, reader.inputs())}
+    masked = {name: masker.mask(env[name]) for name in carriers & env.keys() if not is_secret(name)}
+    return env | masked | agent_env(run.store.database.name)
 
 
 def _set_with_care(attempt: Attempt[Action], env: dict[str, str], name: str, value: Value) -> None:
@@ -82,7 +92,7 @@ def as_output(value: Value) -> Output:
 
 def value_file(attempt: Attempt[Action], output: Output, suffix: str = "value") -> str:
     """A file that holds exactly this text, for as long as the attempt lasts."""
-    if output.size is not None:
+    if output.size is not None and output.private is None:
         return output.whole_file()
     path = f"{attempt.run.folders.node_logs}/{attempt.id}.{len(attempt.processes.scratch_files)}.{suffix}"
     attempt.processes.scratch_files.append(path)

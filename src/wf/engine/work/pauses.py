@@ -40,8 +40,6 @@ async def wait_for(
     if round_number not in progress.answers:
         if progress.pause is None or progress.pause["round"] != round_number:
             opening = {**describe(), "occurrence": new_id(), "round": round_number}
-            if "message" in opening:
-                opening["message"] = run.journal.mask(opening["message"])
             attempt.log(style.opening_event, opening)
         pause = progress.pause
         assert pause is not None
@@ -83,7 +81,7 @@ async def wait_for_quota(attempt: Attempt[Action], spent: InterruptedWorkError |
 
     def describe() -> Data:
         assert spent is not None and spent.resume_at is not None
-        why = attempt.journal.mask(spent.message)
+        why = spent.message
         return {"kind": "time", "since": now(), "resume_at": iso(spent.resume_at), "reason": why, "pass": passes}
 
     await wait_for(attempt, style, describe, round_number)
@@ -119,7 +117,7 @@ async def _suspend(attempt: Attempt[Action], point: str, pause: Data) -> dict[st
 
 
 def _decision(attempt: Attempt[Action], pause: Data, message: Data) -> tuple[EventType, Data]:
-    answer = {"decision": message["decision"], "via": message["via"]}
+    answer = {key: message[key] for key in ("decision", "via", "by") if key in message}
     if message["text"]:
         answer["reason" if message["decision"] == REJECT else "comment"] = message["text"]
     if "iteration" in pause:

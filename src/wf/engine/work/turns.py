@@ -168,7 +168,7 @@ class Caller:
 
     def _how_to_go_on(self) -> str:
         if self._rejection:
-            return NOT_ACCEPTED.format(self._rejection)
+            return NOT_ACCEPTED.format(self._attempt.run.masker.mask(self._rejection))
         attempt, unfinished = self._attempt, {}
         attempt.journal.commit()
         newest = attempt.run.store.log.newest(attempt.run.id, ("provider_event",), attempt.path, EVENTS_SEARCHED)
@@ -234,7 +234,7 @@ class Caller:
         if self._fallbacks and error.failure_class in ("quota_exhausted", "overloaded", "rate_limited"):
             self.backend, self._in_a_row, self._restarts = self._fallbacks.pop(0), 0, 0
             self.backend.bind()
-            attempt.log(FELL_BACK, {**self.who, "error": attempt.journal.mask(failure.message)})
+            attempt.log(FELL_BACK, {**self.who, "error": failure.message})
             return None
         if self._resets or error.failure_class == "quota_exhausted":
             config, now = attempt.run.plan.config, attempt.run.services.clock.time()

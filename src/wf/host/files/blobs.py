@@ -52,10 +52,10 @@ class Blobs:
         return self._upload(file)
 
     def get_bytes(self, digest: str) -> bytes:
-        return b"".join(self._chunks(digest))
+        return b"".join(self.chunks(digest))
 
     def get(self, digest: str, path: str, executable: bool = False) -> None:
-        write_atomically(path, self._chunks(digest), 0o777 if executable else 0o666)
+        write_atomically(path, self.chunks(digest), 0o777 if executable else 0o666)
 
     def _upload(self, file: io.BufferedIOBase) -> str:
         draft, hasher = f"{self._root}/drafts/{os.urandom(12).hex()}", hashlib.sha256()
@@ -70,7 +70,7 @@ class Blobs:
             self._fs.mv(draft, path)
         return hasher.hexdigest()
 
-    def _chunks(self, digest: str) -> Iterator[bytes]:
+    def chunks(self, digest: str) -> Iterator[bytes]:
         hasher = hashlib.sha256()
         with _explained():
             if not self._fs.exists(self._path(digest)):

@@ -6,8 +6,11 @@ import asyncio
 import fcntl
 import os
 from collections.abc import Callable
+from contextlib import suppress
 
+from wf.errors import WfError
 from wf.host.files.folders import project_key
+from wf.host.processes.origin import is_awaited_by
 
 POLL_SECONDS = 0.1
 
@@ -17,11 +20,13 @@ class CheckoutLock:
 
     def __init__(self, home: str, checkout: str) -> None:
         self._file = f"{home}/locks/{project_key(os.path.realpath(checkout))}"
+        self._checkout = checkout
         self._descriptor: int | None = None
         self._holders = 0
 
     async def acquire(self, on_wait: Callable[[], None]) -> None:
         if not self._take():
+            self._require_an_end_to_waiting()
             on_wait()
             while not self._take():
                 await asyncio.sleep(POLL_SECONDS)
@@ -33,6 +38,15 @@ class CheckoutLock:
             os.close(self._descriptor)
             self._descriptor = None
 
+    def _require_an_end_to_waiting(self) -> None:
+        with suppress(OSError, ValueError), open(self._file) as file:
+            if is_awaited_by(int(file.read())):
+                raise WfError(
+                    "checkout_busy",
+                    f"This run was started from inside another run that holds {self._checkout}, so each would wait"
+                    " for the other. Pass --worktree or --detach, or call it from a `workflow` node.",
+                )
+
     def _take(self) -> bool:
         if self._descriptor is None:
             os.makedirs(os.path.dirname(self._file), exist_ok=True)
@@ -43,4 +57,6 @@ class CheckoutLock:
                 os.close(descriptor)
                 return False
             self._descriptor = descriptor
+            with suppress(OSError):
+                os.pwrite(descriptor, b"%10d" % os.getpid(), 0)
         return True

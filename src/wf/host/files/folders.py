@@ -43,6 +43,10 @@ def private_folder(prefix: str) -> TemporaryDirectory[str]:
     return TemporaryDirectory(prefix=prefix, dir=folder)
 
 
+def vault_folder(home: str, root_id: str) -> str:
+    return f"{home}/vault/{root_id}"
+
+
 def project_folder(home: str, project: str) -> str:
     return f"{home}/projects/{project}"
 
@@ -56,6 +60,8 @@ class RunFolders(NamedTuple):
     """Shared with the run's children: a folder each would double what a small child run takes on disk."""
     checkpoints: str
     """Shared with the run's children too, and made when first needed."""
+    vault: str
+    """Likewise. It holds what masking took out of the records."""
 
     @property
     def logs(self) -> str:
@@ -96,4 +102,5 @@ def run_folders(home: str, project: str, run_id: str, root_id: str) -> RunFolder
         transcript=f"{root}/logs/{run_id}.jsonl",
         node_logs=f"{root}/logs/{root_id}",
         checkpoints=f"{root}/checkpoints/{root_id}",
+        vault=vault_folder(home, root_id),
     )

@@ -81,13 +81,28 @@ def write_tag(pid: int, tag: int) -> None:
     """Give a process a number that its future descendants inherit. Linux only, and best effort."""
     if sys.platform == "linux" and HAS_PROC:
         with suppress(OSError, ValueError):
-            resource.prlimit(pid, _RLIMIT_LOCKS, (tag, resource.RLIM_INFINITY))
+            resource.prlimit(pid, _RLIMIT_LOCKS, (tag, resource.prlimit(pid, _RLIMIT_LOCKS)[1]))
 
 
 def read_tag(pid: int) -> int | None:
     if sys.platform == "linux" and HAS_PROC:
         with suppress(OSError):
             return resource.prlimit(pid, _RLIMIT_LOCKS)[0]
+    return None
+
+
+def write_brand(pid: int, brand: int) -> None:
+    """Like a tag, but only root can take it off. It is the same limit's hard value, so it must exceed any tag."""
+    if sys.platform == "linux" and HAS_PROC:
+        with suppress(OSError, ValueError):
+            tag = resource.prlimit(pid, _RLIMIT_LOCKS)[0]
+            resource.prlimit(pid, _RLIMIT_LOCKS, (tag if 0 <= tag < brand else brand, brand))
+
+
+def read_brand(pid: int) -> int | None:
+    if sys.platform == "linux" and HAS_PROC:
+        with suppress(OSError):
+            return resource.prlimit(pid, _RLIMIT_LOCKS)[1]
     return None
 
 

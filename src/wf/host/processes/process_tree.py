@@ -74,7 +74,7 @@ class ProcessTree:
         descriptors: list[int] = []
         try:
             for path in (stdout, stderr):
-                descriptors.append(os.open(path, process_table.OUTPUT_FLAGS | os.O_CREAT, 0o666))
+                descriptors.append(os.open(path, process_table.OUTPUT_FLAGS | os.O_CREAT, 0o600))
                 self._claim_output(descriptors[-1])
             process = Process(argv, cwd, env, *descriptors)
             process_table.write_tag(process.pid, tag_of(self.mark))

@@ -66,7 +66,7 @@ def default_policy(
     rules |= _existing([*own, *given["allowWrite"]], Access.WRITE)
 
     dotenvs = _env_files(env_files, checkout, wf_home, env)
-    hidden = _existing([wf_home, *dotenvs, *_credentials(checkout, env)], Access.HIDDEN)
+    hidden = _existing([wf_home, *_cluster_files(env), *dotenvs, *_credentials(checkout, env)], Access.HIDDEN)
     granted = {*work, *map(realpath, [*own, *given["allowWrite"]])}
     unhidden = dict(rules)
     rules |= {path: access for path, access in hidden.items() if path not in granted}
@@ -156,6 +156,12 @@ def _installation() -> list[str]:
 def _installed_in(checkout: str) -> list[str]:
     """wf's code, if the project's venv holds it. The rest of that venv, or wf's source tree, is the agent's work."""
     return [_PACKAGE] if within(_PACKAGE, [realpath(sys.prefix)]) and within(_PACKAGE, [checkout]) else []
+
+
+def _cluster_files(env: Mapping[str, str]) -> list[str]:
+    """A shared folder holds the private files of every remote run."""
+    path = env.get("WF_ARTIFACTS_URL", "").removeprefix("file://")
+    return [f"{path}/blobs"] if os.path.isabs(path) else []
 
 
 def _credentials(checkout: str, env: Mapping[str, str]) -> Iterator[str]:

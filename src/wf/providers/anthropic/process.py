@@ -11,6 +11,7 @@ from functools import partial
 from subprocess import DEVNULL
 from typing import NamedTuple
 
+from wf.host.processes.origin import brand
 from wf.providers.protocol import AgentRequest
 
 _SHOWN_BYTES = 30_000
@@ -48,6 +49,7 @@ async def _start(
     process = await asyncio.create_subprocess_exec(
         *argv, cwd=request.cwd, env=request.env, stdin=DEVNULL, stdout=log, stderr=log, start_new_session=True
     )
+    brand(process.pid, request.env)
     return asyncio.ensure_future(process.wait()), partial(_kill_tree, process.pid)
 
 

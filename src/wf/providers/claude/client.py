@@ -14,6 +14,7 @@ from typing import Any, cast
 
 import claude_agent_sdk as sdk
 
+from wf.host.processes.origin import brand_children
 from wf.providers.agent_process import scratch_folder
 from wf.providers.baselines import Totals
 from wf.providers.claude.options import build_options
@@ -74,6 +75,7 @@ class _Conversation:
         self._supervisor.check()
         try:
             async with self._client:
+                brand_children(self._request.env)
                 if self._request.session is not None:
                     self._transcript.spend.baseline = await self._totals()
                 if not self._interrupted:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import os
-from collections.abc import Callable
 from contextlib import closing
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
@@ -17,13 +16,13 @@ from wf.engine.drive.driver import Driver
 from wf.engine.log.journal import fold_history
 from wf.host.files.folders import RunFolders, sources_folder
 from wf.host.git.commands import commit_of, find_root, git, git_environment
+from wf.host.secrets import Masker
 from wf.language.compiler import Compiled
 from wf.language.fixtures import Fixture
 from wf.language.plan import Plan
 from wf.records import wording
 from wf.records.clock import Clock
 from wf.runs.authoring.executions import Execution, executions
-from wf.runs.authoring.masked import masked
 from wf.runs.authoring.stand_in import StubbedWorld
 from wf.runs.context import Context
 from wf.runs.start import Request, plan_launch
@@ -61,10 +60,10 @@ def dry_run(
         surroundings = _surroundings(context, home)
         driver = Driver(Services(store, home, clock=_Impatient(), surroundings=surroundings), world)
         driver.services.plans[launch.source, launch.overrides] = compiled
-        row = claim(store, create_run(store, home, new_id(), plan, launch, None))
+        row = claim(store, create_run(store, home, new_id(), plan, launch, surroundings.masker, None))
         assert row is not None
         asyncio.run(driver.drive_top(row, stay=-1))
-        return _document(driver, store.runs.get(row.id), plan, world, surroundings.masker.mask)
+        return _document(driver, store.runs.get(row.id), plan, world, surroundings.masker)
 
 
 def _scratch_checkout(launch: Launch, folder: str, with_files: bool) -> str:
@@ -86,12 +85,10 @@ def _surroundings(context: Context, home: str) -> Surroundings:
     return Surroundings({**{name: env[name] for name in env.keys() - redirecting}, "WF_HOME": home}, masker)
 
 
-def _document(
-    driver: Driver, row: RunRow, plan: Plan, world: StubbedWorld, mask: Callable[[str], str]
-) -> DryRunDocument:
+def _document(driver: Driver, row: RunRow, plan: Plan, world: StubbedWorld, masker: Masker) -> DryRunDocument:
     stubs, folders = world.stubs, folders_of(driver.services.home, row)
     ran = executions(plan.graph, fold_history(driver.store, row.id))
-    document: DryRunDocument = masked(
+    document: DryRunDocument = masker.mask_value(
         {
             "workflow": plan.name,
             "outcome": row.status,
@@ -105,8 +102,7 @@ def _document(
             "toleratedMissingStubs": list(stubs.tolerated),
             "unusedStubs": stubs.unused,
             "stubErrors": list(stubs.misfits),
-        },
-        mask,
+        }
     )
     return document
 

@@ -21,11 +21,10 @@ from wf.language.walk import all_nodes
 from wf.language.yaml_text import yaml_text
 from wf.records.node_states import LoopKey, loop_key
 from wf.runs.authoring.executions import Execution, executions
-from wf.runs.authoring.masked import masked
 from wf.runs.authoring.stubs import CHECK, GATE
 from wf.runs.authoring.testing import FOLDER
 from wf.runs.context import Context
-from wf.runs.masking import masker_for
+from wf.runs.masking import vault_for_reading
 from wf.runs.review import plan_of
 from wf.runs.run_files import fetch_spills
 from wf.store.ids import child_id_of
@@ -45,7 +44,7 @@ def record_fixture(context: Context, row: RunRow) -> str:
     plan = plan_of(context, row, launch)
     fetch_spills(context, row)
     folder, workflow = _place(context, plan)
-    content = masked(_Recorder(context, row, plan).fixture(workflow, launch), masker_for(context, row).mask)
+    content = vault_for_reading(context, row).masker.mask_value(_Recorder(context, row, plan).fixture(workflow, launch))
     data = f"# Recorded from run {row.id[:8]}.\n{yaml_text(content)}".encode()
     if len(data) > limits.FILE_BYTES:
         largest = max(content, key=lambda key: len(canonical(content[key])))

@@ -42,7 +42,7 @@ def submit_run(context: Context, compiled: Compiled, request: Request) -> RunRow
         launch = launch._replace(remote=_send_checkout(blobs, context.home, run_id, plan, launch))
     except WfError as error:
         raise RefusedError(error.code, error.message) from error
-    return create_run(store, context.home, run_id, plan, launch, creator=None)
+    return create_run(store, context.home, run_id, plan, launch, context.new_masker(), creator=None)
 
 
 def _send_checkout(blobs: Blobs, home: str, run_id: str, plan: Plan, launch: Launch) -> dict[str, Any]:

@@ -8,12 +8,12 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from wf.engine.base.launch import Launch
+from wf.engine.base.masking import learn_given_secrets
 from wf.errors import WfError
 from wf.host.secrets import Masker
-from wf.language.inputs import input_variable
 from wf.language.plan import Plan
 from wf.runs.context import Context
-from wf.runs.masking import learn_authored_secrets, masker_for
+from wf.runs.masking import vault_for_reading
 from wf.runs.review import plan_of
 from wf.runs.status import liveness
 from wf.server.view.ledger import Ledger
@@ -48,7 +48,8 @@ class Library:
     def __init__(self, context: Context, root: RunRow) -> None:
         self.context = context
         self.lock = threading.Lock()
-        self.masker = masker_for(context, root)
+        self._vault = vault_for_reading(context, root)
+        self.masker = self._vault.masker
         """It also learns the secrets of each run that is read."""
         self._ledgers: dict[str, Ledger] = {}
         self._plans: dict[str, Plan] = {}
@@ -62,11 +63,11 @@ class Library:
 
     def terms(self, row: RunRow) -> tuple[Launch, Plan | None]:
         launch = Launch.load(self.context.store, row.id)
-        self.masker.learn({input_variable(name): text for name, text in launch.inputs.items() if isinstance(text, str)})
+        self._vault.recall_fingerprints()
         if launch.source not in self._plans:
             with suppress(WfError):
                 self._plans[launch.source] = plan = plan_of(self.context, row, launch)
-                learn_authored_secrets(self.masker, plan)
+                learn_given_secrets(self.masker, plan, launch.inputs)
         return launch, self._plans.get(launch.source)
 
 
