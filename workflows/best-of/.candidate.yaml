@@ -28,10 +28,12 @@ nodes:
     provider: $INPUTS.provider
     model: $INPUTS.model
 
-  # Before verify, so that whatever the commands leave behind stays out of the patch.
+  # Before verify, so that whatever the commands leave behind stays out of the patch. It is confined because
+  # git obeys the config of any repository that the agent left inside the checkout.
   - id: snapshot
     description: Commit the work
     depends_on: [work]
+    sandbox: true
     script: commit_work
     runtime: uv
     with: { base: $base.output, branch: $branch.output }
@@ -42,6 +44,7 @@ nodes:
     when: $snapshot.output.changed == true
     bash: bash -o pipefail -c "$INPUTS.command" 2>&1
     timeout: 20m
+    sandbox: true
     fan_out: { items: $INPUTS.commands, as: command, max_parallel: 1, join: all_done }
 
   - id: result

@@ -9,6 +9,7 @@ nodes:
   - id: run
     description: Run the tests
     timeout: 30m
+    sandbox: true
     bash: |
       set -o pipefail
       command="$INPUTS.test"

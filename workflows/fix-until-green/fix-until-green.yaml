@@ -49,6 +49,7 @@ nodes:
   - id: result
     depends_on: [before, attempts]
     trigger_rule: none_failed_min_one_success
+    sandbox: true
     bash: |
       [ "$before.output" != passed ] || { echo "The tests passed, with nothing to fix."; exit; }
       printf 'The tests pass now. In the words of the agent:\n\n%s\n' "$attempts.output"

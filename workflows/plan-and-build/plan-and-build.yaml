@@ -77,6 +77,7 @@ nodes:
   - id: changed
     description: Check that something was built
     depends_on: [verify]
+    sandbox: true
     bash: |
       if git diff --quiet --ignore-submodules=untracked "$start.output" -- &&
         [ -z "$(git ls-files --others --exclude-standard)" ]; then

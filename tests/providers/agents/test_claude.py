@@ -5,7 +5,7 @@ import pytest
 from tests.providers.agents.harness import DONE
 from tests.providers.agents.supervision import Overseer, StoppedError
 from wf.providers import catalog
-from wf.providers.protocol import OutputContractError, ProviderError
+from wf.providers.protocol import OutputContractError
 
 pytestmark = pytest.mark.parametrize("backend", ["claude"])
 
@@ -134,15 +134,6 @@ def test_a_missing_login_is_an_auth_failure(agent):
 def test_what_claude_code_would_drop_in_silence_fails_the_call(agent, options):
     error = agent.failure({"silent": True}, options=options)
     assert error.failure_class == "misconfigured" and "'odd'" in error.evidence
-
-
-def test_a_sandbox_confines_commands_or_the_call_fails(agent):
-    outside = agent.home / "outside.txt"
-    try:
-        agent.call(agent.shell(f"touch {outside}"), DONE, options={"sandbox": {"enabled": True}})
-    except ProviderError as error:
-        assert error.failure_class == "misconfigured" and "sandbox" in error.evidence.lower()
-    assert not outside.exists()
 
 
 def test_no_command_is_left_in_the_background_to_be_reported_later(agent):

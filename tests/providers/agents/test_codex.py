@@ -18,23 +18,19 @@ def test_a_schema_is_sent_closed_and_strict(agent):
     assert sent["schema"]["properties"]["items"]["items"]["additionalProperties"] is False
 
 
-@pytest.mark.parametrize(("options", "confined"), [({}, False), ({"sandbox": {"enabled": True}}, True)])
-def test_only_a_sandbox_stops_a_write_outside_the_checkout(agent, options, confined):
-    # The sandbox leaves the temporary folder open, and tests live there.
+@pytest.mark.parametrize(("settings", "confined"), [({}, False), ({"sandbox": "workspace-write"}, True)])
+def test_its_own_sandbox_is_off_unless_the_config_asks(agent, settings, confined):
+    # That sandbox leaves the temporary folder open, and tests live there.
     with (agent.home / ".codex/config.toml").open("a") as config:
         config.write("[sandbox_workspace_write]\nexclude_slash_tmp = true\nexclude_tmpdir_env_var = true\n")
-    outside = agent.home / "outside.txt"
-    agent.call(agent.shell(f"touch {outside}"), DONE, options=options)
+    outside, agent.settings = agent.home / "outside.txt", settings
+    agent.call(agent.shell(f"touch {outside}"), DONE)
     assert outside.exists() != confined
 
 
 def test_one_folder_in_place_of_a_list_does_not_open_the_sandbox(agent):
-    folder = str(agent.cwd / "out")
-    in_node = agent.failure(DONE, options={"sandbox": {"enabled": True, "filesystem": {"allowWrite": folder}}})
-    agent.settings = {"additionalDirectories": folder}
-    in_config = agent.failure(DONE, options={"sandbox": {"enabled": True}})
-    assert "`allowWrite` must be a list" in in_node.evidence and "`additionalDirectories` must" in in_config.evidence
-    assert not agent.meter.called
+    agent.settings = {"sandbox": "workspace-write", "additionalDirectories": str(agent.cwd / "out")}
+    assert "`additionalDirectories` must" in agent.failure(DONE).evidence and not agent.meter.called
 
 
 def test_cached_input_is_part_of_the_input(agent):

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping
 
+from wf.host.sandbox.policy import Policy
 from wf.language.plan import Json
 from wf.providers.protocol import AgentRequest, ProviderError
 from wf.providers.settings import text_list
@@ -24,6 +25,9 @@ def thread_options(request: AgentRequest, user_config: Mapping[str, Json]) -> di
     provider = user_config.get("model_provider")
     if provider in (user_config.get("model_providers") or {}):
         overrides[f"model_providers.{provider}.request_max_retries"] = 0
+    if request.sandbox and not _knows_the_project(request.cwd, request.sandbox.policy, user_config):
+        # Codex would trust it anyway, and write that into its config, which the sandbox protects.
+        overrides["projects"] = {request.cwd: {"trust_level": "trusted"}}
     return {
         "cwd": request.cwd,
         "model": request.model,
@@ -62,6 +66,12 @@ def closed(schema: Json) -> Json:
     if "properties" in schema:
         result["additionalProperties"] = False
     return result
+
+
+def _knows_the_project(cwd: str, policy: Policy, user_config: Mapping[str, Json]) -> bool:
+    """Whether the user has said how far to trust it, or the checkout that it is a worktree of."""
+    folders = {cwd, policy.checkout, policy.repository.removesuffix("/.git")}
+    return not folders.isdisjoint(user_config.get("projects") or ())
 
 
 def _own_sandbox(request: AgentRequest) -> tuple[str, dict[str, Json]]:
