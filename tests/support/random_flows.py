@@ -47,7 +47,7 @@ def ledger(folder):
 class LedgerAgent:
     """A priced provider with no memory. Its reply, its key and its new session all digest the session and prompt."""
 
-    capabilities = Capabilities(*[True] * 5, resumes=True, forks=True, structured_output="native")
+    capabilities = Capabilities(*[True] * 5, resumes=True, forks=True, structured_output="native", confines=True)
 
     def __init__(self, seconds=0):
         self._seconds = seconds
