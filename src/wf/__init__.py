@@ -3,12 +3,12 @@
 # Every command and helper process imports this file first, so it imports nothing, not even `typing`.
 TYPE_CHECKING = False
 
-__all__ = ["Run", "WfError", "Workflow", "WorkflowError", "fork", "get", "resume", "run"]
+__all__ = ["Run", "WfError", "Workflow", "WorkflowError", "fork", "get", "pause", "resume", "run", "steer"]
 
 if TYPE_CHECKING:
     from wf.api.building import Workflow
     from wf.api.reading import Run, get
-    from wf.api.running import fork, resume, run
+    from wf.api.running import fork, pause, resume, run, steer
     from wf.errors import WfError, WorkflowError
 else:
     _MODULES = {
@@ -18,6 +18,8 @@ else:
         "run": "wf.api.running",
         "resume": "wf.api.running",
         "fork": "wf.api.running",
+        "pause": "wf.api.running",
+        "steer": "wf.api.running",
         "WfError": "wf.errors",
         "WorkflowError": "wf.errors",
     }

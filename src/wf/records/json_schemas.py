@@ -21,6 +21,7 @@ _OTHER_MODELS: dict[str, Any] = {
     "runs": documents.RunsDocument,
     "outlook": documents.OutlookDocument,
     "status": documents.StatusDocument,
+    "steer": documents.SteerDocument,
     "validate": documents.ValidateDocument,
     "merge": workspace_documents.MergeDocument,
     "clean": workspace_documents.CleanDocument,

@@ -7,9 +7,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from wf.errors import WfError
+from wf.records.conversations import IS_HELD
 from wf.records.events import ENDING_EVENTS, Event
 from wf.records.summaries import node_summaries
 from wf.runs.context import Context
+from wf.runs.holds import is_held
 from wf.runs.run_files import files_left_behind
 from wf.store.rows import ENDED, RunRow
 
@@ -68,6 +70,8 @@ def run_document(context: Context, row: RunRow, verbose: bool = False, events: b
         "pending": pending_of(context, row),
         "workspace": _workspace(row),
     }
+    if is_held(context, row):
+        document["metadata"][IS_HELD] = True  # No owner may have read the request yet.
     if not (verbose or events):
         return {**document, "leave_behind": _left_behind(context, row)}
     document["nodes"] = node_summaries(log)

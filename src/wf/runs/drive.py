@@ -18,6 +18,7 @@ from wf.errors import RefusedError
 from wf.host.processes.identity import this_process
 from wf.language.compiler import Compiled, Overrides
 from wf.runs.context import Context
+from wf.runs.holds import is_held
 from wf.runs.remote.waking import wake_workers
 from wf.store.rows import ENDED, RunRow
 
@@ -116,7 +117,8 @@ def follow(context: Context, root_id: str, observer: Observer, stay: float = DEF
         for event in store.log.read(root_id, seen):
             observer.event(event)
             seen = event["event_order"]
-        is_at_rest = row.status == "paused" and not has_mail and (due is None or due - context.clock.time() > stay)
+        stays = due is not None and due - context.clock.time() <= stay and not is_held(context, row)
+        is_at_rest = row.status == "paused" and not has_mail and not stays
         if (row.status in ENDED or is_at_rest) and not is_resuming:
             return Ending(row)
         if not (row.is_remote or is_owned(row)):

@@ -21,11 +21,11 @@ from wf.records.file_changes import CHECKOUT, KEPT
 from wf.runs.answerers import answerer
 from wf.runs.context import Context
 from wf.runs.drive import still_live
+from wf.runs.holds import lift_hold
 from wf.runs.rehearsal import rehearse
 from wf.runs.relaunch import changes_between, relaunch, require_runnable
 from wf.runs.remote import files as remote_files
 from wf.runs.remote.rehearsal import fetch_sources, with_its_files
-from wf.runs.stepping_in import lift_hold
 from wf.store.ids import new_id
 from wf.store.rows import Message, RunRow
 

@@ -7,8 +7,10 @@ from typing import Any
 
 from wf.engine.base.ownership import has_live_owner
 from wf.records.clock import epoch_seconds
+from wf.records.conversations import IS_HELD
 from wf.runs.context import Context
 from wf.runs.documents import Document, pending_of
+from wf.runs.holds import is_held
 from wf.runs.remote.waking import is_in_hand
 from wf.store.rows import ENDED, UNFINISHED, RunRow
 
@@ -43,6 +45,7 @@ def activity(context: Context, row: RunRow) -> Document:
         "owner": owner and {**owner, "heartbeat_at": row.heartbeat_at},
         "active": [_as_of_now(entry) for entry in row.active or ()] if state == "live" else [],
         "pending": pending_of(context, row),
+        **({IS_HELD: True} if is_held(context, row) else {}),
     }
 
 
@@ -58,7 +61,7 @@ def _as_of_now(stored: dict[str, Any]) -> Document:
 def will_move(context: Context, row: RunRow) -> bool:
     """Whether some process is going to write more to this run without anybody's doing."""
     if row.is_remote:
-        return is_in_hand(context.store, row)
+        return is_in_hand(context.store, row) and not (row.status == "paused" and is_held(context, row))
     if row.status in ENDED:
         return False
     return has_live_owner(row) or (row.parent_id is not None and has_live_owner(context.store.runs.get(row.root_id)))
@@ -86,7 +89,7 @@ def wait_for_run(context: Context, row: RunRow, timeout: float | None) -> tuple[
 
 def _sleeps_in_good_time(context: Context, row: RunRow, pending: list[Document]) -> bool:
     """A run that waits for a time or an event needs no process until then. Whoever wakes it is given a moment."""
-    if row.status != "paused":
+    if row.status != "paused" or is_held(context, row):
         return False
     due = context.store.inbox.next_due(row.root_id)
     return due is not None and time.time() < due + WAKING_SECONDS and all("form" not in each for each in pending)

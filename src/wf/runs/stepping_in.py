@@ -16,7 +16,6 @@ from wf.records.events import NodePath
 from wf.records.labels import Labels
 from wf.records.wording import some_of
 from wf.runs.context import Context
-from wf.runs.holds import lift_hold as lift_hold
 from wf.runs.remote.waking import wake_workers
 from wf.runs.review import plan_of
 from wf.store.ids import child_id_of, new_id

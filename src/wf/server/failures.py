@@ -22,6 +22,8 @@ STATUS_OF_CODE = {
     "nothing_pending": 409,
     "stale_answer": 409,
     "agent_refused": 403,
+    "no_agent": 409,
+    "too_late": 409,
     "run_is_live": 409,
     "files_changed": 409,
     "upgrade_required": 409,

@@ -12,6 +12,7 @@ from wf.engine.log.open_attempt import timing_until_now, unreported_spend
 from wf.host.processes.process_tree import end_marked
 from wf.language.plan import Composed, Graph, LoopGroup
 from wf.language.walk import inner_graph
+from wf.records.conversations import SESSION_BEGAN
 from wf.records.events import GROUPS
 from wf.records.file_changes import Address, Lineage
 from wf.records.history import OPEN, TAKEOVER, Entry, inner_prefix
@@ -34,6 +35,10 @@ async def take_over(run: Run) -> None:
         error = NodeError("transient", "The process that ran this attempt died.")
         _close(run, entry, error, tokens_lost=_was_calling_a_provider(entry))
         schedule_takeover_retry(run, entry)
+        if run.row.is_remote and entry.progress.session:
+            # The conversation would tell the agent of work that is no longer in the files.
+            forgotten = {"session": None, "loopPath": entry.data["invocation"]["loopPath"]}
+            run.journal.add(SESSION_BEGAN, entry.path, forgotten)
 
 
 def _lineages(run: Run, orphans: list[Entry]) -> list[Lineage]:

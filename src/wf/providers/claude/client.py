@@ -17,6 +17,7 @@ import claude_agent_sdk as sdk
 from wf.host.processes.origin import brand_children
 from wf.providers.agent_process import scratch_folder
 from wf.providers.baselines import Totals
+from wf.providers.claude.leash import leash
 from wf.providers.claude.options import build_options
 from wf.providers.claude.session_file import SessionFile
 from wf.providers.claude.spend import session_totals
@@ -39,7 +40,7 @@ _tasks: set[asyncio.Task[None]] = set()
 
 async def call(request: AgentRequest, meter: Meter, emit: Emit) -> AgentReply:
     transcript = Transcript(request, meter, emit)
-    with scratch_folder(request) as scratch:
+    with scratch_folder(request) as scratch, leash(scratch):
         conversation = _Conversation(request, build_options(request, scratch), transcript)
         # The SDK waits five seconds for a busy process when it disconnects. In a task, that cannot hold up a cancel.
         task = _keep(asyncio.create_task(conversation.run()))

@@ -19,6 +19,7 @@ from claude_agent_sdk import (
 
 from wf.language.plan import Json
 from wf.providers.agent_process import MAX_MESSAGE_BYTES
+from wf.providers.claude.leash import leash_hooks
 from wf.providers.protocol import AgentRequest, ProviderError
 from wf.providers.settings import text_list
 
@@ -61,7 +62,7 @@ def build_options(request: AgentRequest, scratch: Path) -> ClaudeAgentOptions:
         skills=list(given.get("skills", ())),
         agents={name: AgentDefinition(**agent) for name, agent in given.get("agents", {}).items()},
         hooks={event: [_hook(entry) for entry in entries] for event, entries in given.get("hooks", {}).items()},
-        settings=_settings(request),
+        settings=_settings(request, scratch),
         # A message is echoed as it enters the conversation.
         extra_args={"replay-user-messages": None},
         verbatim_prompts=True,
@@ -103,9 +104,10 @@ def _environment(request: AgentRequest) -> dict[str, str]:
     return _DEFAULT_ENV | env | _FORCED_ENV
 
 
-def _settings(request: AgentRequest) -> str:
+def _settings(request: AgentRequest, scratch: Path) -> str:
     # The `env` of a user's settings wins over the process's, and these settings win over the user's.
-    return json.dumps({"env": _FORCED_ENV, "enabledPlugins": dict.fromkeys(installed_plugins(request), True)})
+    plugins = dict.fromkeys(installed_plugins(request), True)
+    return json.dumps({"env": _FORCED_ENV, "enabledPlugins": plugins, "hooks": leash_hooks(scratch)})
 
 
 def _thinking(written: Json) -> Any:
