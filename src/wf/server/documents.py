@@ -59,7 +59,7 @@ class Artifacts(TypedDict):
 
 
 def public_event(event: Event) -> dict[str, Any]:
-    data = {key: value for key, value in event["data"].items() if key != "session_id"}
+    data = {key: value for key, value in event["data"].items() if key not in ("session_id", "session")}
     public = {**event, "data": data}
     if is_number(data.get("cost_usd")):
         # The event that ends a run carries the whole run's cost.
