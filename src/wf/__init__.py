@@ -3,12 +3,12 @@
 # Every command and helper process imports this file first, so it imports nothing, not even `typing`.
 TYPE_CHECKING = False
 
-__all__ = ["Run", "WfError", "Workflow", "WorkflowError", "fork", "get", "resume", "run", "stats"]
+__all__ = ["Run", "WfError", "Workflow", "WorkflowError", "fork", "get", "pause", "resume", "run", "stats", "steer"]
 
 if TYPE_CHECKING:
     from wf.api.building import Workflow
     from wf.api.reading import Run, get
-    from wf.api.running import fork, resume, run
+    from wf.api.running import fork, pause, resume, run, steer
     from wf.api.statistics import stats
     from wf.errors import WfError, WorkflowError
 else:
@@ -20,6 +20,8 @@ else:
         "resume": "wf.api.running",
         "fork": "wf.api.running",
         "stats": "wf.api.statistics",
+        "pause": "wf.api.running",
+        "steer": "wf.api.running",
         "WfError": "wf.errors",
         "WorkflowError": "wf.errors",
     }

@@ -65,11 +65,11 @@ def _retry(data: Data) -> tuple[str, str] | None:
 def waiting_for(pause: Data) -> str:
     if "event" in pause:
         return f"for the event {pause['event']}, until {pause['resume_at']}"
-    return (
-        f"until {pause['resume_at']}"
-        if "resume_at" in pause
-        else f"for an answer: {wording.first_line(pause['message'])}"
-    )
+    if "reason" in pause:
+        return f"until {pause['resume_at']}, because {pause['reason']}"
+    if "resume_at" in pause:
+        return f"until {pause['resume_at']}"
+    return f"for an answer: {wording.first_line(pause['message'])}"
 
 
 def _waiting(data: Data) -> tuple[str, str] | None:
@@ -79,7 +79,8 @@ def _waiting(data: Data) -> tuple[str, str] | None:
 
 
 def _answered(data: Data) -> tuple[str, str]:
-    return "answered", data.get("decision") or ", ".join(data.get("decisions", ()))
+    decided = data.get("decision") or ", ".join(data.get("decisions", ()))
+    return "answered", f"{decided} {wording.answered_by(data)}".strip()
 
 
 def _provider_warning(data: Data) -> tuple[str, str] | None:
@@ -105,6 +106,7 @@ _TELLERS: Mapping[str, Callable[[Data], tuple[str, str] | None]] = {
     "signal_kept": lambda data: ("signal", f"{data['event']} is kept until its wait opens"),
     "approval_received": _answered,
     "wait_answered": _answered,
+    "wait_signaled": lambda data: ("signalled", f"{data['event']} {wording.answered_by(data)}"),
     "wait_expired": lambda data: ("warning", f"the event {data['event']} did not come in time"),
     "node_report_ignored": lambda data: ("warning", "a report came too late, and was ignored"),
     "provider_event": _provider_warning,

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from wf.cli.narration import Line, narrate
 from wf.cli.printing import say
 from wf.engine.log.readers import Observer
-from wf.host.secrets import Masker
 from wf.language.plan import Node, Plan
 from wf.records.calls import RowEstimates
 from wf.records.events import Event
@@ -15,8 +16,8 @@ from wf.store.rows import RunRow
 
 
 class Progress(Observer):
-    def __init__(self, root_id: str, masker: Masker) -> None:
-        self.root_id, self.masker = root_id, masker
+    def __init__(self, root_id: str) -> None:
+        self.root_id = root_id
         self._child_names: dict[str, str] = {}
         self._top_nodes: dict[str, Node] = {}
         self._has_header = False
@@ -28,14 +29,13 @@ class Progress(Observer):
     def __exit__(self, *exception: object) -> None:
         pass
 
-    def driving(self, row: RunRow, plan: Plan, checkout: str, provider: str | None, masker: Masker) -> None:
-        self.masker = masker
+    def driving(self, row: RunRow, plan: Plan, checkout: str, facts: Sequence[str]) -> None:
         if row.id != self.root_id:
             self._child_names[row.id] = f"{plan.name}[{row.id[:8]}]/"
         elif not self._has_header:
             self._has_header, self._top_nodes = True, dict(plan.graph.nodes)
-            facts = f"dialect {plan.dialect}, checkout {checkout}, provider {provider or 'set by an input'}"
-            self.write(Line("run", f"{plan.name} {row.id[:8]}", facts))
+            detail = ", ".join([f"dialect {plan.dialect}", f"checkout {checkout}", *facts])
+            self.write(Line("run", f"{plan.name} {row.id[:8]}", detail))
 
     def event(self, event: Event) -> None:
         run_id, line = event["workflow_run_id"], narrate(event, self._estimates.apply(event))
@@ -58,4 +58,4 @@ class Progress(Observer):
         return self._child_names.get(run_id, "") + self._labels.of(path)
 
     def write(self, line: Line) -> None:
-        say(self.masker.mask(str(line)))
+        say(str(line))

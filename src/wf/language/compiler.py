@@ -93,7 +93,7 @@ def compile_frozen(
 ) -> Compiled:
     """Compile what `Source.freeze` wrote, config included. Raises WorkflowError if the folder is damaged."""
     frozen, findings = Frozen(folder), Findings(places.cwd, is_frozen=True)
-    return _Compilation(frozen, frozen.settings, places, capabilities, findings).compile(frozen.entry, overrides)
+    return Compilation(frozen, frozen.settings, places, capabilities, findings).compile(frozen.entry, overrides)
 
 
 def compile_child(
@@ -114,7 +114,7 @@ def compile_child(
     found = frozen.find("workflow", target, origin)
     if len(found) == 1 and found[0] in frozen.files:
         findings = Findings(places.cwd, is_frozen=True)
-        compiled = _Compilation(frozen, frozen.settings, places, capabilities, findings).compile(found[0], overrides)
+        compiled = Compilation(frozen, frozen.settings, places, capabilities, findings).compile(found[0], overrides)
         is_rewritten = written and not set(in_checkout(compiled.source.files, places, checkout)).isdisjoint(written)
         # A child with errors is frozen only because it lies beside a script. The run may have mended it.
         if compiled.plan is not None and not is_rewritten:
@@ -124,7 +124,7 @@ def compile_child(
         disk = Disk(where, config_from(frozen.settings))
         if found := disk.find("workflow", target, caller):
             break
-    compilation = _Compilation(disk, frozen.settings, places, capabilities, Findings(places.cwd))
+    compilation = Compilation(disk, frozen.settings, places, capabilities, Findings(places.cwd))
     if len(found) == 1:
         return compilation.compile(found[0], overrides)
     return compilation.refuse_name(target, found, origin, similar_names(target, disk.names("workflow", origin)))
@@ -146,14 +146,14 @@ def check_node_keys(node: Mapping[str, Json]) -> None:
         raise WorkflowError("\n".join(f"node `{node.get('id')}`: {line}" for line in lines))
 
 
-def _from_disk(places: Places, capabilities: CapabilityLookup) -> tuple[_Compilation, Disk]:
+def _from_disk(places: Places, capabilities: CapabilityLookup) -> tuple[Compilation, Disk]:
     findings = Findings(places.cwd)
     settings = read_settings(places, findings)
     disk = Disk(places, config_from(settings))
-    return _Compilation(disk, settings, places, capabilities, findings), disk
+    return Compilation(disk, settings, places, capabilities, findings), disk
 
 
-class _Compilation:
+class Compilation:
     """One compilation: a workflow, and every workflow that it calls."""
 
     def __init__(

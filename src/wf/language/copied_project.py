@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 
 from wf.language.capabilities import CapabilityLookup
-from wf.language.compiler import Compiled, Overrides, _Compilation
+from wf.language.compiler import Compilation, Compiled, Overrides
 from wf.language.config import config_from, read_settings
 from wf.language.diagnostics import Findings
 from wf.language.library import Dialect, Disk, Wanted
@@ -21,7 +21,7 @@ def compile_from_copy(path: str, copy: Places, places: Places, capabilities: Cap
     findings = Findings(places.cwd)
     settings = read_settings(copy, findings)
     library = _Copy(Disk(copy, config_from(settings)), places)
-    return _Compilation(library, settings, places, capabilities, findings).compile(library.shown(path), Overrides())
+    return Compilation(library, settings, places, capabilities, findings).compile(library.shown(path), Overrides())
 
 
 class _Copy:

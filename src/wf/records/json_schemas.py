@@ -30,6 +30,7 @@ _OTHER_MODELS: dict[str, Any] = {
     "stats": stats_documents.StatsDocument,
     "outlook": documents.OutlookDocument,
     "status": documents.StatusDocument,
+    "steer": documents.SteerDocument,
     "validate": documents.ValidateDocument,
     "merge": workspace_documents.MergeDocument,
     "clean": workspace_documents.CleanDocument,

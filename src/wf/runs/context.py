@@ -3,16 +3,24 @@
 from __future__ import annotations
 
 import heapq
+import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 
-from wf.errors import WfError
+from wf.engine.base.masking import masked_event
+from wf.errors import RefusedError, WfError
 from wf.host.files.folders import RunFolders, run_folders
+from wf.host.files.vault import Vault
 from wf.host.git.projects import project_keys
-from wf.language.places import Places, find_places
+from wf.host.sandbox import REPORT_SOCKET
+from wf.host.secrets import Masker
+from wf.language.config import load_dotenv_files
+from wf.language.places import Places, find_places, is_within
 from wf.records.clock import Clock
-from wf.store.rows import UNFINISHED, RunRow
+from wf.records.events import Event
+from wf.store.rows import UNFINISHED, Lens, RunRow
 from wf.store.store import Store, open_store
 
 
@@ -20,6 +28,17 @@ class RunNotFoundError(WfError):
     def __init__(self, reference: str, message: str, code: str = "not_found") -> None:
         super().__init__(code, message)
         self.reference = reference
+
+
+class _OwnSecrets(Lens):
+    def __init__(self, masker: Masker) -> None:
+        self._masker = masker
+
+    def text(self, text: str) -> str:
+        return self._masker.mask(text)
+
+    def event(self, event: Event) -> Event:
+        return masked_event(event, self._masker)
 
 
 class Context:
@@ -31,7 +50,34 @@ class Context:
     @cached_property
     def store(self) -> Store:
         """Opened on first use, so that a refused request creates nothing."""
-        return open_store(self.home)
+        self.require_outside_sandbox()
+        return open_store(self.home, _OwnSecrets(self.masker))
+
+    @cached_property
+    def masker(self) -> Masker:
+        """For reading what an earlier wf stored unmasked."""
+        return self.new_masker()
+
+    def new_masker(self) -> Masker:
+        """It knows the secrets of this process and this project. What it learns of one run stays with it."""
+        masker = Masker(os.environ)
+        with suppress(WfError, OSError):
+            masker.learn(load_dotenv_files(self.places))
+        return masker
+
+    def vault(self, row: RunRow) -> Vault:
+        return Vault(self.home, row, self.new_masker())
+
+    @property
+    def report_socket(self) -> str | None:
+        """Set only inside a sandbox that hides this home. Runs in a scratch home go on there as anywhere."""
+        path = os.environ.get(REPORT_SOCKET, "")
+        return path if path and is_within(path, os.path.realpath(self.home)) else None
+
+    def require_outside_sandbox(self) -> None:
+        if self.report_socket:
+            problem = "This command runs in a node's sandbox, where wf's runs are out of reach"
+            raise RefusedError("inside_sandbox", f"{problem}. Only `wf report` works on them from here.")
 
     def close(self) -> None:
         if "store" in self.__dict__:

@@ -20,6 +20,7 @@ from wf.language.plan import NOTHING, Child, Gate, Json, Loop, LoopGroup, Node, 
 from wf.language.walk import all_nodes
 from wf.providers.catalog import capabilities
 from wf.records.wording import some_of
+from wf.runs.answerers import answerer
 from wf.runs.context import Context
 from wf.runs.preflight import require_ready
 from wf.store.ids import derived_id, new_id
@@ -39,6 +40,7 @@ class Request(NamedTuple):
     key: str | None = None
     """There is only ever one run for a workflow and a key."""
     approve: Sequence[str] = ()
+    no_sandbox: bool = False
 
     @property
     def overrides(self) -> Overrides:
@@ -51,12 +53,13 @@ def compile_request(context: Context, target: str, request: Request) -> Compiled
 
 def start_run(context: Context, compiled: Compiled, request: Request) -> RunRow:
     """Store a pending run. Whoever drives it is a separate matter. With a key, it may be one that exists."""
+    context.require_outside_sandbox()
     if earlier := request.key and context.store.runs.find(run_id_for(context, compiled, request)):
         return earlier
-    launch = plan_launch(context, compiled, request)
-    require_ready(compiled, launch.inputs, surroundings_of(context.places).env)
-    plan = compiled.require()
-    if in_worktree := wants_worktree(context, plan, request):
+    launch, plan = plan_launch(context, compiled, request), compiled.require()
+    launch = launch._replace(worktree=wants_worktree(context, plan, request))
+    require_ready(compiled, launch, context.home, surroundings_of(context.places).env)
+    if launch.worktree:
         try:
             check_can_branch(launch.cwd)
             check_base(launch.cwd, launch.worktree_base, plan.config.remote)
@@ -64,9 +67,14 @@ def start_run(context: Context, compiled: Compiled, request: Request) -> RunRow:
             raise RefusedError(error.code, error.message) from error
     store = context.store
     freeze(context, compiled)
-    launch = launch._replace(worktree=in_worktree)
     row = create_run(
-        store, context.home, run_id_for(context, compiled, request), plan, launch, this_process()._asdict()
+        store,
+        context.home,
+        run_id_for(context, compiled, request),
+        plan,
+        launch,
+        context.new_masker(),
+        this_process()._asdict(),
     )
     return store.runs.get(row.id) if request.key else row
 
@@ -122,6 +130,8 @@ def plan_launch(context: Context, compiled: Compiled, request: Request) -> Launc
         conversation=request.conversation,
         key=request.key,
         approved=_gates_named(compiled, request.approve),
+        approved_by=answerer(context, "approve a gate") if request.approve else None,
+        no_sandbox=request.no_sandbox,
     ).with_inputs(plan, request.inputs)
 
 

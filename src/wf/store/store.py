@@ -10,7 +10,7 @@ from wf.store.database import Database, Transaction
 from wf.store.inbox import Inbox
 from wf.store.log import Log
 from wf.store.queues import Queues
-from wf.store.rows import decode, encode
+from wf.store.rows import Lens, decode, encode
 from wf.store.runs import Runs
 
 
@@ -46,10 +46,10 @@ class Notes:
 
 
 class Store:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, lens: Lens | None = None) -> None:
         self.database = database
-        self.runs = Runs(database)
-        self.log = Log(database)
+        self.runs = Runs(database, lens or Lens())
+        self.log = Log(database, lens or Lens())
         self.inbox = Inbox(database)
         self.queues = Queues(database)
         self.notes = Notes(database)
@@ -66,8 +66,8 @@ class Store:
         self.database.close()
 
 
-def open_store(home: str) -> Store:
-    return Store(connect(home))
+def open_store(home: str, lens: Lens | None = None) -> Store:
+    return Store(connect(home), lens)
 
 
 def connect(home: str) -> Database:

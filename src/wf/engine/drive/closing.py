@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import os
 import time
+from contextlib import suppress
 from typing import Any, Literal
 
 from wf.engine.base.failures import Stop, as_node_error
@@ -16,6 +17,7 @@ from wf.engine.log.budgets import REFUSED
 from wf.engine.work.cleanup import clean_up
 from wf.engine.work.contracts import record_products
 from wf.host.files.artifacts import scan_artifacts
+from wf.host.files.writing import folder_beneath
 from wf.records.clock import epoch_seconds, now
 from wf.records.conversations import IS_HELD
 from wf.records.events import ENDING_EVENTS
@@ -77,7 +79,8 @@ def tidy_up(run: Run) -> None:
     if run.journal.status in ENDED and os.path.isdir(scratch):
         import shutil
 
-        shutil.rmtree(scratch, ignore_errors=True)
+        with suppress(OSError), folder_beneath(run.folders.artifacts, ".wf") as folder:
+            shutil.rmtree("scratch", ignore_errors=True, dir_fd=folder)
 
 
 async def _stop(run: Run, stop: Stop) -> None:
@@ -132,7 +135,6 @@ async def _end(run: Run, status: Literal["completed", "failed", "cancelled"], er
     journal = run.journal
     if failed_cleanup := await clean_up(run, status):
         status, error = "failed" if status == "completed" else status, "\n".join(filter(None, (error, failed_cleanup)))
-    error = error and run.journal.mask(error)
     run.journal.update_metadata(error=error, **{IS_HELD: None})
     journal.settle_messages([HOLD], IGNORED)
     journal.update_document(completed_at=now())

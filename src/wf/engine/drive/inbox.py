@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from wf.engine.base.failures import InterruptedWorkError, NodeError, Stop
-from wf.engine.base.outputs import ABSENT, EMPTY, Output, json_output
+from wf.engine.base.failures import InterruptedWorkError, Stop
+from wf.engine.base.masking import sealed, unsealed
 from wf.engine.context.run import Run
-from wf.engine.log.open_attempt import OpenAttempt
 from wf.engine.resume.hand_edits import find_hand_edits
-from wf.engine.work.contracts import conforming
+from wf.engine.work.reports import take_report
 from wf.records.conversations import STEER_RECEIVED
 from wf.store.inbox import ACCEPTED, CANCEL, CHILDREN_MOVED, HOLD, IGNORED, REPORT, SIGNAL, STEER
 from wf.store.rows import Message
@@ -31,7 +30,7 @@ def deliver(runs: Mapping[str, Run]) -> list[tuple[Run, Message]]:
             continue
         if child_id is not None and run.activity.is_parked(child_id):
             run.activity.wake(child_id)
-        elif child_id is not None or not _act_on(run, message):
+        elif child_id is not None or not _act_on(run, message._replace(data=unsealed(message.data, run.vault))):
             undelivered.append((run, message))
     return undelivered
 
@@ -120,7 +119,7 @@ def _keep_signal(run: Run, subject: str, signal: Mapping[str, Any]) -> None:
     """Its wait may have opened since it was sent."""
     run.journal.commit()
     waits = [pause for pause in run.store.inbox.pending(run.id) if pause.get("event") == signal["event"]]
-    messages = [Message(pause["run_id"], pause["occurrence"], signal["message"]) for pause in waits]
+    messages = [Message(pause["run_id"], pause["occurrence"], sealed(signal["message"], run.vault)) for pause in waits]
     if not sum(run.store.inbox.post(run.id, message) for message in messages):
         run.journal.add("signal_kept", None, {**signal, "id": subject})
     run.journal.settle_messages([subject])
@@ -132,7 +131,9 @@ def _take_steering(run: Run, subject: str, message: Mapping[str, Any]) -> None:
     """It is too late once the node has its result. Until then the message waits for the agent's next request."""
     path = message["path"]
     is_closing = any(each.path == path and each.is_closing for each in run.attempts)
-    is_late = is_closing or (not message["may_wait"] and not run.history.latest_at(path).is_unfinished)
+    entry = run.history.latest_at(path) if path in run.history.states else None
+    is_to_come = message["may_wait"] and not (entry and entry.result)
+    is_late = is_closing or not (is_to_come or (entry and entry.is_unfinished))
     if not is_late:
         run.journal.add(STEER_RECEIVED, path, {"id": message["id"], "text": message["text"]})
     run.journal.settle_messages([subject], IGNORED if is_late else ACCEPTED)
@@ -140,24 +141,5 @@ def _take_steering(run: Run, subject: str, message: Mapping[str, Any]) -> None:
 
 
 def _take_report(run: Run, subject: str, report: dict[str, Any]) -> None:
-    working = (each for each in run.attempts if each.kind.is_work and each.state == "started")
-    attempt = next((each for each in working if each.id == report["attempt_id"]), None)
-    taken = attempt is not None and attempt.interrupt(_verdict(attempt, report))
-    data = {key: value for key, value in report.items() if key != "path"}
-    run.journal.add("node_report_received" if taken else "node_report_ignored", report["path"], data)
-    run.journal.settle_messages([subject], ACCEPTED if taken else IGNORED)
+    run.journal.settle_messages([subject], ACCEPTED if take_report(run, report) else IGNORED)
     run.journal.commit()
-
-
-def _verdict(attempt: OpenAttempt, report: dict[str, Any]) -> Output | NodeError:
-    data = report.get("data", ABSENT)
-    if report["status"] == "failed":
-        return NodeError(
-            "exec_failed", "Reported as failed" + ("." if data is ABSENT else f": {json_output(data).text}")
-        )
-    if attempt.node.schema is None:
-        return EMPTY if data is ABSENT else json_output(data)
-    try:
-        return conforming(None if data is ABSENT else data, attempt.node.schema)
-    except NodeError as error:
-        return error

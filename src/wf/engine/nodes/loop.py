@@ -58,10 +58,11 @@ def _turn(attempt: Attempt[Loop], answered: Mapping[str, Any]) -> Turn:
 
 async def _answer(attempt: Attempt[Loop], caller: Caller, number: int, reader: Reader, session: Session | None) -> None:
     """Get this iteration's answer into the log. Retries do not use up iterations."""
-    prompt = reader.text(attempt.action.prompt)
+    prompt = reader.prompt(attempt.action.prompt, attempt.node)
     while True:
         try:
             async with attempt.run.seats.take(attempt.node.read_only):
+                caller.bind()
                 await attempt.start()
                 attempt.run.budgets.admit_work()
                 return await _call(attempt, caller, number, prompt, reader, session)
@@ -91,17 +92,17 @@ async def _call(
             raise
         await attempt.checkpoint()
     except BaseException as error:
-        why = attempt.run.journal.mask(str(error)) or "The call was stopped."
+        why = str(error) or "The call was stopped."
         attempt.log(
             "loop_iteration_failed",
             {**about, "duration": elapsed_ms(began), "error": why, "spend": caller.take_spend()},
         )
         raise
-    answered = {**about, "output": turn.output.text, "spend": caller.take_spend()}
+    answered = {**about, **caller.who, "output": turn.output.text, "spend": caller.take_spend()}
     if turn.output.structured is not ABSENT:
         answered["structured_output"] = turn.output.structured
     if turn.session:
-        answered |= {"provider": turn.session.provider, "session_id": turn.session.id}
+        answered["session_id"] = turn.session.id
     attempt.log("loop_turn_answered", answered)
 
 

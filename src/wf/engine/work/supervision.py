@@ -32,7 +32,7 @@ class Supervision(Supervisor):
         self._attempt, self._provider, self._on_refusal, self._in_prompt = attempt, provider, on_refusal, in_prompt
         self._idle, self._idle_seconds = idle, idle_seconds
         self._bill, self.meter = bill, bill.meter
-        self.tools_used = 0
+        self.tools_used = self.messages_given = 0
 
     def hear(self, event: dict[str, Any] | None) -> None:
         self.tools_used += bool(event and event["type"] == "tool_call")
@@ -78,6 +78,7 @@ class Supervision(Supervisor):
         return [key for key in self._attempt.steering if key not in self._in_prompt]
 
     def _note_delivery(self, ids: Sequence[str]) -> None:
+        self.messages_given += len(ids)
         if ids:
             self._attempt.journal.add(STEER_DELIVERED, self._attempt.path, {"ids": list(ids)})
 

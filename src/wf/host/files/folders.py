@@ -5,7 +5,14 @@ from __future__ import annotations
 import hashlib
 import os
 import re
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+
+from wf.language.places import wf_home
+
+if TYPE_CHECKING:
+    from tempfile import TemporaryDirectory
+
+SPILLS = ".wf/node-output-spills/persisted"
 
 
 def project_key(project_path: str) -> str:
@@ -27,6 +34,19 @@ def sources_folder(home: str) -> str:
     return f"{home}/sources"
 
 
+def private_folder(prefix: str) -> TemporaryDirectory[str]:
+    """For files that wf will trust. Every agent can write in the system's temporary folder."""
+    from tempfile import TemporaryDirectory
+
+    for folder in (wf_home(), f"{wf_home()}/tmp"):
+        os.makedirs(folder, mode=0o700, exist_ok=True)
+    return TemporaryDirectory(prefix=prefix, dir=folder)
+
+
+def vault_folder(home: str, root_id: str) -> str:
+    return f"{home}/vault/{root_id}"
+
+
 def project_folder(home: str, project: str) -> str:
     return f"{home}/projects/{project}"
 
@@ -40,6 +60,8 @@ class RunFolders(NamedTuple):
     """Shared with the run's children: a folder each would double what a small child run takes on disk."""
     checkpoints: str
     """Shared with the run's children too, and made when first needed."""
+    vault: str
+    """Likewise. It holds what masking took out of the records."""
 
     @property
     def logs(self) -> str:
@@ -59,7 +81,7 @@ class RunFolders(NamedTuple):
 
     @property
     def spills(self) -> str:
-        return f"{self.artifacts}/.wf/node-output-spills/persisted"
+        return f"{self.artifacts}/{SPILLS}"
 
     def streams(self, attempt_id: str, index: int) -> tuple[str, str]:
         """The stdout and stderr files of an attempt's command number `index`, counted from 1."""
@@ -80,4 +102,5 @@ def run_folders(home: str, project: str, run_id: str, root_id: str) -> RunFolder
         transcript=f"{root}/logs/{run_id}.jsonl",
         node_logs=f"{root}/logs/{root_id}",
         checkpoints=f"{root}/checkpoints/{root_id}",
+        vault=vault_folder(home, root_id),
     )

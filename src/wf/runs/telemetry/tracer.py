@@ -6,6 +6,7 @@ nothing is sent again after a resume or from the events that a fork copied.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from itertools import takewhile
 from typing import TYPE_CHECKING
 
@@ -18,7 +19,6 @@ from wf.store.rows import RunRow
 from wf.store.store import Store
 
 if TYPE_CHECKING:
-    from wf.host.secrets import Masker
     from wf.language.plan import Plan
     from wf.providers.protocol import Meter
 
@@ -32,8 +32,8 @@ class Tracer(Observer):
         """By child run."""
         self._fault: str | None = None
 
-    def driving(self, row: RunRow, plan: Plan, checkout: str, provider: str | None, masker: Masker) -> None:
-        self._inner.driving(row, plan, checkout, provider, masker)
+    def driving(self, row: RunRow, plan: Plan, checkout: str, facts: Sequence[str]) -> None:
+        self._inner.driving(row, plan, checkout, facts)
 
     def metering(self, run_id: str, path: str, meter: Meter) -> None:
         self._inner.metering(run_id, path, meter)
