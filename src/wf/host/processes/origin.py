@@ -27,7 +27,7 @@ def agent_env(store: str) -> dict[str, str]:
 
 
 def brand(pid: int, env: Mapping[str, str]) -> None:
-    """Call for a process that has just been started with `env`."""
+    """Call for a process with this `env` before it can start others. 0 stands for the caller."""
     if env.get(AGENT_VARIABLE, "").isdigit():
         process_table.write_brand(pid, int(env[AGENT_VARIABLE]))
 

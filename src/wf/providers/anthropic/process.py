@@ -47,9 +47,15 @@ async def _start(
         command = await request.sandbox.start(argv, request.cwd, log)
         return asyncio.ensure_future(command.wait()), command.kill
     process = await asyncio.create_subprocess_exec(
-        *argv, cwd=request.cwd, env=request.env, stdin=DEVNULL, stdout=log, stderr=log, start_new_session=True
+        *argv,
+        cwd=request.cwd,
+        env=request.env,
+        stdin=DEVNULL,
+        stdout=log,
+        stderr=log,
+        start_new_session=True,
+        preexec_fn=lambda: brand(0, request.env),  # Afterwards would be too late: a shell forks at once.
     )
-    brand(process.pid, request.env)
     return asyncio.ensure_future(process.wait()), partial(_kill_tree, process.pid)
 
 
