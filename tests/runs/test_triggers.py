@@ -13,7 +13,7 @@ from wf.records.clock import Clock, epoch_seconds, iso
 from wf.runs.cancel import cancel_run
 from wf.runs.context import Context
 from wf.runs.status import liveness
-from wf.runs.triggers import starting
+from wf.runs.triggers import base, starting
 from wf.runs.triggers.listing import triggers_document
 from wf.runs.triggers.polls import serve_poll
 from wf.runs.triggers.schedules import serve_schedule
@@ -176,6 +176,25 @@ def test_a_run_comes_from_the_fetched_base_and_can_be_reloaded_and_merged(site, 
     project.wf("resume", "last", "--reload")
     project.wf("merge", "last")
     assert project.words("made") == ["new", "mended"]
+
+
+def test_a_base_that_cannot_follow_its_remote_is_listed(site, project, tmp_path, monkeypatch):
+    def problem():
+        site.starter.refresh(60)
+        return triggers_document(site.context)["error"]
+
+    site.define(HOOK)
+    project.commit()
+    project.git("remote", "add", "origin", str(tmp_path / "forge.git"))
+    site.serve()
+    assert "Could not fetch" in problem()
+    project.git("clone", "-q", "--bare", ".", str(tmp_path / "forge.git"))
+    assert problem() is None
+    project.git("commit", "-q", "--amend", "-m", "other work")
+    assert "diverged" in problem()
+    project.git("config", "remote.origin.uploadpack", "sleep 600;:")
+    monkeypatch.setattr(base, "FETCH_SECONDS", 0.2)
+    assert "took over" in problem()
 
 
 def test_a_broken_workflow_and_a_missing_secret_are_listed(site, project):

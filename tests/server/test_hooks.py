@@ -6,6 +6,7 @@ from urllib.parse import urlencode
 
 import pytest
 
+from tests.cluster.conftest import cluster, cluster_postgres, temporal  # noqa: F401
 from tests.server.served import RUNS, Served, held_until
 from tests.support.model_server import ModelServer
 from tests.support.project import Project, eventually
@@ -111,3 +112,18 @@ def test_waiting_runs_hold_no_process_and_outlast_their_server(project):
         for [run_id] in ids:
             second.reaches(run_id, "completed")
     assert project.words("trail") == ["a", "out", "b", "out", "c", "out"]
+
+
+@pytest.mark.cluster
+@pytest.mark.parametrize("options", [["--remote"], []])
+def test_a_delivery_starts_one_run_with_a_shared_database(cluster, options):  # noqa: F811
+    project = cluster.project
+    project.env["HOOK_SECRET"] = SECRET
+    project.write(".wf/workflows/fix.yaml", FIX)
+    cluster.add_remote()
+    cluster.start("one")
+    with Served(project, "--triggers", *options) as server:
+        [run_id] = {send(server, event("far"), "1").json["run_id"] for _ in range(2)}
+        is_here = server.reaches(run_id, "completed")["working_path"].startswith(project.env["WF_HOME"] + "/")
+        assert is_here == ("--remote" not in options)
+        assert server.output(run_id, "a").strip() == "far"

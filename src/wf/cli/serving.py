@@ -91,7 +91,7 @@ def triggers(as_json: bool) -> None:
         since = f" (since {_local(entry['error_at'])})" if entry["error_at"] else ""
         show(harmless(f"\n{name}{since}: {entry['error']}"))
     if document["error"]:
-        show(harmless(f"\nThe base is as it was last read: {document['error']}"))
+        show(harmless(f"\n{document['error']}"))
     if entries and not document["served"]:
         say("Nothing serves these now. `wf serve --triggers` does.")
 

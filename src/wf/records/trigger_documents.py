@@ -30,5 +30,5 @@ class TriggersDocument(TypedDict):
     served: Annotated[bool, doc("Whether a `wf serve --triggers` is running for this project.")]
     branch: Annotated[str | None, doc("The base branch. Null outside git.")]
     commit: Annotated[str | None, doc("The commit that the triggers come from.")]
-    error: Annotated[str | None, doc("Why the server could not fetch or read the base.")]
+    error: Annotated[str | None, doc("Why the server's base is not the remote's latest.")]
     triggers: list[ListedTrigger]

@@ -59,8 +59,8 @@ class Starter:
             problem = None
             try:
                 self.base.fetch()
-            except WfError as error:
-                problem = error.message
+            except (WfError, OSError) as error:
+                problem = str(error)
             try:
                 self.catalog = read_catalog(self.base, self.context.places, self.catalog)
             except (WfError, OSError) as error:
