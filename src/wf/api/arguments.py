@@ -16,6 +16,11 @@ def check_text(name: str, value: object, *, optional: bool = False) -> None:
         raise _wrong(name, "text", value)
 
 
+def check_texts(name: str, value: object) -> None:
+    if not (isinstance(value, list | tuple) and all(isinstance(each, str) for each in value)):
+        raise _wrong(name, "a list of names", value)
+
+
 def check_instance(name: str, value: object, kind: type, wanted: str) -> None:
     if not isinstance(value, kind):
         raise _wrong(name, wanted, value)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import closing
 from signal import Signals
@@ -18,7 +18,7 @@ from wf.engine.log.readers import Observer
 from wf.language.compiler import Compiled, compile_text
 from wf.providers.catalog import capabilities
 from wf.runs.context import Context
-from wf.runs.drive import DEFAULT_STAY_SECONDS, drive
+from wf.runs.drive import DEFAULT_STAY_SECONDS, drive, follow
 from wf.runs.fork import Forking, fork_run
 from wf.runs.resume import Resumption, outlook_document, request_resume
 from wf.runs.start import Request, compile_request, start_run
@@ -41,6 +41,8 @@ def run(
     worktree: bool | None = None,
     base: str | None = None,
     max_parallel: int | None = None,
+    key: str | None = None,
+    approve: Sequence[str] = (),
     stay: float = DEFAULT_STAY_SECONDS,
     cwd: str | os.PathLike[str] | None = None,
 ) -> Run:
@@ -53,13 +55,15 @@ def run(
         arguments.check_path("workflow", workflow, "a wf.Workflow, a file's path or a workflow's name")
     arguments.check_message(message)
     arguments.check_inputs(inputs)
-    for name, text in {"provider": provider, "model": model, "base": base}.items():
+    for name, text in {"provider": provider, "model": model, "base": base, "key": key}.items():
         arguments.check_text(name, text, optional=True)
+    arguments.check_texts("approve", approve)
     arguments.check_flag("worktree", worktree)
     arguments.check_count("max_parallel", max_parallel)
     arguments.check_seconds("stay", stay)
     places = places_at(cwd)
     request = Request(message, plain_data(inputs or {}, "`inputs`"), provider, model, worktree, base, max_parallel)
+    request = request._replace(key=key, approve=approve)
 
     def start_and_drive(signals: Future[Signals]) -> Run:
         with closing(Context(places)) as context:
@@ -67,7 +71,10 @@ def run(
             row = start_run(context, compiled, request)
             for warning in compiled.require().warnings:
                 logger.warning("%s", warning)
-            drive(context, row, _Warnings(), stay, (compiled, request.overrides), signals=signals)
+            if key is None:
+                drive(context, row, _Warnings(), stay, (compiled, request.overrides), signals=signals)
+            else:
+                follow(context, row.id, _Warnings(), stay, signals)
             return Run(row.id, places)
 
     return on_worker_thread(start_and_drive)

@@ -74,8 +74,9 @@ def schema(name: str, as_json: bool) -> None:
 
 
 @click.command()
+@click.option("--notify", is_flag=True, help="Also send a test to each notifier, and exit 1 if one fails.")
 @json_option
-def doctor(as_json: bool) -> int:
+def doctor(notify: bool, as_json: bool) -> int:
     """Say which providers, runtimes and stores are ready, and how to fix the others.
 
     Exits 1 only if something that every run needs is missing. It calls no model, and so cannot tell a wrong key.
@@ -83,7 +84,12 @@ def doctor(as_json: bool) -> int:
     from wf.runs.checkup import check_everything
     from wf.runs.context import Context
 
-    checks = list(check_everything(Context()))
+    context = Context()
+    checks = list(check_everything(context))
+    if notify:
+        from wf.runs.notifying.checking import try_notifiers
+
+        checks += try_notifiers(context.places)
     ok = all(check.ready for check in checks if check.required)
     if as_json:
         print_json({"ok": ok, "checks": [check._asdict() for check in checks]})

@@ -68,7 +68,7 @@ def run(
 
         return show_dry_run(context, compiled, request, stubs_file, default_stubs, as_json)
     from wf.cli.driving import drive_and_report
-    from wf.host.processes.identity import this_process
+    from wf.store.rows import ENDED
 
     if remote:
         from wf.runs.remote.submit import submit_run
@@ -76,8 +76,9 @@ def run(
         row = submit_run(context, compiled, request)
     else:
         row = start_run(context, compiled, request)
-    is_new = row.epoch == 0 and row.owner == this_process()._asdict()
-    ours = (compiled, request.overrides) if is_new or request.key is None else None
+    # With a key, another start may claim the run first, even if this one made it.
+    ours = (compiled, request.overrides) if request.key is None else None
+    detach &= row.status not in ENDED
     return drive_and_report(context, row, as_json, detach, stay, ours)
 
 

@@ -111,6 +111,8 @@ def show_status(document: Document) -> None:
             else ""
         )
         show(f"{run['id'][:8]}  {harmless(run['workflow_name'])}  {painted(state)}{harmless(owner)}{advice}")
+        for name in run["queued_for"]:
+            show(harmless(f"  queued for the {name}"))
         for entry in run["active"]:
             show(harmless(f"  {entry['path']}  {_at_work(entry)}"))
         for pause in run["pending"]:

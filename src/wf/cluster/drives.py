@@ -19,6 +19,8 @@ from wf.host.files.blobs import Blobs
 from wf.language.compiler import Compiled, Overrides
 from wf.language.places import Places
 from wf.records.clock import now
+from wf.runs.context import Context
+from wf.runs.notifying.observer import Notifying
 from wf.store.inbox import ACCEPTED, CHILDREN_MOVED, PARENTS_RESUME, resume_subject
 from wf.store.log import SupersededError, new_event
 from wf.store.rows import ENDED, UNFINISHED, Change, Message, RunRow
@@ -85,7 +87,8 @@ class Drives:
         driver.services.plans = self._plans
         leaving = asyncio.create_task(self._leave_on_shutdown(driver))
         try:
-            stop = await driver.drive_top(row, stay=-1)
+            with Notifying(self._context(), driver.services, row, waits=False):
+                stop = await driver.drive_top(row, stay=-1)
         finally:
             leaving.cancel()
         row = store.runs.get(row.id)
@@ -95,6 +98,11 @@ class Drives:
         if row.status in FINAL:
             drop_checkout(self.home, row)
         return AT_ONCE if stop and stop.kind == "abandon" else self._seconds_until_needed(row)
+
+    def _context(self) -> Context:
+        context = Context(self._places)
+        context.store = self.store
+        return context
 
     async def _leave_on_shutdown(self, driver: Driver) -> None:
         while not self.shutting_down.is_set():

@@ -23,7 +23,7 @@ from wf.records.file_changes import FileChange, FileHistory
 from wf.records.node_states import START, STATE_OF_ROW, NodeStates, Standing
 from wf.records.snapshots import SNAPSHOT, Snapshots
 from wf.records.totals import RunTotals, Tally
-from wf.records.traces import AMENDED, CLEANED, TRACED, VERIFIED, Trace
+from wf.records.traces import AMENDED, CLEANED, INSIDE, TRACED, VERIFIED, Trace
 
 Data: TypeAlias = Mapping[str, Any]
 
@@ -78,7 +78,7 @@ class Entry(Standing):
         self.mark, self.marked_at = "", START
         """Names the last change that it, or a node inside it, made to files in any invocation."""
         self.traced_as: Entry | None = None
-        """Of a step that has only run again to set up what was cleaned: itself as the nodes after it first saw it."""
+        """Of a node that has only run again to set up what was cleaned: itself as the nodes after it first saw it."""
 
     def begin_invocation(self, invocation_id: str, position: Position) -> None:
         super().begin_invocation(invocation_id, position)
@@ -139,6 +139,7 @@ class History:
         self.is_forks_first_pass = False
         self.files = FileHistory()
         self.cleanups = Cleanups()
+        self._set_up_again: set[Entry] = set()
         self.signals: dict[str, Data] = {}
         """By id: those that have come before their wait."""
         self.steering: dict[NodePath, dict[str, str]] = {}
@@ -239,10 +240,14 @@ class History:
 
     def _amend_traces(self, data: Data) -> None:
         self.has_traces |= "migrated" in data
+        only_set_up = {(path, tuple(iterations)) for path, iterations in data.get("only_set_up", ())}
         for path, iterations, names in data["nodes"]:
             if entry := self.entries.get((path, tuple(iterations))):
-                if CLEANED in names:
+                if CLEANED in names or (path, tuple(iterations)) in only_set_up:
                     entry.traced_as = entry.traced_as or _as_completed(entry)
+                    self._set_up_again.add(entry)
+                elif names.get(INSIDE, CLEANED) != CLEANED:
+                    entry.traced_as = None
                 entry.trace = {**(entry.trace or {}), **names}
                 entry.first_trace = entry.first_trace or entry.trace
                 if "mark" in data:
@@ -286,8 +291,8 @@ class History:
     def _node_event(self, kind: EventType, entry: Entry, data: Data) -> None:
         if kind == TRACED:
             self._trace(entry, data["trace"])
-        elif kind == VERIFIED and set(data["reasons"]) - {CLEANED}:
-            entry.traced_as = None
+        elif kind == VERIFIED and self._set_up_again:
+            self._verified(entry, set(data["reasons"]))
         elif kind == SESSION_BEGAN:
             entry.progress.session = data if data["session"] else None
         elif kind == INTERRUPTED and "spend" in data:
@@ -310,8 +315,18 @@ class History:
         elif kind.startswith("loop_"):
             self._loop_event(kind, entry, data)
 
+    def _verified(self, entry: Entry, reasons: set[str]) -> None:
+        """Work for any other reason than a cleanup is news to what follows the node, or a container around it."""
+        is_entered_for_one = (entry.trace or {}).get(INSIDE) == CLEANED
+        if reasons - {CLEANED} - ({INSIDE} if is_entered_for_one else set()):
+            for each in self._set_up_again:
+                if each is entry or entry.path.startswith(inner_prefix(each.path, each.data)):
+                    each.traced_as = None
+
     def _trace(self, entry: Entry, trace: Trace) -> None:
         self.has_traces = True
+        if entry.traced_as and (entry.traced_as.trace or {}).get(INSIDE) != trace.get(INSIDE):
+            entry.traced_as = None
         if entry.trace is not None:
             # The invocation goes on from other terms. A loop's last finding was made on the old ones.
             progress = entry.progress

@@ -41,6 +41,8 @@ from wf.store.rows import ENDED, Change, RunRow
 
 BOUND_TO_A_FOLDER = ("opencode",)
 """The providers that fork a session only in the folder where it began. Elsewhere the call does not return."""
+NOT_INHERITED: dict[str, Any] = {"key": None, "approved": ()}
+"""They were given for the first run alone."""
 
 
 class _Original(NamedTuple):
@@ -183,9 +185,9 @@ class FamilyCopy:
         """What a person gave the top-level run stays as they typed it."""
         launch = original.launch
         if original.row.parent_id is None:
-            return {"worktree": True}
+            return {"worktree": True, **NOT_INHERITED}
         moved = self._relocation.moved({key: getattr(launch, key) for key in ("cwd", "inputs", "message", "ancestors")})
-        return {**moved, "upstream": launch.upstream and self._relocation.restamped(launch.upstream)}
+        return {**moved, **NOT_INHERITED, "upstream": launch.upstream and self._relocation.restamped(launch.upstream)}
 
     def _learn_digests(self, original: _Original, lost: set[str]) -> None:
         log = (each for each in original.log if each["event_type"] != "provider_event")

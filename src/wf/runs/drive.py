@@ -18,6 +18,7 @@ from wf.errors import RefusedError
 from wf.host.processes.identity import this_process
 from wf.language.compiler import Compiled, Overrides
 from wf.runs.context import Context
+from wf.runs.notifying.observer import Notifying
 from wf.runs.remote.waking import wake_workers
 from wf.store.rows import ENDED, RunRow
 
@@ -74,9 +75,10 @@ def drive_here(
     driver = Driver(Services(context.store, context.home, observer, context.clock))
     if compiled:
         driver.services.plans[compiled[0].source.digest, compiled[1]] = compiled[0]
-    stop = asyncio.run(_drive_until_signalled(driver, claimed, stay, signals))
-    number = signal.Signals[stop.reason] if stop and stop.kind == "signal" else None
-    return Ending(context.store.runs.get(row.id), number)
+    with Notifying(context, driver.services, claimed):
+        stop = asyncio.run(_drive_until_signalled(driver, claimed, stay, signals))
+        number = signal.Signals[stop.reason] if stop and stop.kind == "signal" else None
+        return Ending(context.store.runs.get(row.id), number)
 
 
 async def _drive_until_signalled(
@@ -100,7 +102,13 @@ async def _drive_until_signalled(
             signal.signal(number, signal.SIG_DFL if handler is None else handler)
 
 
-def follow(context: Context, root_id: str, observer: Observer, stay: float = DEFAULT_STAY_SECONDS) -> Ending:
+def follow(
+    context: Context,
+    root_id: str,
+    observer: Observer,
+    stay: float = DEFAULT_STAY_SECONDS,
+    signals: Future[signal.Signals] | None = None,
+) -> Ending:
     """See a run on until it ends or only pauses remain: by watching its owner, or by becoming it."""
     store = context.store
     row = store.runs.get(root_id)
@@ -119,9 +127,11 @@ def follow(context: Context, root_id: str, observer: Observer, stay: float = DEF
         is_at_rest = row.status == "paused" and not has_mail and (due is None or due - context.clock.time() > stay)
         if (row.status in ENDED or is_at_rest) and not is_resuming:
             return Ending(row)
+        if signals is not None and signals.done():
+            return Ending(row, signals.result())
         if not (row.is_remote or is_owned(row)):
             try:
-                return drive_here(context, row, observer, stay)
+                return drive_here(context, row, observer, stay, signals=signals)
             except RefusedError as error:
                 if error.code != "run_is_live":
                     raise

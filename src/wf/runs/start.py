@@ -16,7 +16,7 @@ from wf.host.git.commands import find_root
 from wf.host.git.projects import filing_path
 from wf.host.processes.identity import this_process
 from wf.language.compiler import Compiled, Overrides, compile_target
-from wf.language.plan import NOTHING, Child, Gate, Json, Loop, LoopGroup, Node, Plan, Question
+from wf.language.plan import NOTHING, Child, Gate, Json, Loop, LoopGroup, Node, OutputRef, Plan, Question
 from wf.language.walk import all_nodes
 from wf.providers.catalog import capabilities
 from wf.records.wording import some_of
@@ -51,11 +51,12 @@ def compile_request(context: Context, target: str, request: Request) -> Compiled
 
 def start_run(context: Context, compiled: Compiled, request: Request) -> RunRow:
     """Store a pending run. Whoever drives it is a separate matter. With a key, it may be one that exists."""
-    if earlier := request.key and context.store.runs.find(run_id_for(context, compiled, request)):
+    if earlier := run_with_key(context, compiled, request):
         return earlier
     launch = plan_launch(context, compiled, request)
     require_ready(compiled, launch.inputs, surroundings_of(context.places).env)
     plan = compiled.require()
+    check_notifiers(context, plan, is_sent_here=True)
     if in_worktree := wants_worktree(context, plan, request):
         try:
             check_can_branch(launch.cwd)
@@ -69,6 +70,20 @@ def start_run(context: Context, compiled: Compiled, request: Request) -> RunRow:
         store, context.home, run_id_for(context, compiled, request), plan, launch, this_process()._asdict()
     )
     return store.runs.get(row.id) if request.key else row
+
+
+def run_with_key(context: Context, compiled: Compiled, request: Request) -> RunRow | None:
+    if request.key is None:
+        return None
+    run_id = run_id_for(context, compiled, request)
+    return context.store.runs.find(run_id)
+
+
+def check_notifiers(context: Context, plan: Plan, is_sent_here: bool) -> None:
+    if plan.notify:
+        from wf.runs.notifiers import require_sound
+
+        require_sound(plan.notify, {**surroundings_of(context.places).env, **plan.config.env}, is_sent_here)
 
 
 def run_id_for(context: Context, compiled: Compiled, request: Request) -> str:
@@ -86,20 +101,24 @@ def _gates_named(compiled: Compiled, names: Sequence[str]) -> list[str]:
     if not names:
         return []
     plans = (compiled.require(), *compiled.source.children)
-    gates = [[site for site, node in all_nodes(plan.graph) if _asks_a_person(node)] for plan in plans]
+    gates = [[site for site, node in all_nodes(plan.graph) if _can_be_approved(node)] for plan in plans]
     callers = [site for site, node in all_nodes(plans[0].graph) if isinstance(node.action, Child)]
     known = [*gates[0], *(f"{caller}.{site}" for caller in callers for sites in gates[1:] for site in sites)]
     if unknown := [name for name in names if name not in known]:
         choices = f"It has: {some_of(known)}." if known else "It has none."
-        raise RefusedError("unknown_node", f"{plans[0].name} has no gate {unknown[0]!r}. {choices}")
+        raise RefusedError("unknown_node", f"{plans[0].name} has no gate {unknown[0]!r} to approve. {choices}")
     return list(names)
 
 
-def _asks_a_person(node: Node) -> bool:
+def _can_be_approved(node: Node) -> bool:
     action = node.action
-    return isinstance(action, Gate | Question) or (
-        isinstance(action, Loop | LoopGroup) and bool(action.control.gate_message)
-    )
+    if isinstance(action, Gate):
+        return not action.decisions or any(each.id == "approve" for each in action.decisions)
+    if isinstance(action, Question) and action.form == "select":
+        return isinstance(action.options, OutputRef) or any(each.id == "approve" for each in action.options)
+    if isinstance(action, Question):
+        return action.form != "multi_select"
+    return isinstance(action, Loop | LoopGroup) and bool(action.control.gate_message)
 
 
 def plan_launch(context: Context, compiled: Compiled, request: Request) -> Launch:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import time
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 from wf.engine.base.ownership import has_live_owner
@@ -28,10 +30,14 @@ def liveness(row: RunRow) -> str | None:
 def status_document(context: Context, row: RunRow | None) -> Document:
     """Of one run, or of the project's unfinished ones; each is followed by its unfinished child runs."""
     tops = [row] if row else context.newest(UNFINISHED)
-    return {"runs": [activity(context, each) for top in tops for each in (top, *context.unfinished_under(top))]}
+    queued: defaultdict[str, dict[str, None]] = defaultdict(dict)
+    for place in context.store.queues.waiting():
+        queued[place.run_id][place.name] = None
+    rows = (each for top in tops for each in (top, *context.unfinished_under(top)))
+    return {"runs": [activity(context, each, list(queued[each.id])) for each in rows]}
 
 
-def activity(context: Context, row: RunRow) -> Document:
+def activity(context: Context, row: RunRow, queued_for: Sequence[str] = ()) -> Document:
     state = liveness(row)
     owner = row.owner and {key: row.owner[key] for key in ("host", "pid", "started_at")}
     return {
@@ -43,6 +49,7 @@ def activity(context: Context, row: RunRow) -> Document:
         "owner": owner and {**owner, "heartbeat_at": row.heartbeat_at},
         "active": [_as_of_now(entry) for entry in row.active or ()] if state == "live" else [],
         "pending": pending_of(context, row),
+        "queued_for": list(queued_for) if state == "live" else [],
     }
 
 

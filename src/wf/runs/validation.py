@@ -41,6 +41,10 @@ def _lacks(context: Context, compiled: Compiled) -> Iterator[Diagnostic]:
     defaults = {name: spec.default.value for name, spec in plan.inputs.items() if spec.default}
     # A key is no part of an installation, and `validate --strict` has to pass in a CI job that has none.
     env = {**os.environ, **load_dotenv_files(context.places), "ANTHROPIC_API_KEY": "not checked"}
+    if plan.notify:
+        from wf.runs.notifying.checking import notifier_diagnostics
+
+        yield from notifier_diagnostics(context.places, plan, env)
     try:
         lacks = find_lacks(compiled, defaults, env)
     except WorkflowError as error:

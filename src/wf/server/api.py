@@ -11,6 +11,7 @@ from typing import Annotated, Any, BinaryIO
 from fastapi import APIRouter, Depends, Header, Path, Query, Request
 from starlette.responses import Response, StreamingResponse
 
+from wf.engine.base.ownership import is_owned
 from wf.host.files.artifacts import list_artifacts, resolve_artifact
 from wf.language.discovery import list_workflows
 from wf.records.documents import ErrorDocument, OutlookDocument, RunsDocument
@@ -91,11 +92,20 @@ def list_discovered_workflows(context: Here) -> Response:
 
 
 @router.post("/workflows/{name:path}/run", response_model=documents.Accepted)
-def start_run(context: Here, name: str, body: bodies.Start = bodies.Start()) -> Response:
+def start_run(
+    context: Here,
+    name: str,
+    body: bodies.Start = bodies.Start(),
+    idempotency_key: Annotated[
+        str | None, Header(description="As `wf run --key`: a repeat gives the first run.")
+    ] = None,
+) -> Response:
     """Start the workflow with exactly this name. The run outlives the server."""
-    request = start.Request(**body.model_dump(exclude={"remote"}))
+    request = start.Request(**body.model_dump(exclude={"remote"}), key=idempotency_key)
     compiled = compile_discovered(context, name, request)
-    return _continued(context, (submit_run if body.remote else start.start_run)(context, compiled, request))
+    row = (submit_run if body.remote else start.start_run)(context, compiled, request)
+    needs_a_process = row.status in ("pending", "running") and not is_owned(row)
+    return _continued(context, row) if needs_a_process else _accepted(row)
 
 
 @router.get("/workflows/runs", response_model=RunsDocument)

@@ -144,6 +144,8 @@ def create_run(
         "checkout_baseline": None,
         "workspace": None,
     }
+    if launch.key is not None and not launch.ancestors:
+        document["metadata"]["key"] = launch.key
     if launch.remote is not None:
         document["host_id"] = run_id if launch.remote["placed"] else launch.remote["host_id"]
     parent_id = launch.ancestors[0] if launch.ancestors else None

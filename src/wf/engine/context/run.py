@@ -77,6 +77,8 @@ class RunDriver(Protocol):
 
     async def cancel_children(self, parent: Run, child_ids: Sequence[str], reason: str) -> None: ...
 
+    async def stop_paused_children(self, parent: Run, stop: Stop) -> None: ...
+
 
 class CalledBy(NamedTuple):
     """The `workflow` node that a child run works for, if that is in this process."""
@@ -161,6 +163,10 @@ class Run:
         """Returns once they have all ended, whoever had them."""
         assert self._driver is not None
         await self._driver.cancel_children(self, child_ids, reason)
+
+    async def stop_paused_children(self, stop: Stop) -> None:
+        assert self._driver is not None
+        await self._driver.stop_paused_children(self, stop)
 
     def show_attempts(self) -> None:
         self.journal.show_attempts([entry for attempt in self.attempts if (entry := attempt.status_entry())])
@@ -267,7 +273,7 @@ class Run:
             if all(isinstance(slot, SharedSlot) and slot.place.name != place.name for slot, _ in wanted):
                 say = partial(self.journal.notice, None, f"Waiting for the {place.name}.")
                 wanted.append((SharedSlot(self.store, place, resource.capacity), say))
-        return Claims(wanted)
+        return Claims(wanted, self.hold)
 
     @cached_property
     def _checkout_lock(self) -> CheckoutLock | None:

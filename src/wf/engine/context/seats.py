@@ -10,7 +10,7 @@ from __future__ import annotations
 import asyncio
 import math
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 
 from wf.engine.base.ownership import is_live_owner
@@ -97,6 +97,19 @@ class Hold:
             self._waiters.append(key := new_id())
             await self._activity.park(key)
 
+    async def wait_in_line(self, queue: Callable[[], Awaitable[None]]) -> None:
+        """A hold takes the run out of the queue, and it joins again once that is lifted."""
+        while True:
+            await self.wait_out()
+            queued, held = asyncio.ensure_future(queue()), asyncio.ensure_future(self._requested.wait())
+            try:
+                done, _ = await asyncio.wait([queued, held], return_when=asyncio.FIRST_COMPLETED)
+            finally:
+                queued.cancel()
+                held.cancel()
+            if queued in done:
+                return queued.result()
+
     async def sleep(self, seconds: float) -> None:
         """A wait between two tries, which a hold cuts short."""
         waits = [asyncio.ensure_future(each) for each in (self._clock.sleep(seconds), self._requested.wait())]
@@ -142,18 +155,23 @@ class SharedSlot:
 class Claims:
     """What a run holds while it works, and gives up while it only waits. It takes them in their order."""
 
-    def __init__(self, wanted: Sequence[tuple[SharedSlot | CheckoutLock, Callable[[], None]]]) -> None:
-        """Each comes with what to do if it has to be waited for."""
-        self.wanted, self._held = wanted, 0
+    def __init__(
+        self, wanted: Sequence[tuple[SharedSlot | CheckoutLock, Callable[[], None]]], hold: Hold | None = None
+    ) -> None:
+        """Each comes with what to do if it has to be waited for. `hold` ends such a wait."""
+        self.wanted, self._hold, self._held = wanted, hold, 0
         self._acquiring = asyncio.Lock()
 
     async def take(self) -> None:
         if self._held < len(self.wanted):
-            async with self._acquiring:
-                while self._held < len(self.wanted):
-                    claim, on_wait = self.wanted[self._held]
-                    await claim.acquire(on_wait)
-                    self._held += 1
+            await (self._acquire() if self._hold is None else self._hold.wait_in_line(self._acquire))
+
+    async def _acquire(self) -> None:
+        async with self._acquiring:
+            while self._held < len(self.wanted):
+                claim, on_wait = self.wanted[self._held]
+                await claim.acquire(on_wait)
+                self._held += 1
 
     def release(self) -> None:
         while self._held:

@@ -88,6 +88,7 @@ async def _stop(run: Run, stop: Stop) -> None:
         run.journal.settle_messages([CANCEL])
         await _end(run, "cancelled", stop.reason)
     elif stop.kind == "signal":
+        await run.stop_paused_children(stop)
         close_started(run, stop.node_error())
         run.journal.update_metadata(stop_reason={"reason": "process_terminated", "signal": stop.reason})
         await _end(run, "failed", stop.node_error().message)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from wf.engine.base.failures import Stop
-from wf.engine.base.ownership import TICK_SECONDS, claim, is_responsive
+from wf.engine.base.ownership import TICK_SECONDS, claim, is_owned, is_responsive
 from wf.engine.base.tasks import uninterrupted
 from wf.engine.context.attempt import World
 from wf.engine.context.run import CalledBy, Placement, Run
@@ -15,7 +15,9 @@ from wf.engine.context.scope import Scope
 from wf.engine.context.services import Services
 from wf.engine.drive import closing, inbox, opening
 from wf.engine.drive.upkeep import keep_up
+from wf.engine.work.cleanup import record_what_is_left
 from wf.errors import WfError
+from wf.records.cleanups import CLEANUP_DUE
 from wf.store.inbox import CANCEL, PARENTS_RESUME
 from wf.store.rows import ENDED, Change, Message, RunRow
 
@@ -42,10 +44,14 @@ class Driver:
             upkeep.cancel()
             self.services.guardian.close()
 
-    async def drive(self, row: RunRow, called_by: CalledBy | None = None, stay: float = -1) -> Stop | None:
+    async def drive(
+        self, row: RunRow, called_by: CalledBy | None = None, stay: float = -1, stop: Stop | None = None
+    ) -> Stop | None:
         """Returns why it stopped, or None if the run came to its end. Either way the run has no owner afterwards."""
         try:
             run = self.runs[row.id] = Run(self.services, row, self, called_by)
+            if stop:
+                run.halt(stop)
             try:
                 await self._drive_to_a_stop(run, stay)
             finally:
@@ -99,6 +105,20 @@ class Driver:
                     await asyncio.sleep(TICK_SECONDS)
             self.store.inbox.dismiss(Message(child_id, CANCEL, {}))
             await asyncio.sleep(0)
+
+    async def stop_paused_children(self, parent: Run, stop: Stop) -> None:
+        """Those that owe a cleanup fail with their parent, as those at work do. A resume finds their pauses again."""
+        owing = list(filter(self._owes_a_cleanup, self.store.runs.children(parent.id, ["paused"])))
+        for row in owing:
+            if not is_owned(row) and (claimed := claim(self.store, row)):
+                await self.drive(claimed, stop=stop)
+        if owing:
+            await record_what_is_left(parent)
+
+    def _owes_a_cleanup(self, row: RunRow) -> bool:
+        if self.store.log.last(row.id, [CLEANUP_DUE]):
+            return True
+        return any(map(self._owes_a_cleanup, self.store.runs.children(row.id, ["paused"])))
 
     def _give_up(self, row: RunRow) -> None:
         """A process that lives on, such as a server, must not go on reading as the owner."""

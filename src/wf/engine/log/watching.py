@@ -135,6 +135,11 @@ class RunFiles:
         for attempt in list(self._at_work):
             await self.leave(attempt)
 
+    async def look_again(self) -> None:
+        """After work of the run that is no node's, which would otherwise pass for an edit by hand."""
+        for watcher in self._watchers:
+            await watcher.look()
+
     async def charge_orphans(self, lineages: Sequence[Lineage]) -> None:
         """What has changed since the last checkpoint is the work of the attempts that died with the last owner."""
         writers = [Writer(self, lineage) for lineage in lineages]

@@ -61,15 +61,18 @@ async def set_up_again(run: Run) -> None:
     """Have each step that was cleaned up run again, if a node after it has to."""
     if not run.history.cleanups.cleaned:
         return
-    followed = {each.lineage[-1] for each in await forecast(run) if each.has_work_after}
-    steps = []
+    outlooks = await forecast(run)
+    followed = {each.lineage[-1] for each in outlooks if each.has_work_after}
+    kept = {each.lineage[-1] for each in outlooks if each.verdict == "keep"}
+    steps, around = [], []
     for step, lineage in run.history.cleanups.cleaned.items():
         own = tuple(address for address in lineage if address.run_id == run.id)
         entry = run.history.find(step.path, step.iterations)
         # In a loop, what a step sets up is for its own iteration.
         if entry and entry.result and not followed.isdisjoint([step] if step.iterations else own):
             steps.append(own)
-    discard_traces(run, steps, CLEANED)
+            around += [each for depth, each in enumerate(own[:-1], 1) if not kept.isdisjoint(own[:depth])]
+    discard_traces(run, steps, CLEANED, only_set_up=[[each.path, each.iterations] for each in dict.fromkeys(around)])
 
 
 def by_path(outlooks: Iterable[Outlook]) -> list[dict[str, Any]]:

@@ -47,7 +47,7 @@ def rehearsal_of(parent: Run, child_id: str) -> Run:
     return root.rehearsals[child_id]
 
 
-def discard_traces(run: Run, lineages: Iterable[Lineage], reason: str, **more: str) -> None:
+def discard_traces(run: Run, lineages: Iterable[Lineage], reason: str, **more: object) -> None:
     """Each lineage's last node will start afresh, and those around it will be entered again."""
     by_run: defaultdict[str, dict[Address, dict[str, str]]] = defaultdict(dict)
     for lineage in lineages:

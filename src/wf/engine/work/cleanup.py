@@ -15,8 +15,9 @@ from wf.engine.base.outputs import as_text
 from wf.engine.context.attempt import Attempt
 from wf.engine.context.run import Run
 from wf.engine.work.commands import ERREXIT, run_script, slot_value
+from wf.engine.work.contracts import record_products
 from wf.engine.work.environment import LARGEST_VARIABLE
-from wf.errors import WorkflowError
+from wf.errors import WfError, WorkflowError
 from wf.language.inputs import input_variable
 from wf.language.plan import Code, Exec, Slot, VariableRef
 from wf.language.quoting.program import Filled, program
@@ -49,7 +50,17 @@ def register_cleanup(attempt: Attempt[Exec]) -> None:
 async def clean_up(run: Run, status: RunStatus) -> str | None:
     """Run all that are due, the latest first. Returns the first failure, which has stopped none of the others."""
     errors = [await clean_up_after(run, address, status) for address in reversed(list(run.history.cleanups.due))]
+    if errors:
+        await record_what_is_left(run)
     return next(filter(None, errors), None)
+
+
+async def record_what_is_left(run: Run) -> None:
+    """What a cleanup removes is neither an edit by hand nor a broken promise, so it makes no result stale."""
+    if not run.row.is_remote or run.cwd_on_worker:
+        with suppress(WfError, OSError):  # It may have removed the checkout itself.
+            await run.files.look_again()
+            record_products(run)
 
 
 async def clean_up_after(run: Run, address: Address, status: RunStatus) -> str | None:

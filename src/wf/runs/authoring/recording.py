@@ -15,7 +15,20 @@ from wf.errors import WfError
 from wf.language import limits
 from wf.language.fixtures import CALLS, EXIT_CODE, FAILS, ITEMS, PAUSE, TIMEOUT, is_plain, is_reserved
 from wf.language.places import bundled_folder, is_within
-from wf.language.plan import Agent, Child, Exec, Gate, Halt, Json, Loop, LoopGroup, Plan, Question, TimeWait
+from wf.language.plan import (
+    Agent,
+    Child,
+    Exec,
+    Gate,
+    Halt,
+    Json,
+    Loop,
+    LoopGroup,
+    Plan,
+    PollingWait,
+    Question,
+    TimeWait,
+)
 from wf.language.values import canonical
 from wf.language.walk import all_nodes
 from wf.language.yaml_text import yaml_text
@@ -148,6 +161,9 @@ class _Recorder:
             # Without rework, an earlier answer is one that failed an earlier pass.
             stubs, has_rework = list(_answers(execution)), isinstance(action, Gate) and action.rework
             yield from (("", (), stub) for stub in (stubs if has_rework else stubs[-1:]))
+        elif isinstance(action, PollingWait):
+            has_verdict = execution.state == "completed" or entry.data.get("failure_kind") == "timeout"
+            yield CHECK, (), execution.state == "completed" if has_verdict else _failure(execution)
         elif isinstance(action, Child) and action.fan_out and entry.progress.instances:
             yield from (("", (index,), stub) for index, stub in enumerate(self._of_children(execution)))
         elif isinstance(action, Agent) and execution.node.id.endswith(":on_reject"):

@@ -19,8 +19,7 @@ from wf.runs.context import Context
 from wf.runs.remote.files import send_source
 from wf.runs.remote.packing import pack_start
 from wf.runs.remote.snapshots import GitTerms
-from wf.runs.start import Request, freeze, plan_launch, wants_worktree
-from wf.store.ids import new_id
+from wf.runs.start import Request, check_notifiers, freeze, plan_launch, run_id_for, run_with_key, wants_worktree
 from wf.store.rows import RunRow
 
 
@@ -31,7 +30,10 @@ def require_shared_database() -> None:
 
 def submit_run(context: Context, compiled: Compiled, request: Request) -> RunRow:
     """Store a pending run for the workers. Providers and runtimes are theirs to have, so they are not checked here."""
-    plan, run_id = compiled.require(), new_id()
+    if earlier := run_with_key(context, compiled, request):
+        return earlier
+    plan, run_id = compiled.require(), run_id_for(context, compiled, request)
+    check_notifiers(context, plan, is_sent_here=False)
     launch = plan_launch(context, compiled, request)._replace(worktree=wants_worktree(context, plan, request))
     try:
         require_shared_database()
@@ -41,8 +43,11 @@ def submit_run(context: Context, compiled: Compiled, request: Request) -> RunRow
         send_source(blobs, context.home, launch.source)
         launch = launch._replace(remote=_send_checkout(blobs, context.home, run_id, plan, launch))
     except WfError as error:
+        if earlier := run_with_key(context, compiled, request):
+            return earlier  # It pushed the same ref first.
         raise RefusedError(error.code, error.message) from error
-    return create_run(store, context.home, run_id, plan, launch, creator=None)
+    create_run(store, context.home, run_id, plan, launch, creator=None)
+    return store.runs.get(run_id)
 
 
 def _send_checkout(blobs: Blobs, home: str, run_id: str, plan: Plan, launch: Launch) -> dict[str, Any]:

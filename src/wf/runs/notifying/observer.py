@@ -1,0 +1,83 @@
+"""Stands between a drive and its front end, and has notices sent as their events are committed.
+
+A run without notifiers pays one look at the store for this, and loads none of the code that sends.
+"""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from wf.engine.base.launch import Launch
+from wf.engine.context.services import Services
+from wf.engine.log.readers import Observer
+from wf.errors import WfError
+from wf.host.secrets import Masker
+from wf.language.plan import Plan
+from wf.records.events import Event
+from wf.runs.context import Context
+from wf.store.rows import RunRow
+from wf.store.store import NOTICES
+
+if TYPE_CHECKING:
+    from wf.providers.protocol import Meter
+    from wf.runs.notifying.sending import Background
+
+BEGINNINGS = ("workflow_started", "workflow_resumed")
+NEWS = ("approval_requested", "wait_started", "run_taken_over")
+"""An ending needs no place here: the drive ends with it."""
+
+
+class Notifying(Observer):
+    """Enter it around a drive. The last notices go out on leaving, by when the run has been given up."""
+
+    def __init__(self, context: Context, services: Services, claimed: RunRow, waits: bool = True) -> None:
+        """A process that lives on need not wait for them."""
+        self._waits = waits
+        self._context, self._services, self._claimed, self._front = context, services, claimed, services.observer
+        self.asks_questions = self._front.asks_questions
+        self._background: Background | None = None
+
+    def __enter__(self) -> None:
+        self._services.observer = self
+        self._get_ready(reads_the_plan=self._claimed.epoch == 1)
+
+    def __exit__(self, *exception: object) -> None:
+        if self._background:
+            self._background.finish(self._waits)
+
+    def event(self, event: Event) -> None:
+        self._front.event(event)
+        if event["event_type"] in BEGINNINGS and event["workflow_run_id"] == self._claimed.root_id:
+            self._get_ready(reads_the_plan=True)  # A reload may have changed it, and a worker has only now fetched it.
+        elif event["event_type"] in NEWS and self._background:
+            self._background.poke()
+
+    def _get_ready(self, reads_the_plan: bool) -> None:
+        store, row, plan = self._context.store, self._claimed, None
+        with suppress(WfError):  # The engine meets the same fault, and says so.
+            if reads_the_plan and row.parent_id is None:
+                plan = self._services.plan(Launch.load(store, row.id))
+        with suppress(WfError):
+            if not ((plan and plan.notify) or store.notes.get(NOTICES + row.root_id)):
+                return
+            from wf.runs.notifying import sending
+
+            if plan:
+                sending.keep_ledger(store, row.id, plan)
+            if self._background is None:
+                sending.watch(store, row)
+                self._background = sending.Background(self._context, row, self.warn)
+            self._background.poke()
+
+    def driving(self, row: RunRow, plan: Plan, checkout: str, provider: str | None, masker: Masker) -> None:
+        self._front.driving(row, plan, checkout, provider, masker)
+
+    def metering(self, run_id: str, path: str, meter: Meter) -> None:
+        self._front.metering(run_id, path, meter)
+
+    def stderr(self, run_id: str, path: str, tail: str) -> None:
+        self._front.stderr(run_id, path, tail)
+
+    def warn(self, message: str) -> None:
+        self._front.warn(message)
