@@ -60,20 +60,24 @@ def output(reference: str, node: str | None, as_json: bool) -> None:
 
 @click.command()
 @click.option("--status", "statuses", type=click.Choice(STATUSES), multiple=True, help="Only runs with this status.")
+@click.option("--workflow", metavar="NAME", help="Only runs of this workflow.")
+@click.option("--since", metavar="PERIOD", help="Only runs begun within this time, such as 7d, or since this date.")
+@click.option("--search", metavar="TEXT", help="Only runs with this in their message or inputs, in any case.")
 @click.option("--limit", type=click.IntRange(0, 2**31 - 1), default=20, show_default=True, help="How many to list.")
 @click.option("--all", "everywhere", is_flag=True, help="Of every project, not only this one.")
 @json_option
-def runs(statuses: Sequence[str], limit: int, everywhere: bool, as_json: bool) -> None:
+def runs(statuses: Sequence[str], limit: int, everywhere: bool, as_json: bool, **filters: str | None) -> None:
     """List top-level runs, newest first."""
     from wf.runs.context import Context
     from wf.runs.documents import runs_document
+    from wf.runs.searching import Wanted
 
     if as_json:
-        print_json(runs_document(Context(), statuses, limit, everywhere))
+        print_json(runs_document(Context(), statuses, limit, everywhere, Wanted(**filters)))
     else:
         from wf.cli.views import show_runs
 
-        show_runs(Context(), statuses, limit, everywhere)
+        show_runs(Context(), statuses, limit, everywhere, Wanted(**filters))
 
 
 @click.command()

@@ -10,13 +10,16 @@ from wf.cli.endings import elapsed, headline, next_steps, state_of
 from wf.cli.narration import waiting_for
 from wf.cli.printing import harmless, painted, show, show_table
 from wf.records import wording
+from wf.records.calls import Estimate, RowEstimates
 from wf.records.events import path_of
 from wf.records.labels import Labels, is_item_row
+from wf.records.node_times import NodeTimes
 from wf.records.summaries import node_summaries
 from wf.records.totals import Tally
 from wf.runs.context import Context
 from wf.runs.documents import Document, consistent_log, pending_of, spend_keys
 from wf.runs.masking import masker_for
+from wf.runs.searching import ANY, Wanted, find_runs
 from wf.store.rows import RunRow
 
 
@@ -34,13 +37,20 @@ def show_run(context: Context, row: RunRow, verbose: bool, events: bool) -> None
     labels, item_rows = Labels(log), {path_of(event) for event in log if is_item_row(event)}
     nodes |= {node["nodeId"]: node for node in node_summaries(log) if node["nodeId"] not in item_rows}
     spent: defaultdict[str, Tally] = defaultdict(Tally)
+    estimates: defaultdict[str, Estimate] = defaultdict(Estimate)
+    priced, times = RowEstimates(), NodeTimes(with_pauses=True)
     for event in log:
+        times.apply(event)
+        estimates[path_of(event)] = estimates[path_of(event)].plus(priced.apply(event))
         if (
             event["event_type"] in ("node_completed", "node_failed")
             and event["data"].get("accounting", "amendment") != "amendment"
         ):
             spent[path_of(event)].add_spend(event["data"]["spend"])
-    rows = [_node_row(node, spent[path], state_of(row)) for path, node in nodes.items()]
+    rows = [
+        _node_row(node, spent[path], estimates[path], times.total_ms(path), state_of(row))
+        for path, node in nodes.items()
+    ]
     cells = [[labels.of(cells[0]), *cells[1:-1], wording.first_line(mask(cells[-1]), 70)] for cells in rows]
     show_table(["NODE", "STATE", "TIME", "TOKENS", "COST", "RETRIES", "RESULT"], cells, state_column=1)
     for path, node in nodes.items() if verbose else ():
@@ -56,8 +66,8 @@ def show_run(context: Context, row: RunRow, verbose: bool, events: bool) -> None
         show(harmless(f"\n{steps}"))
 
 
-def _node_row(node: Document, spent: Tally, run_state: str) -> list[str]:
-    """`spent` covers all the node's attempts and iterations."""
+def _node_row(node: Document, spent: Tally, estimate: Estimate, took_ms: int | None, run_state: str) -> list[str]:
+    """The spend and the time cover all the node's attempts and iterations."""
     state = node["state"]
     if node.get("dropped"):
         state = "dropped"
@@ -65,26 +75,28 @@ def _node_row(node: Document, spent: Tally, run_state: str) -> list[str]:
         state = "waiting"
     elif state == "running" and run_state in ("abandoned", "cancelled"):
         state = run_state
-    took = wording.duration(node["durationMs"]) if "durationMs" in node and state in ("completed", "failed") else ""
+    took = wording.duration(took_ms) if took_ms is not None and state in ("completed", "failed") else ""
     result = node.get("error") or node.get("output") or wording.skip_cause(node.get("cause", {}))
     return [
         node["nodeId"],
         state,
         took,
         wording.tokens(spent),
-        wording.cost(spent),
+        wording.cost(spent, estimate),
         str(node.get("retries") or ""),
         result,
     ]
 
 
-def show_runs(context: Context, statuses: Sequence[str], limit: int, everywhere: bool) -> None:
-    found, total = context.newest(statuses, limit, everywhere), context.count(statuses, everywhere)
+def show_runs(context: Context, statuses: Sequence[str], limit: int, everywhere: bool, wanted: Wanted) -> None:
+    found, total = find_runs(context, statuses, limit, everywhere, wanted)
     if found:
         show_table(
             ["RUN", "WORKFLOW", "STATUS", "STARTED", "TIME", "SPEND", "MESSAGE"], [_run_row(row) for row in found], 2
         )
-    if not total:
+    if not total and wanted != ANY:
+        show("No run matches.")
+    elif not total:
         show("No runs." if everywhere else "No runs in this project. --all lists those of every project.")
     elif total > len(found):
         show(f"... and {total - len(found):,} more; see --limit.")

@@ -17,6 +17,7 @@ from wf.language.discovery import list_workflows
 from wf.records.documents import ErrorDocument, OutlookDocument, RunsDocument
 from wf.records.listing_documents import ListDocument
 from wf.records.parts.terminal import RunStatus
+from wf.records.stats_documents import StatsDocument
 from wf.runs import start
 from wf.runs.answers import Which, send_answer, send_signal
 from wf.runs.cancel import cancel_run
@@ -28,6 +29,8 @@ from wf.runs.fork import Forking, fork_run
 from wf.runs.remote.submit import submit_run
 from wf.runs.resume import Resumption, outlook_document, request_resume
 from wf.runs.run_files import artifacts_folder
+from wf.runs.searching import Wanted
+from wf.runs.stats import Grouping, stats_document
 from wf.runs.workspaces import diff_of
 from wf.server import bodies, documents
 from wf.server.streams import Streams
@@ -60,6 +63,9 @@ def _run(context: Here, run_id: Annotated[str, Path(description="A run id, a uni
 
 
 Run = Annotated[RunRow, Depends(_run)]
+Everywhere = Annotated[bool, Query(alias="all", description="Of every project, not only this one.")]
+OfWorkflow = Annotated[str | None, Query(description="Only runs of the workflow with this name.")]
+Since = Annotated[str | None, Query(description="Only runs begun within this time, such as `7d`, or since this date.")]
 
 
 def _json(document: Document) -> Response:
@@ -113,10 +119,25 @@ def list_runs(
     context: Here,
     status: Annotated[list[RunStatus] | None, Query(description="May be repeated.")] = None,
     limit: Annotated[int, Query(ge=0, le=LARGEST_NUMBER)] = 20,
-    everywhere: Annotated[bool, Query(alias="all", description="Of every project, not only this one.")] = False,
+    everywhere: Everywhere = False,
+    workflow: OfWorkflow = None,
+    since: Since = None,
+    search: Annotated[str | None, Query(description="Text in the message or the inputs, in any case.")] = None,
 ) -> Response:
     """Top-level runs, newest first."""
-    return _json(runs_document(context, status or (), limit, everywhere))
+    return _json(runs_document(context, status or (), limit, everywhere, Wanted(workflow, since, search)))
+
+
+@router.get("/stats", response_model=StatsDocument)
+def get_stats(
+    context: Here,
+    workflow: OfWorkflow = None,
+    since: Since = None,
+    by: Grouping = "workflow",
+    everywhere: Everywhere = False,
+) -> Response:
+    """What runs cost, how long they took and how often they worked."""
+    return _json(stats_document(context, workflow, since, by, everywhere))
 
 
 @router.get(RUN, response_model=documents.RunWithEvents)

@@ -20,6 +20,7 @@ from wf.errors import WfError
 from wf.records.cleanups import CLEANUP_DUE
 from wf.store.inbox import CANCEL, PARENTS_RESUME
 from wf.store.rows import ENDED, Change, Message, RunRow
+from wf.store.summaries import summarise_at_the_end
 
 
 class Driver:
@@ -39,7 +40,10 @@ class Driver:
         """`row` is as claimed. `stay` is how many seconds off a deadline may be and still be waited for here."""
         upkeep = asyncio.create_task(keep_up(self.runs))
         try:
-            return await self.drive(row, stay=stay)
+            stop = await self.drive(row, stay=stay)
+            if row.parent_id is None:
+                summarise_at_the_end(self.store, row.id)
+            return stop
         finally:
             upkeep.cancel()
             self.services.guardian.close()
