@@ -14,6 +14,7 @@ from wf.engine.base.failures import Stop
 from wf.engine.base.ownership import claim, is_responsive
 from wf.engine.context.services import Services, surroundings_of
 from wf.engine.drive.driver import Driver
+from wf.engine.log.readers import Observer
 from wf.errors import WfError
 from wf.host.files.blobs import Blobs
 from wf.language.compiler import Compiled, Overrides
@@ -21,6 +22,7 @@ from wf.language.places import Places
 from wf.records.clock import now
 from wf.runs.context import Context
 from wf.runs.notifying.observer import Notifying
+from wf.runs.telemetry import traced
 from wf.store.inbox import ACCEPTED, CHILDREN_MOVED, PARENTS_RESUME, resume_subject
 from wf.store.log import SupersededError, new_event
 from wf.store.rows import ENDED, UNFINISHED, Change, Message, RunRow
@@ -31,6 +33,11 @@ AT_ONCE = 0.0
 MOST_PLANS_KEPT = 100
 UNREADABLE_LOG = ("store_damaged", "workflow_events_unavailable", "invalid_record")
 log = logging.getLogger(__name__)
+
+
+class _LoggedWarnings(Observer):
+    def warn(self, message: str) -> None:
+        log.warning(message)
 
 
 class Drives:
@@ -81,13 +88,14 @@ class Drives:
     async def _drive(self, row: RunRow) -> float | None:
         store = self.store
         placement = WorkerPlacement(store, self.home, self._blobs, self._waker)
-        driver = Driver(Services(store, self.home, surroundings=surroundings_of(self._places)), placement=placement)
+        services = Services(store, self.home, _LoggedWarnings(), surroundings=surroundings_of(self._places))
+        driver = Driver(services, placement=placement)
         if len(self._plans) > MOST_PLANS_KEPT:
             self._plans = {}
         driver.services.plans = self._plans
         leaving = asyncio.create_task(self._leave_on_shutdown(driver))
         try:
-            with Notifying(self._context(), driver.services, row, waits=False):
+            with Notifying(self._context(), services, row, waits=False), traced(services, waits=False):
                 stop = await driver.drive_top(row, stay=-1)
         finally:
             leaving.cancel()

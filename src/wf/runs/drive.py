@@ -20,6 +20,7 @@ from wf.language.compiler import Compiled, Overrides
 from wf.runs.context import Context
 from wf.runs.notifying.observer import Notifying
 from wf.runs.remote.waking import wake_workers
+from wf.runs.telemetry import traced
 from wf.store.rows import ENDED, RunRow
 
 DEFAULT_STAY_SECONDS = 600.0
@@ -75,7 +76,7 @@ def drive_here(
     driver = Driver(Services(context.store, context.home, observer, context.clock))
     if compiled:
         driver.services.plans[compiled[0].source.digest, compiled[1]] = compiled[0]
-    with Notifying(context, driver.services, claimed):
+    with Notifying(context, driver.services, claimed), traced(driver.services):
         stop = asyncio.run(_drive_until_signalled(driver, claimed, stay, signals))
         number = signal.Signals[stop.reason] if stop and stop.kind == "signal" else None
         return Ending(context.store.runs.get(row.id), number)

@@ -10,6 +10,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from wf.records.calls import CALL_COUNTED, CALL_ENDED, Call
+from wf.records.clock import epoch_seconds, iso
 from wf.records.conversations import FELL_BACK
 from wf.records.events import ENDING_EVENTS, EXECUTION_EVENT_TYPES, Event, path_of
 from wf.records.history import inner_prefix
@@ -47,7 +49,10 @@ class OpenNode:
     provider: str | None = None
     model: str | None = None
     calls_ended: int = 0
-    calling_since: str | None = None
+    idle_since: str = ""
+    """The earliest that its present call can have begun."""
+    call: Call | None = None
+    """What is known of the call under way, for when its process dies."""
     tools: dict[str, tuple[str, str, str]] = field(default_factory=dict)
     """By call id: span id, name and start."""
 
@@ -120,9 +125,8 @@ class RunSpans:
             self._open[path] = OpenNode(own, path)
         node = self._open[path]
         node.provider, node.model = row["binding"].get("provider"), row["binding"].get("model", {}).get("requested")
-        if kind == "agent":
-            node.calling_since = node.calling_since or event["created_at"]
-        elif kind == "workflow":
+        node.idle_since = event["created_at"]
+        if kind == "workflow":
             self.callers[row["invocation"]["id"]] = own
         elif prefix := _prefix_inside(path, row):
             self._containers[prefix] = own
@@ -136,10 +140,8 @@ class RunSpans:
         )
         error = row.get("failure_kind", "unknown") if state == "failed" else None
         node = self._open.pop(path, None)
-        if node and node.id == own and node.calling_since:
-            # A loop's row restates the spend of its turns, which have spans of their own.
-            spend = row["spend"] if row["node"]["kind"] == "agent" else {}
-            yield from self._end_call(node, at, spend, error, row["binding"])
+        if node and node.id == own and node.call:
+            yield from self._end_call(node, node.call, node.idle_since, at, "interrupted")
         self._containers.pop(_prefix_inside(path, row), None)
         parent = self._span_around(path)
         if own in self._ended:
@@ -164,19 +166,20 @@ class RunSpans:
     def _during(self, node: OpenNode, event: Event) -> Iterator[Span]:
         kind, data, at = event["event_type"], event["data"], event["created_at"]
         if kind == "provider_event":
-            node.calling_since = node.calling_since or data["observedAt"]
             yield from self._provider_event(node, data)
         elif kind == FELL_BACK:
             node.provider, node.model = data["provider"], data["model"]
-        elif kind == "loop_iteration_started" and node.provider:
-            node.calling_since = at
-        elif kind in ("loop_turn_answered", "loop_iteration_failed") and "spend" in data:
-            error = "turn_failed" if kind == "loop_iteration_failed" else None
-            yield from self._end_call(node, at, data["spend"], error, {})
+        elif kind == CALL_COUNTED:
+            node.call = Call.from_event(data)
+        elif kind == CALL_ENDED:
+            call = Call.from_event(data)
+            since = iso(epoch_seconds(at) - (call.duration_ms or 0) / 1000)
+            yield from self._end_call(node, call, max(since, node.idle_since), at)
 
     def _provider_event(self, node: OpenNode, data: Data) -> Iterator[Span]:
         event = data["event"]
         if event["type"] == "tool_call":
+            node.call = node.call or Call()
             # Some agents number their calls from the start in every turn, so the call's own id is not enough.
             own = span_id(node.id, data["attemptId"], data["seq"])
             node.tools.setdefault(event["toolCallId"], (own, event["name"], data["observedAt"]))
@@ -194,22 +197,24 @@ class RunSpans:
         error = None if status == "completed" else status
         return Span(own, node.call_id, f"execute_tool {name}", since, at, attributes, error)
 
-    def _end_call(self, node: OpenNode, at: str, spend: Data, error: str | None, binding: Data) -> Iterator[Span]:
+    def _end_call(self, node: OpenNode, call: Call, since: str, at: str, error: str | None = None) -> Iterator[Span]:
         for call_id in list(node.tools):
             yield self._end_tool(node, call_id, at, "cancelled")
-        tokens = spend.get("tokens", {}).get("value", {})
+        tokens = call.tokens or {}
         attributes = {
             "gen_ai.operation.name": "invoke_agent",
             "gen_ai.agent.name": node.path,
             "gen_ai.provider.name": node.provider,
             "gen_ai.request.model": node.model,
-            "gen_ai.response.model": binding.get("model", {}).get("resolved", {}).get("value"),
+            "gen_ai.response.model": call.model,
             **{name: round(tokens[key]) for key, name in TOKEN_NAMES.items() if key in tokens},
-            "wf.cost_usd": spend.get("costUsd", {}).get("value"),
+            "wf.cost_usd": call.cost_usd,
+            "wf.estimated_cost_usd": call.estimated_cost_usd,
+            "wf.unpriced": call.unpriced or None,
             "wf.run.id": self._run_id,
         }
-        yield Span(node.call_id, node.id, f"invoke_agent {node.path}", node.calling_since or at, at, attributes, error)
-        node.calls_ended, node.calling_since = node.calls_ended + 1, None
+        yield Span(node.call_id, node.id, f"invoke_agent {node.path}", since, at, attributes, error)
+        node.calls_ended, node.call, node.idle_since = node.calls_ended + 1, None, at
 
 
 def _prefix_inside(path: str, row: Data) -> str:
