@@ -126,8 +126,10 @@ def test_whoever_takes_over_ends_the_dead_owners_spans(project, collector):
     assert seen.split("-")[2] == collector.named("node a")[0].id
 
 
-def test_a_call_that_died_with_its_process_keeps_its_tool_and_its_tokens(project, model, collector):
-    model.script += [{"tool": "Bash", "input": {"command": "sleep 1; touch seen; sleep 60"}}, {"text": "done"}]
+def test_a_call_that_died_with_its_process_keeps_its_tools_and_its_logged_tokens(project, model, collector):
+    # A request's tokens are logged when the next one begins.
+    commands = ("true", "sleep 1; touch seen; sleep 60")
+    model.script += [*({"tool": "Bash", "input": {"command": each}} for each in commands), {"text": "done"}]
     project.write("flow.yaml", "nodes: [{id: a, prompt: Work}]")
     owner = project.start("run", "flow.yaml")
     eventually(lambda: project.has("seen"))

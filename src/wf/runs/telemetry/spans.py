@@ -141,7 +141,7 @@ class RunSpans:
         error = row.get("failure_kind", "unknown") if state == "failed" else None
         node = self._open.pop(path, None)
         if node and node.id == own and node.call:
-            yield from self._end_call(node, node.call, node.idle_since, at, "interrupted")
+            yield from self._end_call(node, node.call._replace(unpriced=True), node.idle_since, at, "interrupted")
         self._containers.pop(_prefix_inside(path, row), None)
         parent = self._span_around(path)
         if own in self._ended:
