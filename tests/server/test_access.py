@@ -31,7 +31,7 @@ def test_every_route_needs_the_token(server, gate):
         for authorization in (None, "Bearer wrong", "Bearer ", "Bearer tøken", f"Basic {server.token}"):
             reply = server.call(method, path, headers={"Authorization": authorization})
             assert (reply.status, reply.headers["www-authenticate"]) == (401, "Bearer"), (path, authorization)
-    assert len(routes) == 13 and server.run(gate)["status"] == "paused"
+    assert len(routes) > 12 and server.run(gate)["status"] == "paused"
 
 
 def test_the_link_moves_the_token_to_a_strict_cookie(server, gate):

@@ -15,6 +15,7 @@ import uvicorn
 
 from wf.errors import WfError
 from wf.runs.context import Context
+from wf.runs.notifying.sending import send_owed
 from wf.runs.triggers.service import Service
 from wf.runs.triggers.starting import Starter
 from wf.runs.wake import wake_due_runs
@@ -24,6 +25,7 @@ from wf.server.rendering import compile_templates
 from wf.server.streams import Streams
 
 WAKE_SECONDS = 1.0
+NOTICE_SECONDS = 5
 WAKE_AFTER_FAILURE_SECONDS = 15.0
 SHUTDOWN_SECONDS = 5
 OBJECTS_BETWEEN_COLLECTIONS = 50_000
@@ -73,7 +75,8 @@ def serve_until_stopped(context: Context, listener: socket.socket, access: Acces
     compile_templates()
     gc.freeze()
     gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
-    threading.Thread(target=_wake_timers, args=(context, stopped), daemon=True).start()
+    for chore in (_wake_timers, _send_notices):
+        threading.Thread(target=chore, args=(context, stopped), daemon=True).start()
     if starter:
         Service(starter).serve_until(stopped)
     try:
@@ -94,3 +97,12 @@ def _wake_timers(context: Context, stopped: threading.Event) -> None:
         except Exception as error:  # Whatever went wrong with one run, the others' timers must still be served.
             log.warning("Could not wake the runs that are due: %s", error)
             pause = WAKE_AFTER_FAILURE_SECONDS
+
+
+def _send_notices(context: Context, stopped: threading.Event) -> None:
+    """On a thread of its own, since a notifier may take its time."""
+    while not stopped.wait(NOTICE_SECONDS):
+        try:
+            send_owed(context)
+        except Exception as error:
+            log.warning("Could not send the notices that are owed: %s", error)

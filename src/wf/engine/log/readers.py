@@ -41,6 +41,28 @@ _encode = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, check_circ
 SEARCH_BYTES = 1 << 16
 
 
+class Relay(Observer):
+    """Stands before another observer, and passes everything on to it."""
+
+    def __init__(self, front: Observer) -> None:
+        self._front, self.asks_questions = front, front.asks_questions
+
+    def driving(self, row: RunRow, plan: Plan, checkout: str, facts: Sequence[str]) -> None:
+        self._front.driving(row, plan, checkout, facts)
+
+    def event(self, event: Event) -> None:
+        self._front.event(event)
+
+    def metering(self, run_id: str, path: str, meter: Meter) -> None:
+        self._front.metering(run_id, path, meter)
+
+    def stderr(self, run_id: str, path: str, tail: str) -> None:
+        self._front.stderr(run_id, path, tail)
+
+    def warn(self, message: str) -> None:
+        self._front.warn(message)
+
+
 class Transcript:
     """It is derived from the log, so a fault here never fails a run."""
 

@@ -6,11 +6,9 @@ nothing is sent again after a resume or from the events that a fork copied.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from itertools import takewhile
-from typing import TYPE_CHECKING
 
-from wf.engine.log.readers import Observer
+from wf.engine.log.readers import Observer, Relay
 from wf.records.events import Event
 from wf.records.span_ids import trace_id
 from wf.runs.telemetry.sender import Sender
@@ -18,34 +16,18 @@ from wf.runs.telemetry.spans import RUN_ENDINGS, RunSpans
 from wf.store.rows import RunRow
 from wf.store.store import Store
 
-if TYPE_CHECKING:
-    from wf.language.plan import Plan
-    from wf.providers.protocol import Meter
 
-
-class Tracer(Observer):
+class Tracer(Relay):
     def __init__(self, store: Store, inner: Observer) -> None:
-        self._store, self._inner, self._sender = store, inner, Sender()
-        self.asks_questions = inner.asks_questions
+        super().__init__(inner)
+        self._store, self._sender = store, Sender()
         self._runs: dict[str, tuple[RunRow, RunSpans]] = {}
         self._calling_invocations: dict[str, str] = {}
         """By child run."""
         self._fault: str | None = None
 
-    def driving(self, row: RunRow, plan: Plan, checkout: str, facts: Sequence[str]) -> None:
-        self._inner.driving(row, plan, checkout, facts)
-
-    def metering(self, run_id: str, path: str, meter: Meter) -> None:
-        self._inner.metering(run_id, path, meter)
-
-    def stderr(self, run_id: str, path: str, tail: str) -> None:
-        self._inner.stderr(run_id, path, tail)
-
-    def warn(self, message: str) -> None:
-        self._inner.warn(message)
-
     def event(self, event: Event) -> None:
-        self._inner.event(event)
+        super().event(event)
         try:
             self._export(event)
         except Exception as error:  # The engine is the caller, and no fault here may fail its run.
