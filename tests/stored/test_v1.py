@@ -59,3 +59,15 @@ def test_the_stored_traces_of_every_kind_of_node_still_hold(flows):
     }
     flows.write("go")
     assert (run.resume().result, flows.model.requests) == ("shipped", [])
+
+
+def test_statistics_count_them_with_their_tokens_before_and_after_a_resume(flows, stored):
+    def figures():
+        [row] = flows.cli(
+            "stats", "--all", "--by", "workflow", stored["paused"].document["workflow_name"], "--json"
+        ).json["rows"]
+        return row["tokens_in"], row["unpriced_calls"]
+
+    assert figures() == (1000, 1)
+    flows.model.load([{"text": "final"}])
+    assert (stored["paused"].approve("shorter").metadata["unpriced_calls"], *figures()) == (1, 2000, 1)

@@ -40,7 +40,6 @@ def store_runs(scratch: Scratch, count: int) -> None:
     """One real run, and copies of its rows."""
     scratch.write("flow.yaml", shapes.workflow(shapes.chain(20)))
     scratch.wf("run", "flow.yaml")
-    scratch.wf("stats")
     (path,) = scratch.wf_home.glob("*.db")
     numbers = f"WITH RECURSIVE copies(copy) AS (SELECT 1 UNION ALL SELECT copy + 1 FROM copies LIMIT {count - 1})"
     with closing(sqlite3.connect(path)) as database:
