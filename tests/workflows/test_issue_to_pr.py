@@ -158,9 +158,9 @@ def told(repo, event):
 
 
 def test_rework_no_checks_and_a_resume_that_repeats_nothing(hosted, repo, model):
-    repo.git("config", "core.hooksPath", "hooks")
-    hook = "mkdir -p hooks; printf '#!/bin/sh\\nexit 1\\n' | tee hooks/pre-push hooks/pre-commit; chmod +x hooks/*"
-    team(model, build=f"echo 42 > answer.txt; {hook}")
+    for hook in ("pre-commit", "pre-push"):
+        repo.write(f".git/hooks/{hook}", "#!/bin/sh\nexit 1\n").chmod(0o755)
+    team(model)
     netrc = (repo.home / ".netrc").rename(repo.home / "netrc")
     repo.wf(*RUN, code=3)
     repo.wf("reject", "last", "Too clever", code=3)
