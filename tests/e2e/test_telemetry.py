@@ -159,6 +159,25 @@ def test_retries_and_an_overturned_result_show_as_failures(project, collector):
     ]
 
 
+def test_a_run_stays_in_the_trace_that_it_was_started_under(project, collector):
+    trace, outer = "ab" * 16, "cd" * 8
+    project.env["TRACEPARENT"] = f"00-{trace}-{outer}-01"
+    project.write(".wf/workflows/kid.yaml", STEP)
+    run = project.run("nodes: [{id: ok, approval: {message: Go on}}, {id: b, depends_on: [ok], workflow: kid}]", code=3)
+    del project.env["TRACEPARENT"]
+    project.wf("approve", run.id)
+    assert {span.trace for span in collector.spans} == {trace}
+    assert collector.named(RUN)[0].parent == outer
+    assert project.get(run.id).output("b") == f"00-{trace}-{collector.named('node a')[0].id}-01"
+
+
+@pytest.mark.parametrize("given", ["nonsense", f"00-{'0' * 32}-{'cd' * 8}-01"])
+def test_a_malformed_traceparent_is_ignored(project, collector, given):
+    project.env["TRACEPARENT"] = given
+    run = project.run(STEP)
+    assert [(span.trace, span.parent) for span in collector.named(RUN)] == [(run.id.replace("-", ""), "")]
+
+
 def test_the_standard_variables_hold(project, collector):
     del project.env["OTEL_EXPORTER_OTLP_ENDPOINT"]
     project.env |= {

@@ -177,6 +177,7 @@ nodes:
         - id: settled
           description: Wait for the checks
           depends_on: [pull-request]
+          secrets: *token
           wait:
             until_bash: >-
               python3 -I $forge.output settled $issue.output.url $work.output $pushed.output.commit

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 MASK = "[REDACTED]"
-SECRET_ENDINGS = ("TOKEN", "KEY", "SECRET", "PASSWORD", "DATABASE_URL")
+SECRET_ENDINGS = ("TOKEN", "KEY", "SECRET", "PASSWORD", "DATABASE_URL", "OTLP_HEADERS", "OTLP_TRACES_HEADERS")
 _SHORTEST_SECRET = 8
 _CUT = r" ?\.{3,} ?"
 _KEPT_OF_A_FINGERPRINT = 3

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,9 +17,19 @@ def exports_spans() -> bool:
     )
 
 
-def trace_id(root_id: str) -> str:
-    """The top-level run's id without its dashes, so that either finds the other."""
-    return root_id.replace("-", "")
+def inherited_traceparent() -> str | None:
+    """This process's. One that is malformed is ignored, as W3C Trace Context asks."""
+    given = os.environ.get("TRACEPARENT", "").strip()
+    return given if re.fullmatch(r"00-(?!0+-)[0-9a-f]{32}-(?!0+-)[0-9a-f]{16}-[0-9a-f]{2}", given) else None
+
+
+def trace_id(root_id: str, started_under: str | None) -> str:
+    """Unless it joins a trace, the top-level run's id without its dashes, so that either finds the other."""
+    return started_under.split("-")[1] if started_under else root_id.replace("-", "")
+
+
+def outer_span_id(started_under: str | None) -> str | None:
+    return started_under.split("-")[2] if started_under else None
 
 
 def span_id(*parts: object) -> str:
@@ -30,8 +41,8 @@ def node_span_id(run_id: str, record: Mapping[str, Any]) -> str:
     return span_id(run_id, record["invocation"]["id"], record["timing"]["startedAt"])
 
 
-def trace_variables(root_id: str, run_id: str, record: Mapping[str, Any]) -> dict[str, str]:
+def trace_variables(root_id: str, started_under: str | None, run_id: str, record: Mapping[str, Any]) -> dict[str, str]:
     """What makes the spans of a node's processes children of the node's."""
     if not exports_spans():
         return {}
-    return {"TRACEPARENT": f"00-{trace_id(root_id)}-{node_span_id(run_id, record)}-01"}
+    return {"TRACEPARENT": f"00-{trace_id(root_id, started_under)}-{node_span_id(run_id, record)}-01"}

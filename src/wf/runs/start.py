@@ -19,6 +19,7 @@ from wf.language.compiler import Compiled, Overrides, compile_target
 from wf.language.plan import NOTHING, Child, Gate, Json, Loop, LoopGroup, Node, OutputRef, Plan, Question
 from wf.language.walk import all_nodes
 from wf.providers.catalog import capabilities
+from wf.records.span_ids import inherited_traceparent
 from wf.records.wording import some_of
 from wf.runs.answerers import answerer
 from wf.runs.context import Context
@@ -148,6 +149,7 @@ def plan_launch(context: Context, compiled: Compiled, request: Request) -> Launc
         worktree_base=request.base or worktree_base(plan, base_branch),
         conversation=request.conversation,
         key=request.key,
+        traceparent=inherited_traceparent(),
         approved=_gates_named(compiled, request.approve),
         approved_by=answerer(context, "approve a gate") if request.approve else None,
         no_sandbox=request.no_sandbox,

@@ -61,6 +61,8 @@ class Launch(NamedTuple):
     approved_by: Mapping[str, Any] | None = None
     """What an answer records of whoever did that."""
     key: str | None = None
+    traceparent: str | None = None
+    """The OpenTelemetry span that the top-level run was started under."""
     upstream: Mapping[str, str] | None = None
     """What the caller of a child run depends on, as far as that has changed since it began. Its nodes inherit it."""
     rebound: Mapping[str, Any] | None = None

@@ -24,7 +24,7 @@ _compact = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 def node_environment(attempt: Attempt[Action], reader: Reader) -> dict[str, str]:
     run, record = attempt.run, attempt.record
     env, attempt.processes.in_files = dict(run.env), []
-    env.update(trace_variables(run.row.root_id, run.id, record))
+    env.update(trace_variables(run.row.root_id, run.launch.traceparent, run.id, record))
     authored = {name: attempt.reader.text(template) for name, template in attempt.node.env.items()}
     given = {**authored, **{input_variable(name): value for name, value in reader.inputs().items()}}
     run.masker.learn(given)

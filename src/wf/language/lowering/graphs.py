@@ -35,6 +35,7 @@ from wf.language.plan import (
     LoopGroup,
     Node,
     Plan,
+    PollingWait,
     Resource,
     Retry,
     Template,
@@ -168,6 +169,8 @@ def _lower_node(site: Site) -> Node:
         has_commands = draft.kind == "loop_group" or "until_bash" in keys.get("wait", ())
         env = site.scope.env if has_commands else NOTHING
         node = Node(node_id, _lower_flow(site), env=env, secrets=listed_secrets(site))
+        if isinstance(node.action, PollingWait):
+            node = node._replace(sandbox=step_sandbox(site))
     elif "fan_out" in keys:
         inner = _lower_work(site._replace(bound=frozenset({item_name(draft) or ""})), node_id)
         block = Graph({node_id: inner}, ((node_id,),), (node_id,), node_id)

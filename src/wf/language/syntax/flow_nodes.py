@@ -100,7 +100,7 @@ class Wait(Keys, total=False):
     ]
 
 
-class WaitNode(OutputKeys, total=False):
+class WaitNode(OutputKeys, SandboxKeys, total=False):
     """Pauses for a time, an event or an answer. The pause survives a restart."""
 
     wait: Required[Annotated[Wait, doc("What to wait for.")]]

@@ -7,21 +7,29 @@ nothing is sent again after a resume or from the events that a fork copied.
 from __future__ import annotations
 
 from itertools import takewhile
+from typing import NamedTuple
 
+from wf.engine.base.launch import Launch
 from wf.engine.log.readers import Observer, Relay
 from wf.records.events import Event
-from wf.records.span_ids import trace_id
+from wf.records.span_ids import outer_span_id, trace_id
 from wf.runs.telemetry.sender import Sender
 from wf.runs.telemetry.spans import RUN_ENDINGS, RunSpans
 from wf.store.rows import RunRow
 from wf.store.store import Store
 
 
+class _Followed(NamedTuple):
+    row: RunRow
+    started_under: str | None
+    spans: RunSpans
+
+
 class Tracer(Relay):
     def __init__(self, store: Store, inner: Observer) -> None:
         super().__init__(inner)
         self._store, self._sender = store, Sender()
-        self._runs: dict[str, tuple[RunRow, RunSpans]] = {}
+        self._runs: dict[str, _Followed] = {}
         self._calling_invocations: dict[str, str] = {}
         """By child run."""
         self._fault: str | None = None
@@ -39,7 +47,7 @@ class Tracer(Relay):
 
     def _export(self, event: Event) -> None:
         run_id = event["workflow_run_id"]
-        row, spans = self._runs[run_id] = self._runs.get(run_id) or self._unread(run_id)
+        row, started_under, spans = self._runs[run_id] = self._runs.get(run_id) or self._unread(run_id)
         if spans.seen < event["event_order"] - 1:
             log = self._store.log.read(run_id, spans.seen)
             for earlier in takewhile(lambda each: each["event_order"] < event["event_order"], log):
@@ -49,16 +57,18 @@ class Tracer(Relay):
             del self._runs[run_id]
             if row.parent_id is not None:
                 ended = [ended[0]._replace(parent_id=self._caller(row.parent_id, run_id))]
+            elif ended[0].parent_id is None:
+                ended = [ended[0]._replace(parent_id=outer_span_id(started_under))]
         for span in ended:
-            self._sender.send(trace_id(row.root_id), span)
+            self._sender.send(trace_id(row.root_id, started_under), span)
 
-    def _unread(self, run_id: str) -> tuple[RunRow, RunSpans]:
-        row = self._store.runs.get(run_id)
-        return row, RunSpans(run_id, row.document["workflow_name"])
+    def _unread(self, run_id: str) -> _Followed:
+        row, launch = self._store.runs.get(run_id), Launch.load(self._store, run_id)
+        return _Followed(row, launch.traceparent, RunSpans(run_id, row.document["workflow_name"]))
 
     def _caller(self, parent_id: str, child_id: str) -> str | None:
         """The span of the `workflow` node that a child run works for."""
-        _, parent = self._runs.get(parent_id) or self._unread(parent_id)
+        parent = (self._runs.get(parent_id) or self._unread(parent_id)).spans
         if parent_id not in self._runs:  # Another worker has it.
             for event in self._store.log.read(parent_id, provider_events=False):
                 parent.apply(event)
