@@ -193,7 +193,7 @@ class RowEstimates:
         self._due: dict[tuple[str, str], Estimate] = {}
 
     def apply(self, event: Data) -> Estimate:
-        key = (event["workflow_run_id"], event["step_name"])
+        key = (event.get("workflow_run_id", ""), event["step_name"])
         if event["event_type"] == NODE_PRICED:
             self._due[key] = Estimate.from_keys(event["data"])
         return self._due.pop(key, NO_ESTIMATE) if event["event_type"] in TERMINAL_ROWS else NO_ESTIMATE
