@@ -67,7 +67,7 @@ def test_an_abandoned_run_is_told_once_by_a_sweep_or_a_takeover(project, is_swep
     configure(project)
     kill_once_it_has(project, "working", f"nodes: [{WORKS}]")
     for _ in range(2 * is_swept):
-        send_owed(Context())
+        project.wf("wake")
         assert told(project) == ["abandoned"]
     project.write("mended")
     project.wf("resume", "last")
@@ -84,6 +84,13 @@ def test_one_that_a_crash_interrupts_is_sent_later_by_one_of_many(project):
     for sweep in sweeps:
         sweep.join()
     assert told(project) == ["failed"]
+
+
+def test_a_key_whose_run_was_deleted_tells_again(project):
+    configure(project)
+    for _ in range(2):
+        Context().store.runs.delete([project.run("nodes: [{id: a, bash: ls}]", "--key", "k").id])
+    assert told(project) == ["completed"] * 2
 
 
 def test_a_fork_tells_only_its_own_ending(project):

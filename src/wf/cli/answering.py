@@ -114,14 +114,17 @@ def signal(event: str, data: str | None, **options: Any) -> int:
 @detach_option
 @json_option
 def wake(keep: bool, detach: bool, as_json: bool) -> int:
-    """Continue every run, in any project, whose timer is due. Suits cron."""
+    """Continue every run, in any project, whose timer is due, and send the notices that are owed. Suits cron."""
     from wf.cli.endings import headline
-    from wf.cli.printing import harmless
+    from wf.cli.printing import harmless, say
     from wf.runs.context import Context
     from wf.runs.documents import run_row
+    from wf.runs.notifying.sending import send_owed
     from wf.runs.wake import wake_due_runs
 
-    woken, left = wake_due_runs(Context(), wait=not detach, keep=keep)
+    context = Context()
+    woken, left = wake_due_runs(context, wait=not detach, keep=keep)
+    send_owed(context, say)
     headlines = [harmless(headline(row)) for row in woken]
     if left:
         raise RefusedError(left[0].code, "\n".join([*(each.message for each in left), *headlines]))

@@ -45,6 +45,7 @@ class RunMetadata(TypedDict, total=False):
     spent_so_far: SpentSoFar
     forked_from: Annotated[str, doc("The run that this one is a fork of. Totals leave out what that one spent.")]
     pause_requested: Annotated[bool, doc("True from `wf pause` until `wf resume`.")]
+    key: Annotated[str, doc("The key that it was started with.")]
     terminal_graph: TerminalGraph
 
 
@@ -209,6 +210,7 @@ class RunActivity(TypedDict):
     active: Annotated[list[ActiveNode], doc("Empty unless the run is live.")]
     pending: Annotated[list[Pause], doc("What it is waiting for.")]
     pause_requested: NotRequired[Annotated[bool, doc("True from `wf pause` until `wf resume`.")]]
+    queued_for: Annotated[list[str], doc("Each `resource NAME` or `provider NAME` at which it waits its turn.")]
 
 
 class StatusDocument(TypedDict):

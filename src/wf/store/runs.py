@@ -13,6 +13,8 @@ from wf.store.database import Database, Row, StoreError, Transaction
 from wf.store.inbox import PARENTS_RESUME
 from wf.store.rows import ENDED, Lens, RunRow, Usage, decode, encode
 
+NOTICES = "notices:"
+"""With the id of a top-level run, names the note of what its notifiers have been sent."""
 SELECT = (
     "SELECT id, project, root_id, parent_id, status, document, schema_version, epoch, owner, heartbeat_at,"
     " last_activity_at, active, totals, tokens, cost, listed FROM runs JOIN heads ON heads.run_id = runs.id"
@@ -111,6 +113,7 @@ class Runs:
             keys = [(run_id,) for run_id in run_ids]
             for table in ("events", "pauses", "inbox", "slots", "summaries", "heads"):
                 transaction.run_many(f"DELETE FROM {table} WHERE run_id = ?", keys)
+            transaction.run_many("DELETE FROM notes WHERE name = ?", [(NOTICES + run_id,) for run_id in run_ids])
             transaction.run_many("DELETE FROM runs WHERE id = ?", keys)
 
         self._database.transact(work)

@@ -13,9 +13,6 @@ from wf.store.queues import Queues
 from wf.store.rows import Lens, decode, encode
 from wf.store.runs import Runs
 
-NOTICES = "notices:"
-"""With the id of a top-level run, names the note of what its notifiers have been sent."""
-
 
 class Notes:
     """Small JSON values by name, for what belongs to no run: what a trigger last did, which notices have gone out."""

@@ -15,7 +15,7 @@ from wf.errors import WfError
 from wf.records.events import Event
 from wf.runs.context import Context
 from wf.store.rows import RunRow
-from wf.store.store import NOTICES
+from wf.store.runs import NOTICES
 
 if TYPE_CHECKING:
     from wf.runs.notifying.sending import Background

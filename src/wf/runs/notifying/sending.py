@@ -32,7 +32,8 @@ from wf.runs.notifying.notices import notices_of
 from wf.runs.remote.rehearsal import fetch_sources
 from wf.store.ids import new_id
 from wf.store.rows import RunRow
-from wf.store.store import NOTICES, Store
+from wf.store.runs import NOTICES
+from wf.store.store import Store
 
 WATCH = "watch:"
 Ledger = dict[str, Any]
