@@ -84,7 +84,7 @@ class ConfigFile(Keys, total=False):
     workflows: Annotated[WorkflowsConfig, doc("Waiting for a spent subscription.")]
     notify: Notify
     console: Annotated[Console, doc("Where the console is.")]
-    concurrency: Annotated[Concurrency, doc("Limits across all runs.")]
+    concurrency: Annotated[Concurrency, doc("Caps providers and resources.")]
     docs: Annotated[DocsConfig, doc("Sets `$DOCS_DIR`.")]
     commands: Annotated[CommandsConfig, doc("Adds a folder of commands.")]
     defaults: Annotated[DefaultsConfig, doc("Hides bundled files.")]
