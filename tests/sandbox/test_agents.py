@@ -1,10 +1,12 @@
 """The real agent programs, wf's own tools and a plugin, each inside the sandbox."""
 
 import json
+import sys
 
 import pytest
 
 from tests.providers.agents.backends import BACKENDS
+from tests.providers.anthropic.test_mcp import SERVER
 from tests.sandbox.conftest import SECRET
 from tests.support.programs import require
 from tests.support.project import eventually, is_alive
@@ -113,3 +115,15 @@ def test_a_plugin_that_knows_nothing_of_the_sandbox_runs_inside_it(confined):
     run = confined.run("provider: theirs\nnodes: [{id: a, prompt: rate_limited}, {id: b, prompt: auth}]", code=1)
     assert run.output("a") == "[False, False, True]" and "(auth): refused" in run.error("b")
     assert run.metadata["total_cost_usd"] == 0.5
+
+
+def test_an_mcp_server_is_confined_and_gets_the_variables_that_its_file_names(confined):
+    start = [
+        "-c",
+        'cat ~/.ssh/id > seen; printenv ANTHROPIC_API_KEY DEPLOY_TOKEN >> seen; printenv OWN > own; exec "$@"',
+    ]
+    server = {"command": "sh", "args": [*start, "sh", sys.executable, SERVER], "env": {"OWN": "$DEPLOY_TOKEN"}}
+    confined.write("mcp.json", json.dumps({"db": server}))
+    confined.model.load([DONE])
+    confined.run("nodes: [{id: a, prompt: Work., mcp: mcp.json}]")
+    assert (confined.words("seen"), confined.words("own")) == ([], [SECRET])

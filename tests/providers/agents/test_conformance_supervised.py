@@ -10,14 +10,17 @@ from tests.providers.agents.backends import chosen
 from tests.providers.agents.harness import DONE, until
 from tests.providers.agents.supervision import Overseer, StoppedError, worker
 from wf.providers import catalog
+from wf.providers.declarations import ACP_PRESETS
 from wf.providers.protocol import ProviderError
 
 MARKS = [f"echo {n} >> marks" for n in range(3)]
 HOLD = "touch in; until test -e go; do sleep .05; done"
 
 
-def able_to(flag):
+def able_to(flag, to_the_request=False):
+    """ACP shows wf no single request, so test_acp_supervision.py has what holds there in place of those checks."""
     names = chosen("anthropic", "claude", "codex", "pi")
+    names = [name for name in names if not (to_the_request and name in ACP_PRESETS)]
     return pytest.mark.parametrize("backend", [name for name in names if getattr(catalog.BUILT_IN[name], flag)])
 
 
@@ -65,13 +68,15 @@ def test_a_failed_request_is_repeated_and_no_work_is(agent, fault, expected):
     overseer = Overseer()
     reply = finish(agent, overseer, agent.shell(MARKS[0]), fault, worker(agent, MARKS[:2]))
     assert (reply.text, marks(agent), len(agent.bodies)) == ("done", ["0", "1"], 4)
+    if agent.name == "pi" and "stream_error" in fault:
+        expected = "transient"  # Pi keeps only the text of an error inside a stream.
     assert overseer.refusals == [expected] or agent.retries_itself
     if "status" in fault:
         assert not agent.meter.tokens_unknown
 
 
 @pytest.mark.parametrize(("status", "requests"), [(401, 1), (500, 2)])
-@able_to("stops_between_requests")
+@able_to("stops_between_requests", to_the_request=True)
 def test_the_supervisor_says_when_a_request_has_been_repeated_enough(agent, status, requests):
     overseer = Overseer(repeats=1)
     agent.failure(agent.shell(MARKS[0]), {"status": status, "repeat": True}, supervisor=overseer)
@@ -80,7 +85,7 @@ def test_the_supervisor_says_when_a_request_has_been_repeated_enough(agent, stat
     assert (marks(agent), agent.tokens) == (["0"], (1000, 100))
 
 
-@able_to("continues")
+@able_to("continues", to_the_request=True)
 def test_it_goes_on_after_each_kill_and_counts_nothing_twice(agent):
     overseer, work = Overseer(), worker(agent, [MARKS[0], MARKS[1], HOLD, MARKS[2]])
 
@@ -114,7 +119,7 @@ def test_a_fork_that_is_cut_short_leaves_its_original_alone(agent):
     assert "the walrus" in agent.sent() and "the seal" not in agent.sent()
 
 
-@able_to("stops_between_requests")
+@able_to("stops_between_requests", to_the_request=True)
 def test_a_budget_stops_it_before_the_next_request_and_never_after_the_answer(agent):
     overseer = Overseer(stop_when=lambda: agent.tokens and agent.tokens[0] >= 2000)
     with pytest.raises(StoppedError):

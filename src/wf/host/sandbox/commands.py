@@ -11,6 +11,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
+from wf.host.processes.origin import brand
 from wf.host.sandbox.mechanism import python_script
 from wf.host.sandbox.sockets import receive
 
@@ -123,4 +124,5 @@ class Resident:
                     start_new_session=True,
                 )
             )
+        brand(self._processes[-1].pid, self._env)
         return self._requests

@@ -1,0 +1,28 @@
+"""A worker confines what it runs, as the command line does."""
+
+import pytest
+
+pytestmark = pytest.mark.cluster
+
+PEEK = 'echo ${WF_DATABASE_URL:+database} $(cat "$WF_HOME"/sources/*/manifest.json | head -c 1)'
+
+
+@pytest.mark.parametrize("has_repository", [True, False])
+def test_a_worker_confines_agents_and_steps(cluster, project, model, has_repository):
+    model.load([{"tool": "Bash", "input": {"command": f"{PEEK} > seen; echo work >> seen"}}, {"text": "done"}])
+    if has_repository:
+        cluster.add_remote()
+    cluster.start("one")
+    flow = f"""
+        nodes:
+          - {{id: agent, prompt: Work.}}
+          - id: step
+            depends_on: [agent]
+            sandbox: true
+            bash: cat seen; {PEEK}
+          - id: free
+            depends_on: [step]
+            bash: {PEEK}
+    """
+    run = project.run(flow, "--remote")
+    assert (run.output("step").split(), run.output("free")) == (["work"], "database {")
