@@ -66,7 +66,7 @@ def test_questions_are_asked_in_place_until_an_answer_fits(project):
         """,
     )
     terminal.expect("Ship [bold]it?")
-    for typed, comment in (("yes", ""), ("approve", "fine"), ("b, a", "")):
+    for typed, comment in (("maybe", ""), ("approve", "fine"), ("b, a", "")):
         terminal.expect("later): ", typed)
         terminal.expect("Comment, if any: ", comment)
     assert terminal.ends("of flow: completed") == 0

@@ -98,7 +98,7 @@ def test_a_workflow_without_agents_imports_no_provider(project):
     project.write("flow.yaml", "provider: claude\nnodes: [{id: shell, bash: 'true'}]")
     project.env["PYTHONPROFILEIMPORTTIME"] = "1"
     imported = set(re.findall(r"^import time:.*\| +(\S+)$", project.wf("run", "flow.yaml").stderr, re.MULTILINE))
-    assert "wf.engine.driver" in imported
+    assert "wf.engine.drive.driver" in imported
     assert not [name for name in imported if name.removeprefix("wf.providers.").partition(".")[0] in SDKS | {*BUILT_IN}]
 
 
