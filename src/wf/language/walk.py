@@ -6,21 +6,50 @@ from collections.abc import Iterator, Mapping
 from typing import TypeAlias
 
 from wf.language.plan import (
+    Action,
+    Agent,
+    Child,
     Code,
     Composed,
     Constant,
+    Exec,
     Gate,
     Graph,
+    Halt,
     Instance,
     JinjaTemplate,
+    Loop,
     LoopGroup,
     Node,
     OutputRef,
+    PollingWait,
+    Question,
     Ref,
     Schema,
+    TimeWait,
 )
 
 Part: TypeAlias = Ref | JinjaTemplate | Graph
+_KEYS: Mapping[type, str] = {
+    Loop: "loop",
+    LoopGroup: "loop_group",
+    Gate: "approval",
+    Halt: "cancel",
+    TimeWait: "wait",
+    PollingWait: "wait",
+    Question: "wait",
+    Child: "workflow",
+    Composed: "include",
+}
+
+
+def written_as(action: Action) -> str:
+    """The YAML key that makes a node of this kind, for whatever draws a workflow."""
+    if isinstance(action, Agent):
+        return "command" if action.command else "prompt"
+    if isinstance(action, Exec):
+        return "bash" if action.runtime == "sh" else "script"
+    return _KEYS[type(action)]
 
 
 def inner_graph(node: Node) -> Graph | None:

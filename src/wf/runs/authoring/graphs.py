@@ -17,14 +17,13 @@ from wf.language.plan import (
     AgentSettings,
     Child,
     Composed,
-    Exec,
     Graph,
     Loop,
     LoopGroup,
     Node,
     Plan,
 )
-from wf.language.walk import inner_graph
+from wf.language.walk import inner_graph, written_as
 from wf.providers.catalog import capabilities
 from wf.runs.authoring.executions import Execution, executions
 from wf.runs.context import Context, RunNotFoundError
@@ -36,17 +35,6 @@ from wf.store.rows import RunRow
 if TYPE_CHECKING:
     from wf.records.authoring_documents import GraphDocument, GraphNode
 
-KINDS = {
-    "Loop": "loop",
-    "LoopGroup": "loop_group",
-    "Gate": "approval",
-    "Halt": "cancel",
-    "TimeWait": "wait",
-    "PollingWait": "wait",
-    "Question": "wait",
-    "Child": "workflow",
-    "Composed": "include",
-}
 MOST_TELLING_FIRST = ("running", "paused", "failed", "cancelled", "completed", "skipped", "pending")
 """A node in a fan-out has a state for each item, and shows the first of these that any has."""
 
@@ -96,7 +84,7 @@ class _Drawing:
         return {
             "id": node.id,
             "site": site,
-            "kind": _kind(worker),
+            "kind": written_as(worker.action),
             "wave": wave,
             "depends_on": list(node.depends_on),
             "description": node.description,
@@ -130,15 +118,6 @@ class _Drawing:
         except (KeyError, WfError):
             return "model from an input"
         return f"{binding.provider} {binding.model or ''}".rstrip()
-
-
-def _kind(node: Node) -> str:
-    action = node.action
-    if isinstance(action, Agent):
-        return "command" if action.command else "prompt"
-    if isinstance(action, Exec):
-        return "bash" if action.runtime == "sh" else "script"
-    return KINDS[type(action).__name__]
 
 
 def _flow_notes(node: Node) -> Iterator[str]:

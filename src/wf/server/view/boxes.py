@@ -11,7 +11,7 @@ from urllib.parse import quote
 
 from wf.language import plan
 from wf.language.values import canonical
-from wf.language.walk import inner_graph
+from wf.language.walk import inner_graph, written_as
 from wf.records.clock import epoch_seconds
 from wf.records.events import Position
 from wf.records.history import inner_prefix
@@ -22,18 +22,7 @@ from wf.store.ids import child_id_of
 from wf.store.rows import RunRow
 
 UNSETTLED = ("running", "waiting")
-KINDS: dict[type, str] = {
-    plan.Agent: "agent",
-    plan.Loop: "loop",
-    plan.LoopGroup: "loop",
-    plan.Gate: "gate",
-    plan.Halt: "cancel",
-    plan.TimeWait: "wait",
-    plan.PollingWait: "wait",
-    plan.Question: "question",
-    plan.Child: "workflow",
-    plan.Composed: "fan-out",
-}
+LABELS = {"prompt": "agent", "command": "agent", "loop_group": "loop", "approval": "gate", "include": "fan-out"}
 STATE_OF_RUN = {"paused": "waiting", "abandoned": "interrupted"}
 
 
@@ -175,9 +164,8 @@ def _box_of(key: str, label: str, kind: str, run: Reading, path: str, entry: Ent
 
 
 def _kind_of(action: plan.Action) -> str:
-    if isinstance(action, plan.Exec):
-        return "bash" if action.runtime == "sh" else "script"
-    return KINDS[type(action)]
+    key = "question" if isinstance(action, plan.Question) else written_as(action)
+    return LABELS.get(key, key)
 
 
 def _as_attempt(child: RunRow) -> Attempt:
