@@ -1,4 +1,4 @@
-"""What the status and headers from a model's service mean, for back ends that pass them on."""
+"""What the status and headers from a model's service mean."""
 
 import math
 import time
@@ -18,6 +18,8 @@ _CLASSES: dict[int, FailureClass] = {
     408: "transient",
     409: "transient",
     429: "rate_limited",
+    499: "transient",
+    501: "misconfigured",
     503: "overloaded",
     529: "overloaded",
 }

@@ -12,7 +12,7 @@ from anthropic import APIStatusError
 
 from wf.language.plan import NOTHING, Json
 from wf.providers.protocol import FailureClass, ProviderError
-from wf.providers.statuses import retry_after_ms
+from wf.providers.statuses import class_of_status, retry_after_ms
 
 _BY_TYPE: Mapping[str, FailureClass] = {
     "authentication_error": "auth",
@@ -24,17 +24,6 @@ _BY_TYPE: Mapping[str, FailureClass] = {
     "not_found_error": "misconfigured",
     "api_error": "transient",
     "timeout_error": "transient",
-}
-_BY_STATUS: Mapping[int, FailureClass] = {
-    401: "auth",
-    402: "quota_exhausted",
-    403: "auth",
-    408: "transient",
-    409: "transient",
-    429: "rate_limited",
-    499: "transient",
-    501: "misconfigured",
-    529: "overloaded",
 }
 _SPENT = re.compile(r"You have reached your specified (\w+ )?API usage limits|Your credit balance is too low")
 _RESET = re.compile(r"regain access on (\d{4}-\d\d-\d\d) at (\d\d:\d\d) UTC")
@@ -93,4 +82,4 @@ def _classify(status: int | None, kind: str, details: Mapping[str, Json], messag
         return "quota_exhausted"
     if status is None or kind == "overloaded_error":
         return _BY_TYPE.get(kind, "transient")
-    return _BY_STATUS.get(status, "transient" if status >= 500 else "misconfigured")
+    return class_of_status(status)
