@@ -178,6 +178,28 @@ def test_a_run_comes_from_the_fetched_base_and_can_be_reloaded_and_merged(site, 
     assert project.words("made") == ["new", "mended"]
 
 
+def test_with_a_remote_no_local_ref_decides_what_runs(site, project, tmp_path):
+    site.define("poll: {every: 1m, bash: cat list, key: id}")
+    project.write("list", '[{"id": "pushed"}]')
+    pushed = project.commit()
+    project.git("clone", "-q", "--bare", ".", str(tmp_path / "forge.git"))
+    project.git("remote", "add", "origin", str(tmp_path / "forge.git"))
+    project.write("list", '[{"id": "unpushed"}]')
+    unpushed = project.commit()
+    site.serve()
+    site.starter.refresh(60)
+    site.poll()
+    site.survey_until(lambda: site.context.find("last").status == "completed")
+    assert site.context.find("last").document["workspace"]["base_sha"] == pushed
+
+    project.git("update-ref", f"refs/remotes/origin/{project.git('branch', '--show-current')}", unpushed)
+    (tmp_path / "forge.git").rename(tmp_path / "away")
+    site.serve()
+    site.starter.refresh(60)
+    site.poll()
+    assert site.keys() == ["pushed"]
+
+
 def test_a_base_that_cannot_follow_its_remote_is_listed(site, project, tmp_path, monkeypatch):
     def problem():
         site.starter.refresh(60)
@@ -190,8 +212,8 @@ def test_a_base_that_cannot_follow_its_remote_is_listed(site, project, tmp_path,
     assert "Could not fetch" in problem()
     project.git("clone", "-q", "--bare", ".", str(tmp_path / "forge.git"))
     assert problem() is None
-    project.git("commit", "-q", "--amend", "-m", "other work")
-    assert "diverged" in problem()
+    project.git("-C", str(tmp_path / "forge.git"), "branch", "-m", "elsewhere")
+    assert "Push it there" in problem()
     project.git("config", "remote.origin.uploadpack", "sleep 600;:")
     monkeypatch.setattr(base, "FETCH_SECONDS", 0.2)
     assert "took over" in problem()

@@ -42,6 +42,8 @@ class Request(NamedTuple):
     """There is only ever one run for a workflow and a key."""
     approve: Sequence[str] = ()
     no_sandbox: bool = False
+    cut_from: str | None = None
+    """The ref that the worktree starts at, if not `base` itself."""
 
     @property
     def overrides(self) -> Overrides:
@@ -146,7 +148,7 @@ def plan_launch(context: Context, compiled: Compiled, request: Request) -> Launc
         model=request.model,
         max_parallel=request.max_parallel,
         base_branch=base_branch,
-        worktree_base=request.base or worktree_base(plan, base_branch),
+        worktree_base=request.cut_from or request.base or worktree_base(plan, base_branch),
         conversation=request.conversation,
         key=request.key,
         traceparent=inherited_traceparent(),

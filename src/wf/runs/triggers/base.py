@@ -9,12 +9,14 @@ import signal
 import subprocess
 from contextlib import suppress
 from itertools import count
+from pathlib import Path
 from typing import BinaryIO
+from urllib.parse import quote
 
 from wf.errors import RefusedError, WfError
 from wf.host.files.folders import project_folder, project_key
 from wf.host.git.branches import HEADS, REMOTES, default_base_branch, resolve_base, usual_remote
-from wf.host.git.commands import ask_git, find_root, git, git_environment, is_ancestor
+from wf.host.git.commands import ask_git, commit_of, find_root, git, git_environment
 from wf.language.config import load_config
 from wf.language.places import Places
 
@@ -26,6 +28,8 @@ class Base:
     """Outside git: the files as they are."""
 
     branch: str | None = None
+    ref: str | None = None
+    """What the worktrees of triggered runs are cut from."""
 
     def __init__(self, places: Places) -> None:
         self.places = places
@@ -43,14 +47,19 @@ class Base:
 
 
 class _Branch(Base):
-    """The branch is chosen once, so that what the user checks out later changes nothing."""
+    """The branch is chosen once, so that what the user checks out later changes nothing.
+
+    An agent can move any ref of its repository. So where there is a remote, only what the remote itself has said
+    counts, and that is kept in `WF_HOME`, out of an agent's reach.
+    """
 
     branch: str
 
     def __init__(self, places: Places, branch: str | None) -> None:
         self._root, self._commit = places.project, ""
         head = resolve_base(self._root, None, None).commit
-        self._lock, copy = _claim_folder(f"{project_folder(places.home, project_key(self._root))}/bases")
+        bases = f"{project_folder(places.home, project_key(self._root))}/bases"
+        self._lock, copy = _claim_folder(bases)
         cwd = os.path.normpath(os.path.join(copy, os.path.relpath(places.cwd, self._root)))
         super().__init__(Places(cwd, copy, places.home))
         git(copy, "init", "--quiet", "--template=")
@@ -63,23 +72,41 @@ class _Branch(Base):
         if not (branch := branch or config.base_branch or default_base_branch(self._root, self._remote)):
             advice = "Check one out, or commit `worktree.baseBranch` in the config"
             raise RefusedError("unknown_base", f"Triggers come from a branch, and HEAD is detached. {advice}.")
-        self.branch = branch
+        self.branch = self.ref = branch
+        self._tip_file = Path(bases, quote(f"{self._remote}/{branch}", safe=""))
+        if self._remote and not self._tip_file.exists():
+            self._keep_tip(commit_of(self._root, self._fetched) or resolve_base(self._root, branch, None).commit)
+
+    @property
+    def _fetched(self) -> str:
+        return f"{REMOTES}{self._remote}/{self.branch}"
 
     def fetch(self) -> None:
         if self._remote is None:
             return
-        fetched = f"{self._remote}/{self.branch}"
-        _fetch(self._root, self._remote, f"+{HEADS}{self.branch}:{REMOTES}{fetched}")
-        if not is_ancestor(self._root, REMOTES + fetched, resolve_base(self._root, self.branch, self._remote).commit):
-            message = (
-                f"The local {self.branch} has diverged from {fetched}, whose new commits count once you pull them."
-            )
-            raise WfError("base_diverged", message)
+        wanted = HEADS + self.branch
+        listed = (line.split("\t") for line in _ask_remote(self._root, self._remote, "ls-remote", wanted).splitlines())
+        tip = next((commit for commit, ref in listed if ref == wanted), None)
+        if tip is None:
+            raise WfError("unknown_base", f"Triggers come from {self.branch} on {self._remote}. Push it there.")
+        if commit_of(self._root, self._fetched) != tip:
+            _ask_remote(self._root, self._remote, "fetch --no-write-fetch-head", f"+{wanted}:{self._fetched}")
+        self._keep_tip(tip)
 
     def update(self) -> str:
-        if (commit := resolve_base(self._root, self.branch, self._remote).commit) != self._commit:
+        if self._remote is None:
+            commit = resolve_base(self._root, self.branch, None).commit
+        else:
+            commit = self._tip_file.read_text()
+            self.ref = self._fetched if commit_of(self._root, self._fetched) else self.branch
+        if commit != self._commit:
             self._check_out(commit)
         return commit
+
+    def _keep_tip(self, commit: str) -> None:
+        draft = Path(f"{self.places.project}.tip")
+        draft.write_text(commit)
+        draft.replace(self._tip_file)
 
     def close(self) -> None:
         self._lock.close()
@@ -100,21 +127,22 @@ def open_base(places: Places, branch: str | None = None) -> Base:
     return _Branch(places, branch) if find_root(places.cwd) else Base(places)
 
 
-def _fetch(root: str, remote: str, refspec: str) -> None:
+def _ask_remote(root: str, remote: str, command: str, what: str) -> str:
     """With a time limit and without a terminal: a silent connection or a prompt would hold up every later fetch."""
-    argv = ["git", "fetch", "--quiet", "--no-write-fetch-head", "--", remote, refspec]
-    quiet, env = subprocess.DEVNULL, git_environment()
+    argv = ["git", *command.split(), "--quiet", "--", remote, what]
+    pipe, env = subprocess.PIPE, git_environment()
     with subprocess.Popen(
-        argv, cwd=root, env=env, stdin=quiet, stdout=quiet, stderr=subprocess.PIPE, start_new_session=True
+        argv, cwd=root, env=env, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, start_new_session=True
     ) as process:
         try:
-            said = process.communicate(timeout=FETCH_SECONDS)[1].decode(errors="replace").strip()
+            answer, said = (each.decode(errors="replace") for each in process.communicate(timeout=FETCH_SECONDS))
         except subprocess.TimeoutExpired:
             os.killpg(process.pid, signal.SIGTERM)
             said = f"it took over {FETCH_SECONDS} s"
     if process.returncode:
-        said = re.sub(r"(https?://)[^/\s]*@", r"\1", said)
+        said = re.sub(r"(https?://)[^/\s]*@", r"\1", said.strip())
         raise WfError("remote_unreachable", f"Could not fetch from {remote}, so the last fetch stands: {said}")
+    return answer
 
 
 def _claim_folder(parent: str) -> tuple[BinaryIO, str]:

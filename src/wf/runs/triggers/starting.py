@@ -102,5 +102,5 @@ class Starter:
         return Started(row.id, is_new=True)
 
     def _request(self, trigger: Trigger, key: str, inputs: Mapping[str, Json] = NOTHING) -> Request:
-        branch = self.base.branch
-        return Request(inputs=inputs, worktree=True if branch else None, base=branch, key=f"{trigger.label}:{key}")
+        branch, ref, key = self.base.branch, self.base.ref, f"{trigger.label}:{key}"
+        return Request(inputs=inputs, worktree=True if branch else None, base=branch, cut_from=ref, key=key)
