@@ -225,9 +225,9 @@ def test_each_cycle_names_only_its_members(folder):
     assert cycles == ["hen -> egg -> hen", "up -> down -> up"]
 
 
-def test_a_missing_archon_command_says_where_to_copy_it(folder):
+def test_a_missing_archon_command_gives_the_line_that_adds_it(folder):
     (found,) = folder.compile("nodes: [{id: a, command: archon-plan}]").diagnostics
-    assert ".archon/commands/defaults/" in found.fix and "~/.wf/commands/" in found.fix
+    assert found.fix.endswith("wf add https://github.com/coleam00/Archon --path .archon/commands/defaults")
 
 
 def test_checking_one_node_for_the_python_api():

@@ -35,6 +35,8 @@ SECTIONS: dict[str, dict[str, tuple[str, str]]] = {
     },
     "Write workflows": {
         "init": ("authoring", "Set up .wf/ in this project"),
+        "add": ("adding", "Copy workflows or commands from a git repository"),
+        "docs": ("manual", "Print the manual"),
         "list": ("checking", "List the workflows that can be run by name"),
         "validate": ("checking", "Check workflows for mistakes"),
         "graph": ("authoring", "Draw a workflow or a run"),

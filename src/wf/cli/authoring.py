@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 @click.command()
 def init() -> None:
-    """Write .wf/ with a first workflow, its fixture, a config and schemas for your editor. Your files are kept."""
+    """Write a first workflow, its fixture, a config, schemas and a skill for coding agents. Your files are kept."""
     from wf.language.places import display_path
     from wf.runs.authoring.scaffold import STARTER, init_project
     from wf.runs.context import Context

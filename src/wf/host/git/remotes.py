@@ -10,6 +10,7 @@ import os
 import re
 import shutil
 import tempfile
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from wf.errors import RefusedError, WfError
@@ -52,8 +53,8 @@ def push(root: str, remote: Remote, anchor: Anchor) -> None:
     _talk(root, "push", "--quiet", "--no-follow-tags", "--", remote.url, f"{anchor.commit}:{anchor.ref}")
 
 
-def fetch(repository: str, remote: Remote, *refspecs: str) -> None:
-    _talk(repository, "fetch", "--quiet", "--no-write-fetch-head", "--", remote.url, *refspecs)
+def fetch(repository: str, remote: Remote, *refspecs: str, options: Sequence[str] = ()) -> None:
+    _talk(repository, "fetch", "--quiet", "--no-write-fetch-head", *options, "--", remote.url, *refspecs)
 
 
 def fill_mirror(home: str, remote: Remote, anchor: Anchor, refresh: bool = False) -> str:

@@ -118,9 +118,8 @@ def lookup_problem(
     if found:
         files = listed([display_path(path, report.findings.cwd) for path in found[:10]], "and")
         return f"ambiguous_{noun}", f"the {noun} `{name}` could be any of {files}", "use a name that only one has"
-    if name.startswith("archon-"):
-        kept = f"{noun}s/"
-        fix = f"it ships with Archon: copy it from Archon's .archon/{kept}defaults/ to ~/.wf/{kept} or .wf/{kept}"
+    if name.startswith("archon-") and noun != "script":
+        fix = f"it ships with Archon: wf add https://github.com/coleam00/Archon --path .archon/{noun}s/defaults"
     else:
         creations = {
             "command": f"create commands/{name}.md beside the workflow, or in .wf/"

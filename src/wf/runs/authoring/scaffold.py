@@ -9,16 +9,18 @@ from pathlib import Path
 from typing import NamedTuple
 
 from wf.engine.context.services import surroundings_of
-from wf.errors import WfError
 from wf.language.config import load_config
 from wf.language.config_types import Config
 from wf.language.discovery import discover
 from wf.language.json_schemas import config_schema, workflow_schema
 from wf.language.models import DEFAULT_PROVIDERS
 from wf.providers import catalog
+from wf.runs.authoring.project_folder import project_folder
 from wf.runs.context import Context
 
 STARTER = "hello"
+_SKILL_FOLDERS = (".claude/skills", ".agents/skills")
+"""Where Claude Code and Codex look for a project's skills."""
 _CONFIG_HEAD = "# yaml-language-server: $schema=schemas/config.json\n\n"
 
 
@@ -31,16 +33,16 @@ class Scaffold(NamedTuple):
 
 def init_project(context: Context) -> Scaffold:
     """Only the schemas are ever overwritten: they are generated, and change with the version of wf."""
-    root = Path(context.places.project, ".wf")
-    if root.resolve() == Path(context.home).resolve():
-        raise WfError("not_a_project", f"{root} is where wf keeps its own files. Run `wf init` in a project's folder.")
+    root = project_folder(context.places)
     config = load_config(context.places)
     provider = config.default_provider or _ready_provider(context, config)
     if (root / "config.yaml").exists():
         provider = config.default_provider or (provider if provider == DEFAULT_PROVIDERS["wf"] else None)
     done = Scaffold([], [], provider)
-    for name, text in _files(context, config, provider):
-        path = root / name
+    files = {root / name: text for name, text in _files(context, config, provider)}
+    skill = Path(__file__).with_name("skill.md").read_text(encoding="utf-8")
+    files |= {root.parent / folder / "wf/SKILL.md": skill for folder in _SKILL_FOLDERS}
+    for path, text in files.items():
         is_current = os.path.lexists(path) and (path.parent.name != "schemas" or path.read_bytes() == text.encode())
         if not is_current:
             path.parent.mkdir(parents=True, exist_ok=True)

@@ -1,0 +1,1 @@
+"""`wf add`: copies of other people's workflows and commands. They are only ever read as data here, never run."""
