@@ -4,7 +4,7 @@ import pytest
 
 pytestmark = pytest.mark.cluster
 
-PEEK = 'echo ${WF_DATABASE_URL:+database} $(cat "$WF_HOME"/sources/*/manifest.json | head -c 1)'
+PEEK = 'echo ${WF_DATABASE_URL:+database} $(cat "${STATE_DIR%/projects/*}"/sources/*/manifest.json | head -c 1)'
 
 
 @pytest.mark.parametrize("has_repository", [True, False])
