@@ -4,7 +4,7 @@ import pytest
 
 pytestmark = pytest.mark.cluster
 
-PEEK = 'echo ${WF_DATABASE_URL:+database} $(cat "${STATE_DIR%/projects/*}"/sources/*/manifest.json | head -c 1)'
+PEEK = 'echo ${WF_DATABASE_URL:+database} $(cat "$WF_HOME/private" "$WF_ARTIFACTS_URL/blobs/private")'
 
 
 @pytest.mark.parametrize("has_repository", [True, False])
@@ -15,7 +15,8 @@ def test_a_worker_confines_agents_and_steps(cluster, project, model, has_reposit
     cluster.start("one")
     flow = f"""
         nodes:
-          - {{id: agent, prompt: Work.}}
+          - {{id: plant, bash: 'echo home > "$WF_HOME/private"; echo store > "$WF_ARTIFACTS_URL/blobs/private"'}}
+          - {{id: agent, depends_on: [plant], prompt: Work.}}
           - id: step
             depends_on: [agent]
             sandbox: true
@@ -23,6 +24,9 @@ def test_a_worker_confines_agents_and_steps(cluster, project, model, has_reposit
           - id: free
             depends_on: [step]
             bash: {PEEK}
+          - id: reporter
+            sandbox: true
+            bash: wf report "$WF_RUN_ID" reporter --status done; sleep 600
     """
     run = project.run(flow, "--remote")
-    assert (run.output("step").split(), run.output("free")) == (["work"], "database {")
+    assert (run.output("step").split(), run.output("free")) == (["work"], "database home store")

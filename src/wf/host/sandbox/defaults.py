@@ -16,6 +16,7 @@ from wf.host.sandbox import places
 from wf.host.sandbox.git_files import GitFiles, git_files, is_tracked
 from wf.host.sandbox.hosts import allowed_domain, model_host
 from wf.host.sandbox.policy import Access, Policy, nearest, parents, within
+from wf.language.places import wf_home as home_of_wf
 
 _PACKAGE = realpath(os.path.join(os.path.dirname(__file__), "..", ".."))
 
@@ -66,7 +67,8 @@ def default_policy(
     rules |= _existing([*own, *given["allowWrite"]], Access.WRITE)
 
     dotenvs = _env_files(env_files, checkout, wf_home, env)
-    hidden = _existing([wf_home, *_cluster_files(env), *dotenvs, *_credentials(checkout, env)], Access.HIDDEN)
+    homes = (wf_home, home_of_wf())  # A worker's is only a part of the WF_HOME that it was started with.
+    hidden = _existing([*homes, *_cluster_files(env), *dotenvs, *_credentials(checkout, env)], Access.HIDDEN)
     granted = {*work, *map(realpath, [*own, *given["allowWrite"]])}
     unhidden = dict(rules)
     rules |= {path: access for path, access in hidden.items() if path not in granted}
