@@ -25,6 +25,23 @@ def fan_out(flows, action, items='["a", "b", "c"]', keys=""):
 
 
 @each_kind
+def test_a_forgiven_item_is_tried_again_once_the_list_changes(flows, action):
+    flows.write("fail-b")
+    flows.save("item.yaml", ITEM)
+    flows.write("items", '["a", "b"]')
+    run = flows.run(f"""
+        - {{id: list, bash: cat items, always_run: true, mutates_checkout: false}}
+        - {{id: f, depends_on: [list], {action}, fan_out: {{items: $list.output, as: item, join: all_done}}}}
+        - {{id: end, depends_on: [f], bash: exit 1}}
+    """)
+    (flows.dir / "fail-b").unlink()
+    assert "archon_failed" in run.resume().output("f")
+    flows.write("items", '["a", "b", "c"]')
+    assert json.loads(run.resume().output("f")) == ["<a>", "<b>", "<c>"]
+    assert flows.words("log").count("a") == 1
+
+
+@each_kind
 def test_under_all_done_failures_are_data_in_item_order(flows, action):
     flows.write("fail-b")
     items = '["a", "b", "a", 1.0, {"k": null}]'

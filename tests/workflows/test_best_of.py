@@ -112,12 +112,12 @@ def test_without_a_majority_it_fails_and_a_resume_asks_only_the_missing_judges(r
     assert sorted(request["body"]["model"] for request in model.requests) == ["second", "third"]
 
     repo.write("answer.txt", "mine\n")
-    assert "main is unchanged" in repo.wf("approve", run.id, code=1).stderr
+    assert "main is unchanged" in repo.wf("approve", run.id, "--keep", code=1).stderr
     assert repo.read("answer.txt") == "mine\n"
     repo.git("restore", "answer.txt")
     repo.write(".git/info/exclude", "NOTES\n")
     notes = repo.write("NOTES", "mine\n")
-    assert "in the way: NOTES" in repo.wf("resume", run.id, code=1).stderr
+    assert "in the way: NOTES" in repo.wf("resume", run.id, "--keep", code=1).stderr
     notes.unlink()
     repo.wf("resume", run.id)
     assert repo.read("answer.txt") == "42 # plain\n"
@@ -194,7 +194,7 @@ def test_the_merge_spares_a_file_that_was_untracked_during_the_contest(repo):
     repo.write(".gitignore", "answer.txt\n")
     repo.git("rm", "--cached", "answer.txt")
     repo.commit()
-    assert "in the way: answer.txt." in repo.wf("approve", run.id, code=1).stderr
+    assert "in the way: answer.txt." in repo.wf("approve", run.id, "--keep", code=1).stderr
     assert repo.read("answer.txt") == "41\n"
 
 

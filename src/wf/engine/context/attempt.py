@@ -68,6 +68,8 @@ class Attempt(OpenAttempt, Generic[A_co]):
         super().__init__(run.journal, run.services.guardian, node, kind, identity, location, earlier)
         self.scope, self.run, self.world, self._trace = scope, run, world, trace
         self.reader = Reader(scope, node.frames)
+        self.is_recheck = bool(earlier and earlier.result and earlier.trace == trace)
+        """Whether it completed on all that it reads now, so that the failures which it forgave then still stand."""
 
     @property
     def action(self) -> A_co:

@@ -113,7 +113,7 @@ class ChildTerms:
         ):
             return None if has_changed else match
         if row.status == "failed":
-            is_due = not self._attempt.had_result
+            is_due = not self._attempt.is_recheck
         else:
             has_rechecks = run.definitions.of(self._attempt.node).has_rechecks and not self._attempt.scope.is_past
             has_new_terms = (now.rebound, now.no_sandbox) != (launch.rebound, launch.no_sandbox)

@@ -64,7 +64,7 @@ def _scope(attempt: Attempt[Composed], action: Composed, instances: list[dict[st
             each["identity"],
             Instance(action.block, each["ordinal"]),
             frames=({name: Constant(value) for name, value in each["inputs"].items()},),
-            allow_failure=attempt.had_result,  # If the node completed, its join has forgiven them.
+            allow_failure=attempt.is_recheck,
         )
         for each in instances
     }
