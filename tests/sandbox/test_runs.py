@@ -139,3 +139,15 @@ def test_a_host_that_is_none_is_an_error_before_the_run(flows):
     flows.save("flow.yaml", "- {id: a, prompt: Go., sandbox: {network: {allowedDomains: ['https://example.com/']}}}")
     assert "is not a host" in flows.cli("validate", "flow.yaml", code=None).err
     assert "is not a host" in flows.cli("run", "flow.yaml", code=2).err
+
+
+@pytest.mark.parametrize("asker", [".archon/config.yaml", "flow.yaml"])
+def test_a_container_confines_the_steps_of_a_run_and_of_its_children(confined, asker):
+    peek = "{id: peek, bash: cat ~/.ssh/id || echo hidden}"
+    confined.write("child.yaml", f"nodes: [{peek}]")
+    flow = f"nodes: [{peek}, {{id: child, workflow: child.yaml}}]\n"
+    confined.write("flow.yaml", flow)
+    confined.write(asker, flow * (asker == "flow.yaml") + "container: {enabled: true}")
+    assert "runs in the sandbox instead" in confined.wf("run", "flow.yaml").stderr
+    run = confined.get()
+    assert (run.output("peek"), run.output("child")) == ("hidden", "hidden")

@@ -166,7 +166,6 @@ class Compilation:
     ) -> None:
         self.library, self.settings, self.places = library, settings, places
         self.capabilities, self.findings = capabilities, findings
-        self.config = config_from(settings)
         self.recordings: dict[str, Recording] = {}
 
     def compile(self, path: str, overrides: Overrides) -> Compiled:
@@ -204,10 +203,14 @@ class Compilation:
 
     def _compile_file(self, path: str, overrides: Overrides, findings: Findings) -> list[Call]:
         recording = self.recordings[path] = Recording(self.library)
-        file = FileReader(recording, findings, self.places.home).read(path)
-        if file is None:
+        reader, settings = FileReader(recording, findings, self.places.home), self.settings
+        if (file := reader.read(path)) is None:
             return []
-        unit = Unit(recording, ModelResolver(self.config, file.dialect, self.capabilities), overrides)
+        if reader.asks_for_container:
+            settings = {**settings, "container": {**settings.get("container", {}), "enabled": True}}
+        if findings is self.findings:
+            self.settings = settings  # They are frozen with the entry, and so confine every run that it calls.
+        unit = Unit(recording, ModelResolver(config_from(settings), file.dialect, self.capabilities), overrides)
         recording.plan = lower_plan(unit, file)
         return unit.calls
 

@@ -61,6 +61,8 @@ def config_from(settings: Mapping[str, Json]) -> Config:
         prices=_prices(settings.get("prices", {})),
         quota=_quota_policy(settings.get("workflows", {})),
         sandbox=tuple(settings.get("sandbox", ())),
+        container=settings.get("container", {}).get("enabled", False),
+        container_is_offline=settings.get("container", {}).get("network") == "none",
     )
 
 
@@ -116,7 +118,7 @@ def _read_file(path: str, places: Places, report: Reporter) -> dict[str, Json]:
     # Archon keeps its server's settings in the same file, and a section whose lines are commented out is null.
     known = keys_of(ConfigFile)
     raw = {key: value for key, value in raw.items() if value is not None and (key in known or not report.lenient)}
-    settings = validate(ConfigFile, raw, where, report, droppable=known)
+    settings = validate(ConfigFile, raw, where, report, droppable=known - {"container"})
     _check_rules(settings, where, report)
     return settings
 

@@ -57,3 +57,6 @@ class Config(NamedTuple):
     quota: QuotaPolicy = QuotaPolicy()
     sandbox: tuple[bool | Mapping[str, Any], ...] = ()
     """As each config file wrote it, the weakest first."""
+    container: bool = False
+    """Archon's container was asked for, so every node is confined."""
+    container_is_offline: bool = False

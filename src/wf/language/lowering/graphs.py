@@ -15,7 +15,7 @@ from wf.language.lowering.likely_mistakes import check_graph, check_include
 from wf.language.lowering.loops import check_signal, lower_control, lower_loop
 from wf.language.lowering.pauses import lower_gate, lower_wait
 from wf.language.lowering.providers import file_defaults, group_defaults
-from wf.language.lowering.sandbox import agent_sandbox, listed_secrets, step_sandbox
+from wf.language.lowering.sandbox import agent_sandbox, listed_secrets, report_container, step_sandbox
 from wf.language.lowering.schemas import check_flag_field, lower_schema
 from wf.language.lowering.scopes import Call, Scope, Site, Unit
 from wf.language.lowering.texts import lower_env, lower_template, lower_text
@@ -294,6 +294,8 @@ def lower_plan(unit: Unit, file: DraftFile) -> Plan:
     graph = lower_file(scope)
     if "outcome_field" in keys:
         _check_outcome(scope)
+    if config.container:
+        report_container(scope)
     return Plan(
         name=file.name,
         description=keys.get("description"),

@@ -20,7 +20,6 @@ _DOTTED = re.compile(rf"\$({NAME})\.(?!output)(execution\.\w+|[\w-]+)(\.[A-Za-z_
 _FACTS = ("output", "execution.status", "execution.exitCode", "execution.error")
 _RUN_KEYS = (
     "worktree",
-    "container",
     "evidence_policy",
     "budget",
     "resource",

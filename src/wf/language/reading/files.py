@@ -24,7 +24,9 @@ from wf.language.syntax.validation import describe_value, validate
 from wf.language.syntax.workflow import Workflow, WorkflowBasics
 
 # In the archon dialect any other malformed key is dropped with a warning.
-_VITAL_KEYS = frozenset({"nodes", "dialect", "budget", "deprecated", "evidence_policy", "returns", "outcome_field"})
+_VITAL_KEYS = frozenset(
+    {"nodes", "dialect", "budget", "container", "deprecated", "evidence_policy", "returns", "outcome_field"}
+)
 _SPLIT_IT = "use `fan_out`, or split it into child workflows"
 
 
@@ -41,6 +43,11 @@ class FileReader:
             self._read[path] = self._read_file(path)
             self._open.pop()
         return self._read[path]
+
+    @property
+    def asks_for_container(self) -> bool:
+        """Whether any file that has been read does."""
+        return any(file.keys.get("container", {}).get("enabled") for file in self._read.values() if file)
 
     def _read_file(self, path: str) -> DraftFile | None:
         document = self._parse(path)
@@ -147,7 +154,4 @@ def _read_keys(raw: dict[str, Json], where: Where, report: Reporter) -> dict[str
     keys = validate(model, raw, where, report, droppable=keys_of(Workflow) - _VITAL_KEYS)
     if raw.get("budget") == {}:
         report.error(where.at("budget"), "invalid_value", "`budget` sets no ceiling", "add `max_work_units`, say")
-    if keys.get("container", {}).get("enabled"):
-        message = "wf runs no containers, so the nodes run on this machine"
-        report.warning(where.key("container"), "ignored_key", message, "start wf itself in a container to isolate it")
     return keys

@@ -36,6 +36,16 @@ class WorktreeConfig(Keys, total=False):
     setup: Annotated[Words, doc("Bash that runs once in each new worktree, before the first node.")]
 
 
+class ContainerConfig(Keys, total=False):
+    """Archon's container settings. The sandbox takes the container's place."""
+
+    enabled: Annotated[bool, doc("Confines every agent and step, whatever a workflow says.", default=False)]
+    network: Annotated[Literal["bridge", "none"], doc("`none` closes the network, but for the model.")]
+    image: Annotated[Words, doc("Has no effect.")]
+    memoryMb: Annotated[Count, doc("Has no effect.")]
+    pidsLimit: Annotated[Count, doc("Has no effect.")]
+
+
 class DocsConfig(Keys, total=False):
     """Where the project keeps its documentation."""
 
@@ -80,6 +90,7 @@ class ConfigFile(Keys, total=False):
     prices: Annotated[dict[str, Price], doc("By model: what estimates go by, in place of the list price.")]
     env: Annotated[Environment, doc("Extra environment variables for agents and commands.")]
     sandbox: Annotated[SandboxSetting, doc("Confines agents, unless a workflow says: `true`, `false` or settings.")]
+    container: Annotated[ContainerConfig, doc("Archon's way to confine a whole run.")]
     worktree: Annotated[WorktreeConfig, doc("Branches, remotes and set-up for worktrees.")]
     workflows: Annotated[WorkflowsConfig, doc("Waiting for a spent subscription.")]
     notify: Notify

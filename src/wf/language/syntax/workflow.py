@@ -56,10 +56,10 @@ class Worktree(Keys, total=False):
 
 
 class Container(Keys, total=False):
-    """Archon's container settings. wf runs no containers."""
+    """Archon's container settings. The sandbox takes the container's place."""
 
-    enabled: Annotated[bool, doc("Has no effect, and warns when true.")]
-    write_back: Annotated[Literal["approve", "auto"], doc("Has no effect.")]
+    enabled: Annotated[bool, doc("Confines every agent and step of the run, and of the runs that it calls.")]
+    write_back: Annotated[Literal["approve", "auto"], doc("Has no effect: nodes write to the checkout itself.")]
 
 
 class EvidencePolicy(Keys):
@@ -119,6 +119,6 @@ class Workflow(WorkflowBasics, total=False):
     evidence_policy: Annotated[EvidencePolicy, doc("Makes a run prove its work.")]
     tags: Annotated[list[str], doc("Labels.")]
     deprecated: Annotated[Deprecation, doc("A notice for whoever still runs it.")]
-    container: Annotated[Container, doc("Accepted for Archon's sake; has no effect.")]
+    container: Annotated[Container, doc("Archon's way to confine a whole run.")]
     interactive: Annotated[bool, doc("Accepted for Archon's sake; has no effect.")]
     requires: Annotated[list[Literal["github"]], doc("Accepted for Archon's sake; has no effect.")]
