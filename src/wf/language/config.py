@@ -111,14 +111,17 @@ def _read_file(path: str, places: Places, report: Reporter) -> dict[str, Json]:
             report.error(where, "invalid_value", "a config file must be a mapping", "write `key: value` lines")
         return {}
 
+    from wf.language.ignored_settings import warn_of_ignored, without_archons_own
     from wf.language.syntax.config_file import ConfigFile
     from wf.language.syntax.kinds import keys_of
     from wf.language.syntax.validation import validate
 
-    # Archon keeps its server's settings in the same file, and a section whose lines are commented out is null.
-    known = keys_of(ConfigFile)
-    raw = {key: value for key, value in raw.items() if value is not None and (key in known or not report.lenient)}
-    settings = validate(ConfigFile, raw, where, report, droppable=known - {"container"})
+    # A section whose lines are commented out is null.
+    raw = {key: value for key, value in raw.items() if value is not None}
+    if report.lenient:
+        raw = without_archons_own(raw, where, report)
+    settings = validate(ConfigFile, raw, where, report, droppable=keys_of(ConfigFile) - {"container"})
+    warn_of_ignored(settings, where, report)
     _check_rules(settings, where, report)
     return settings
 
