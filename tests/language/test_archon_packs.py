@@ -28,3 +28,21 @@ def test_settings_that_are_honoured_or_change_no_run_are_not(folder):
         ".archon/config.yaml", "botName: A\nstreaming: {}\nassistants: {pi: {enableExtensions: false}, codex: }"
     )
     assert folder.problems(ONE) == []
+
+
+def test_a_published_pack_includes_across_its_folders(folder):
+    folder.write("check/check.yaml", "name: demo-check\nnodes: [{id: a, bash: echo own}]")
+    ship = "nodes: [{id: c, include: demo-check}]"
+    assert folder.problems(ship, "ship/ship.yaml") == [("error", "missing_workflow")]
+    folder.write("archon-plugin.json", "{}")
+    folder.write(".wf/workflows/other.yaml", "name: demo-check\nnodes: [{id: b, bash: echo other}]")
+    plan = folder.plan(ship, "ship/ship.yaml")
+    assert (list(plan.graph.nodes), plan.dialect) == (["c__a"], "archon")
+    assert folder.target("demo-check").require().dialect == "wf"
+
+
+def test_a_script_of_a_published_pack_is_frozen_with_its_workflows_folder(folder):
+    folder.write("archon-plugin.json", "{}")
+    folder.write("ship/scripts/stage.py", "print(1)")
+    sibling = folder.write("ship/bin/check.py", "print(2)")
+    assert str(sibling) in folder.compile("nodes: [{id: a, script: stage}]", "ship/main.yaml").source.files

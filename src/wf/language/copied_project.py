@@ -13,7 +13,7 @@ from wf.language.compiler import Compilation, Compiled, Overrides
 from wf.language.config import config_from, read_settings
 from wf.language.diagnostics import Findings
 from wf.language.library import Dialect, Disk, Wanted
-from wf.language.places import Places, bundled_folder, default_dialect, is_within
+from wf.language.places import Places, bundled_folder, default_dialect, is_within, published_pack
 
 
 def compile_from_copy(path: str, copy: Places, places: Places, capabilities: CapabilityLookup) -> Compiled:
@@ -55,7 +55,7 @@ class _Copy:
         return self._disk.is_executable(self._real(path))
 
     def dialect(self, path: str) -> Dialect:
-        return default_dialect(path)
+        return "archon" if published_pack(self._real(path)) else default_dialect(path)
 
 
 def _moved(path: str, source: str, target: str) -> str:

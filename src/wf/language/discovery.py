@@ -77,9 +77,9 @@ def discover(places: Places, with_bundled: bool) -> list[Entry]:
     return entries
 
 
-def neighbours(folder: str, rank: int) -> list[Entry]:
+def neighbours(folder: str, rank: int, depth: int = 0) -> list[Entry]:
     """The workflows in a folder that may hold any other YAML too."""
-    named = ((peek_name(path), path) for path in yaml_files(folder, depth=0))
+    named = ((peek_name(path), path) for path in yaml_files(folder, depth))
     return [Entry(name, path, "beside", rank) for name, path in named if name]
 
 

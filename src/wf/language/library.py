@@ -10,7 +10,7 @@ from typing import Literal, Protocol, TypeAlias
 from wf.language.config_types import Config
 from wf.language.discovery import YAML_SUFFIXES, Entry, discover, match_name, neighbours, stem, visible_entries
 from wf.language.loading import read_bytes, within_size_limit
-from wf.language.places import Places, Root, bundled_folder, default_dialect, enclosing_root, find_roots
+from wf.language.places import Places, Root, bundled_folder, default_dialect, enclosing_root, find_roots, published_pack
 from wf.language.script_folders import home_folder, read_folder, workflow_files
 
 Wanted: TypeAlias = Literal["include", "workflow", "command", "script", "imports", "beside", "mcp"]
@@ -104,7 +104,10 @@ class Disk:
             # A project may replace what the user's or a bundled workflow calls.
             return self.discovered
         if folder not in self._neighbours:
-            self._neighbours[folder] = neighbours(folder, rank=-1)
+            pack = published_pack(origin)
+            self._neighbours[folder] = neighbours(folder, rank=-2) + (
+                neighbours(pack, rank=-1, depth=1) if pack else []
+            )
         return self._neighbours[folder] + self.discovered
 
     def _indexes(self, wanted: str, origin: str) -> Iterator[dict[str, list[str]]]:

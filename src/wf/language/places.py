@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 PROJECT_FOLDERS = (".wf", ".archon")
+PACK_MANIFEST = "archon-plugin.json"
 
 
 class Places(NamedTuple):
@@ -69,8 +70,16 @@ def enclosing_root(path: str) -> str | None:
     return next((folder for folder in ancestors(path) if os.path.basename(folder) in PROJECT_FOLDERS), None)
 
 
+def published_pack(path: str) -> str | None:
+    """The folder with Archon's manifest, if this file is in one of the workflow folders that it holds."""
+    folder = os.path.dirname(path)
+    pack = os.path.dirname(folder)
+    is_hidden = os.path.basename(folder).startswith(".")
+    return pack if not is_hidden and os.path.isfile(os.path.join(pack, PACK_MANIFEST)) else None
+
+
 def default_dialect(path: str) -> Literal["wf", "archon"]:
-    under_archon = (enclosing_root(path) or "").endswith(".archon")
+    under_archon = (enclosing_root(path) or "").endswith(".archon") or published_pack(path)
     return "archon" if under_archon or is_within(path, os.path.join(archon_home(), "workflows")) else "wf"
 
 

@@ -13,7 +13,7 @@ from fnmatch import fnmatch
 from wf.language import limits
 from wf.language.discovery import YAML_SUFFIXES, stem
 from wf.language.documents import UnreadableError
-from wf.language.places import PROJECT_FOLDERS, is_within
+from wf.language.places import PROJECT_FOLDERS, is_within, published_pack
 
 _SECRETS = (".env", ".env.*", ".envrc", "*.env")
 _GENERATED = (".git", "__pycache__", ".DS_Store", ".*.sw?", "*~", "#*#")
@@ -29,7 +29,7 @@ def home_folder(script: str, libraries: Collection[str]) -> str:
     if os.path.basename(scripts) != "scripts":
         scripts = os.path.dirname(scripts)
     above = os.path.dirname(scripts)
-    in_library = any(is_within(os.path.dirname(above), library) for library in libraries)
+    in_library = any(is_within(os.path.dirname(above), library) for library in libraries) or published_pack(scripts)
     return above if in_library or os.path.basename(above) == ".shared" or _is_named_for_a_workflow(above) else scripts
 
 
