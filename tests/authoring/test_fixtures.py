@@ -136,3 +136,18 @@ def test_junit_is_well_formed_whatever_the_failure_says(author):
     assert (suite.get("tests"), suite.get("failures"), good.find("failure")) == ("2", "1", None)
     assert (bad.get("classname"), bad.get("name")) == ("flow", "fixtures/bad.stubs.yaml")
     assert bad.find("failure").text.endswith("<b>&\ufffd\ufffd")
+
+
+def test_a_pack_is_validated_and_tested_as_a_whole(author):
+    pack = ".archon/workflows/pack"
+    for name in ("one", "two"):
+        author.write(f"{pack}/{name}/{name}.yaml", "nodes: [{id: a, bash: echo hi}]")
+        author.write(f"{pack}/{name}/fixtures/a.stubs.yaml", "a: hi")
+    author.write(".archon/workflows/outside.yaml", "nodes: 3")
+    for target in ("pack", pack):
+        assert "Checked 2 workflows: 0 errors" in author.wf("validate", target).stdout
+        assert "2 passed" in author.wf("test", target).stdout
+    author.write(f"{pack}/two/two.yaml", "steps: []")
+    author.wf("validate", "pack", code=1)
+    author.write("empty/settings.yaml", "a: 1")
+    assert [each["code"] for each in author.json("validate", "empty/", code=1)["diagnostics"]] == ["not_found"]

@@ -17,7 +17,7 @@ from wf.errors import WfError
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
 @json_option
 def validate(targets: Sequence[str], strict: bool, as_json: bool) -> int:
-    """Report every mistake in these workflows, or in all of the project's."""
+    """Report every mistake in these workflows or folders, or in all of the project's."""
     from wf.runs.context import Context
     from wf.runs.validation import validate_targets
 

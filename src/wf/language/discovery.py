@@ -13,7 +13,7 @@ from wf.language.config import config_from, read_settings
 from wf.language.diagnostics import Findings
 from wf.language.documents import UnreadableError
 from wf.language.loading import parse_document, read_bytes
-from wf.language.places import Places, bundled_folder, find_roots
+from wf.language.places import Places, bundled_folder, find_roots, is_within
 
 YAML_SUFFIXES = (".yaml", ".yml")
 _RESOURCE_FOLDERS = ("commands", "scripts", "fixtures", "node_modules")
@@ -81,6 +81,22 @@ def neighbours(folder: str, rank: int, depth: int = 0) -> list[Entry]:
     """The workflows in a folder that may hold any other YAML too."""
     named = ((peek_name(path), path) for path in yaml_files(folder, depth))
     return [Entry(name, path, "beside", rank) for name, path in named if name]
+
+
+def folder_named(target: str, places: Places) -> str | None:
+    """The folder that a target means: a path, or a pack in `workflows/`. A bare word is first a workflow's name."""
+    folders = [os.path.normpath(os.path.join(places.cwd, os.path.expanduser(target)))]
+    if os.sep not in target and not target.startswith("."):
+        if not target or match_name(target, discover(places, with_bundled=True)):
+            return None
+        folders = [*(os.path.join(root.folder, "workflows", target) for root in find_roots(places)), *folders]
+    return next(filter(os.path.isdir, folders), None)
+
+
+def workflows_under(folder: str, places: Places) -> list[str]:
+    """In a `workflows/` folder that is every YAML file, so that one which has lost its `nodes` is not passed over."""
+    known = [entry for entry in discover(places, with_bundled=False) if is_within(entry.path, folder)]
+    return sorted({entry.path for entry in (*known, *neighbours(folder, rank=0, depth=2))})
 
 
 def match_name(name: str, entries: Sequence[Entry]) -> list[str]:

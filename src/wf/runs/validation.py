@@ -10,7 +10,7 @@ from wf.errors import WorkflowError
 from wf.language.compiler import Compiled, compile_target
 from wf.language.config import load_dotenv_files
 from wf.language.diagnostics import Diagnostic
-from wf.language.discovery import list_workflows
+from wf.language.discovery import folder_named, list_workflows, workflows_under
 from wf.language.places import display_path
 from wf.providers.catalog import capabilities
 from wf.runs.context import Context
@@ -27,12 +27,20 @@ def validate_targets(context: Context, targets: Sequence[str]) -> tuple[int, lis
         for each in (each for each in own if uses[each.name] > 1):
             file, message = display_path(each.path, places.cwd), f"another file is also named `{each.name}`"
             found.append(Diagnostic("error", "ambiguous_workflow", file, 1, 1, message, "change one `name`"))
+    files: list[str] = []
     for target in targets:
+        folder = folder_named(target, places)
+        if not (held := workflows_under(folder, places) if folder else [target]):
+            found.append(
+                Diagnostic("error", "not_found", target, 1, 1, "this folder holds no workflow", "check the path")
+            )
+        files += held
+    for target in files:
         compiled = compile_target(target, places, capabilities)
         found += compiled.diagnostics
         if compiled.plan is not None:
             found += _lacks(context, compiled)
-    return len(targets), list(dict.fromkeys(found))
+    return len(files), list(dict.fromkeys(found))
 
 
 def _lacks(context: Context, compiled: Compiled) -> Iterator[Diagnostic]:

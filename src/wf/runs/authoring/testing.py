@@ -12,7 +12,7 @@ from wf.errors import WfError
 from wf.host.git.branches import default_base_branch
 from wf.language.compiler import Compiled
 from wf.language.diagnostics import InvalidWorkflowError
-from wf.language.discovery import YAML_SUFFIXES, match_name, neighbours, visible_entries
+from wf.language.discovery import YAML_SUFFIXES, folder_named, match_name, neighbours, visible_entries
 from wf.language.fixtures import Fixture, read_fixture
 from wf.language.places import display_path, find_roots
 from wf.runs.authoring.dry_run import USUAL_BASE, dry_run
@@ -68,10 +68,9 @@ class Suite:
         path = os.path.normpath(os.path.join(self._cwd, os.path.expanduser(target)))
         if path.lower().endswith(SUFFIXES):
             return {path: None}
-        # A bare word is a workflow's name, even if the project has a folder of that name too.
-        if os.path.isdir(path) and (os.sep in target or target.startswith(".")):
-            is_fixtures = os.path.basename(path) == FOLDER
-            return dict.fromkeys(fixtures_beside(os.path.dirname(path)) if is_fixtures else _fixtures_under(path))
+        if folder := folder_named(target, self._context.places):
+            is_fixtures = os.path.basename(folder) == FOLDER
+            return dict.fromkeys(fixtures_beside(os.path.dirname(folder)) if is_fixtures else _fixtures_under(folder))
         compiled = self._compile(target)
         if any(each.code in ("not_found", "ambiguous") for each in compiled.diagnostics):
             raise WfError("not_found", InvalidWorkflowError(compiled.diagnostics).message)
