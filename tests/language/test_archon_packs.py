@@ -46,3 +46,31 @@ def test_a_script_of_a_published_pack_is_frozen_with_its_workflows_folder(folder
     folder.write("ship/scripts/stage.py", "print(1)")
     sibling = folder.write("ship/bin/check.py", "print(2)")
     assert str(sibling) in folder.compile("nodes: [{id: a, script: stage}]", "ship/main.yaml").source.files
+
+
+SORTS = """
+nodes:
+  - id: a
+    prompt: Sort it.
+    output_format: {type: object, required: [kind, ok], properties: {kind: {enum: [bug]}, ok: {type: boolean}}}
+  - {id: b, bash: echo}
+"""
+
+
+@pytest.mark.parametrize("returns", ["{node: a}", "{node: a, outcome: kind}"])
+def test_returns_may_be_a_mapping(folder, returns):
+    plan = folder.plan(f"returns: {returns}{SORTS}")
+    assert (plan.graph.returns, plan.outcome_field) == ("a", None)
+
+
+@pytest.mark.parametrize(
+    ("returns", "code"),
+    [
+        ("{node: c}", "unknown_node"),
+        ("{outcome: kind}", "invalid_value"),
+        ("{node: a, outcome: knd}", "invalid_field"),
+        ("{node: a, outcome: ok}", "invalid_field"),
+    ],
+)
+def test_a_mapping_under_returns_is_checked(folder, returns, code):
+    assert ("error", code) in folder.problems(f"dialect: archon\nreturns: {returns}{SORTS}")

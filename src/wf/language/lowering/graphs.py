@@ -16,7 +16,7 @@ from wf.language.lowering.loops import check_signal, lower_control, lower_loop
 from wf.language.lowering.pauses import lower_gate, lower_wait
 from wf.language.lowering.providers import file_defaults, group_defaults
 from wf.language.lowering.sandbox import agent_sandbox, listed_secrets, report_container, step_sandbox
-from wf.language.lowering.schemas import check_flag_field, lower_schema
+from wf.language.lowering.schemas import check_deciding_field, lower_schema
 from wf.language.lowering.scopes import Call, Scope, Site, Unit
 from wf.language.lowering.texts import lower_env, lower_template, lower_text
 from wf.language.lowering.triggers import lower_triggers
@@ -292,8 +292,8 @@ def lower_plan(unit: Unit, file: DraftFile) -> Plan:
     keys, config = file.keys, unit.models.config
     scope = file_scope(unit, file)
     graph = lower_file(scope)
-    if "outcome_field" in keys:
-        _check_outcome(scope)
+    for key in filter(keys.get, ("outcome_field", "returns.outcome")):
+        _check_outcome(scope, key)
     if config.container:
         report_container(scope)
     return Plan(
@@ -336,15 +336,15 @@ def _budget(file: DraftFile) -> Budget | None:
     return Budget(keys.get("max_work_units"), keys.get("max_spend_usd"), keys.get("max_tokens"), duration)
 
 
-def _check_outcome(scope: Scope) -> None:
-    file, where = scope.file, scope.file.where.at("outcome_field")
+def _check_outcome(scope: Scope, key: str) -> None:
+    file, where = scope.file, scope.file.where.at(*key.split("."))
     if "returns" not in file.keys:
         file.report.error(where, "missing_key", "`outcome_field` needs `returns`", "name the node that has the field")
     elif file.result is not None:
         _, node = scope.result_of(file.result)
         if node.kind == "loop_group" or "fan_out" in node.keys:
-            message = "`outcome_field` cannot be read from a group or a fan-out"
+            message = f"`{key}` cannot be read from a group or a fan-out"
             file.report.error(where, "invalid_field", message, "return a later node that has an `output_format`")
         elif node.kind is not None:
             schema = node.keys.get("output_format")
-            check_flag_field(schema, file.keys["outcome_field"], "outcome_field", where, file.report)
+            check_deciding_field(schema, file.keys[key], key, where, file.report)

@@ -7,7 +7,7 @@ from wf.language.lowering.agents import lower_prompt, lower_settings
 from wf.language.lowering.code import lower_code
 from wf.language.lowering.likely_mistakes import check_pipes
 from wf.language.lowering.sandbox import step_sandbox
-from wf.language.lowering.schemas import check_flag_field
+from wf.language.lowering.schemas import check_deciding_field
 from wf.language.lowering.scopes import Site
 from wf.language.lowering.texts import lower_text
 from wf.language.plan import Graph, Loop, LoopControl
@@ -17,7 +17,9 @@ def lower_loop(site: Site) -> Loop:
     keys = site.draft.keys
     prompt, command = lower_prompt(site, keys["loop"], site.at("loop"))
     if field := keys["loop"].get("until_field"):
-        check_flag_field(keys.get("output_format"), field, "until_field", site.at("loop", "until_field"), site.report)
+        check_deciding_field(
+            keys.get("output_format"), field, "until_field", site.at("loop", "until_field"), site.report
+        )
     return Loop(prompt, command, lower_settings(site, keys)[0], lower_control(site, site))
 
 

@@ -104,17 +104,18 @@ def _requires(schema: Json, path: tuple[str, ...]) -> bool:
     return isinstance(schema.get("properties"), dict) and _requires(schema["properties"].get(path[0]), path[1:])
 
 
-def check_flag_field(schema: Json, field: str, key: str, where: Where, report: Reporter) -> None:
-    """`until_field` and `outcome_field` must each name a required boolean."""
+def check_deciding_field(schema: Json, field: str, key: str, where: Where, report: Reporter) -> None:
+    """`until_field` and `outcome_field` must each name a required boolean, and `returns.outcome` a required string."""
+    wanted = "string" if key == "returns.outcome" else "boolean"
     properties = dict(_properties(schema))
     required = (each["required"] for each in _alternatives(schema) if isinstance(each.get("required"), list))
     if field not in properties:
         problem = "`output_format` has no such property"
-        fix = report.suggest(field, properties, f"declare `{field}: {{type: boolean}}` under `properties`")
+        fix = report.suggest(field, properties, f"declare `{field}: {{type: {wanted}}}` under `properties`")
     elif not any(field in names for names in required):
         problem, fix = "that property is optional", f"add `{field}` to the schema's `required`"
-    elif isinstance(properties[field], dict) and properties[field].get("type", "boolean") != "boolean":
-        problem, fix = "that property is not a boolean", "give it `type: boolean`"
+    elif isinstance(properties[field], dict) and properties[field].get("type", wanted) != wanted:
+        problem, fix = f"that property is not a {wanted}", f"give it `type: {wanted}`"
     else:
         return
     report.error(where, "invalid_field", f"`{key}` names `{field}`, but {problem}", fix)

@@ -154,4 +154,6 @@ def _read_keys(raw: dict[str, Json], where: Where, report: Reporter) -> dict[str
     keys = validate(model, raw, where, report, droppable=keys_of(Workflow) - _VITAL_KEYS)
     if raw.get("budget") == {}:
         report.error(where.at("budget"), "invalid_value", "`budget` sets no ceiling", "add `max_work_units`, say")
+    if isinstance(returns := keys.get("returns"), dict):
+        return {**keys, "returns": returns["node"], "returns.outcome": returns.get("outcome")}
     return keys

@@ -8,6 +8,7 @@ _IN_QUESTION = "put it in the text of the question"
 _ON_EXHAUSTED = "set `allow_failure: true`, and `trigger_rule: all_done` on what follows"
 _WORKFLOW_KEYS = {
     ("inputs", "*", "result_of"): "pass the value with --input, or with `with` from a calling workflow",
+    ("returns", "asks"): "ask with a `wait` node",
 }
 _NODE_KEYS = {
     ("on_exhausted",): _ON_EXHAUSTED,
@@ -29,10 +30,6 @@ def refuse(spelling: str, fix: str, where: Where, report: Reporter, loads_in_arc
 def without_unsupported_workflow_keys(raw: dict[str, Json], where: Where, report: Reporter) -> dict[str, Json]:
     for path, fix in _WORKFLOW_KEYS.items():
         raw = _without(raw, path, fix, where, report)
-    if isinstance(raw.get("returns"), dict):
-        fix = "write `returns: <node id>`, and `outcome_field: <field>` for the outcome"
-        refuse("returns: {node, outcome, asks}", fix, where.at("returns"), report)
-        raw = {key: value for key, value in raw.items() if key != "returns"}
     return raw
 
 
@@ -64,5 +61,5 @@ def _without(value: Json, path: tuple[str, ...], fix: str, where: Where, report:
         return value
     if rest:
         return {**value, step: _without(value[step], rest, fix, where.at(step), report)}
-    refuse(step, fix, where.key(step), report, loads_in_archon="wait" not in where.path[-3:])
+    refuse(step, fix, where.key(step), report, loads_in_archon={"wait", "returns"}.isdisjoint(where.path[-3:]))
     return {key: item for key, item in value.items() if key != step}

@@ -62,6 +62,13 @@ class Container(Keys, total=False):
     write_back: Annotated[Literal["approve", "auto"], doc("Has no effect: nodes write to the checkout itself.")]
 
 
+class Returns(Keys, total=False):
+    """The result, as newer Archon releases name it."""
+
+    node: Required[Annotated[Words, doc("The node whose output is the result.")]]
+    outcome: Annotated[Words, doc("A required field of it that names how the work ended. No name counts as a failure.")]
+
+
 class EvidencePolicy(Keys):
     """Proof that a run must leave behind."""
 
@@ -92,7 +99,11 @@ class Workflow(WorkflowBasics, total=False):
     ]
     max_parallel: Annotated[Count, doc("Agent and exec attempts in flight, local child runs included.", default=16)]
     inputs: Annotated[dict[InputName, Input | None], doc("The values that it takes. If none are declared, any pass.")]
-    returns: Annotated[Words, doc("The node whose output is the result. By default, the first sink with output.")]
+    returns: Annotated[
+        Words | Returns,
+        either("a node's id, or a mapping with `node` and `outcome`"),
+        doc("The node whose output is the result. By default, the first sink with output."),
+    ]
     outcome_field: Annotated[Words, doc("A required boolean of the `returns` node that says whether it succeeded.")]
     env: Annotated[Environment, doc("Extra environment variables for this file's nodes. The values are templates.")]
     template: Annotated[TemplateStyle, doc("How prompts and messages render.", default="references")]
