@@ -170,3 +170,18 @@ def test_feedback_reaches_the_next_turn_only_and_acceptance_keeps_the_attempt(fl
 def test_signal_completes_skips_the_last_pause(flows):
     flows.agent.script = [f"good {DONE}"]
     assert flows.run(loop(f"{INTERACTIVE}, signal_completes: true")).result == "good"
+
+
+@pytest.mark.parametrize(
+    ("dialect", "reply", "status"),
+    [
+        ("archon", "All clean. <result>CLEAN</result>", "completed"),
+        ("archon", "<result>CLEAN</other>", "failed"),
+        ("archon", "I will say `<result>CLEAN</result>` later.", "failed"),
+        ("wf", "<result>CLEAN</result>", "failed"),
+    ],
+)
+def test_any_pair_of_tags_holds_a_signal_in_the_archon_dialect(flows, dialect, reply, status):
+    flows.agent.script = [reply]
+    loop = "{id: a, loop: {prompt: Go., until: CLEAN, max_iterations: 1}}"
+    assert flows.run(f"dialect: {dialect}\nnodes: [{loop}]").status == status

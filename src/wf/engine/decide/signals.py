@@ -8,7 +8,9 @@ _PROMISE = re.compile(r"<promise>((?:(?!<promise>).)*?)</promise>", re.IGNORECAS
 _MARK = "\ue000"
 
 
-def gives_signal(text: str, signal: str) -> bool:
+def gives_signal(text: str, signal: str, in_any_tags: bool = False) -> bool:
+    if in_any_tags and _outside_code(_tagged(signal), text):
+        return True
     promised = (match[1].strip().casefold() for match in _outside_code(_PROMISE, text))
     return signal.strip().casefold() in promised or text.rstrip().rpartition("\n")[2].strip() == signal.strip()
 
@@ -18,8 +20,12 @@ def without_signals(output: Output, signal: str | None) -> Output:
         return output
     text = _without(_PROMISE, output.whole_text())
     if signal:
-        text = _without(re.compile(rf"<([A-Za-z][\w-]*)>\s*{re.escape(signal.strip())}\s*</\1>", re.IGNORECASE), text)
+        text = _without(_tagged(signal), text)
     return Output(text.strip())
+
+
+def _tagged(signal: str) -> re.Pattern[str]:
+    return re.compile(rf"<([A-Za-z][\w-]*)>\s*{re.escape(signal.strip())}\s*</\1>", re.IGNORECASE)
 
 
 def _without(tag: re.Pattern[str], text: str) -> str:

@@ -88,7 +88,7 @@ async def _test_completion(
     structured = done.output.structured
     if control.until_field and isinstance(structured, dict) and structured.get(control.until_field) is True:
         return {"completionDetected": True}
-    if control.until and gives_signal(done.output.whole_text(), control.until):
+    if control.until and gives_signal(done.output.whole_text(), control.until, attempt.node.dialect == "archon"):
         return {"completionDetected": True}
     if control.until_bash is None:
         return {"completionDetected": False}
