@@ -74,3 +74,22 @@ def test_returns_may_be_a_mapping(folder, returns):
 )
 def test_a_mapping_under_returns_is_checked(folder, returns, code):
     assert ("error", code) in folder.problems(f"dialect: archon\nreturns: {returns}{SORTS}")
+
+
+IMPORTS = "import {\n  emit,\n  input,\n} from 'archon:script';"
+
+
+def test_an_import_of_archons_module_is_named_where_a_script_would_load_it(folder):
+    folder.write("pack/.shared/io.ts", IMPORTS)
+    folder.write("pack/w/scripts/direct.ts", IMPORTS)
+    folder.write("pack/w/scripts/indirect.ts", "import { read } from '../../.shared/io';")
+    folder.write("pack/w/scripts/free.ts", "import type { A } from 'archon:script';\n// import 'archon:script'")
+
+    def named(script):
+        compiled = folder.compile(f"nodes: [{{id: a, runtime: bun, script: {script}}}]", "pack/w/w.yaml")
+        return [(found.severity, found.file, found.line) for found in compiled.diagnostics]
+
+    assert named("direct") == [("error", "pack/w/scripts/direct.ts", 4)]
+    assert named("indirect") == [("error", "pack/.shared/io.ts", 4)]
+    assert named("\"import 'archon:script'\"") == [("error", "pack/w/w.yaml", 1)]
+    assert named("free") == []

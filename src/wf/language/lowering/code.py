@@ -8,6 +8,7 @@ from typing import Literal, TypeAlias
 from wf.language.documents import Document, UnreadableError, Where
 from wf.language.inputs import input_variable
 from wf.language.loading import report_unreadable
+from wf.language.lowering.archon_module import check_imported_files, check_imports
 from wf.language.lowering.likely_mistakes import check_pipes, refuse_assigned_references
 from wf.language.lowering.references import resolve
 from wf.language.lowering.scopes import Site
@@ -91,6 +92,8 @@ def _named_script(site: Site, name: str, where: Where) -> ScriptFile | None:
     try:
         if path not in unit.scripts:
             unit.scripts[path] = unit.library.read_script(path).decode(errors="replace")
+            if not path.lower().endswith(".py"):
+                check_imported_files(site, path)
     except UnreadableError as error:
         report_unreadable(site.report, path, error)
         return None
@@ -104,6 +107,8 @@ def lower_code(site: Site, language: Language, text: str, where: Where) -> Code:
     if "\0" in text:
         site.report.error(where, "invalid_value", "code cannot hold a NUL character", "write `\\0` in single quotes")
     _check_input_variables(site, text, where)
+    if language == "typescript":
+        check_imports(site, text, where)
     spans = [span for span in references_in(site, text, where) if _is_replaced(site, language, text, span, where)]
     if not spans:
         return Code(language, text, text)
