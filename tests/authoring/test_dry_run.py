@@ -187,3 +187,10 @@ def test_exec_code_runs_in_a_clone_that_cannot_reach_the_repository(author, monk
     run = author.dry_run(flow, "exec-code: true")
     assert (run["result"], states(run)) == ("committed", {"a": "completed"})
     assert (author.read("kept.txt"), author.git("branch")) == ("edited", "* main")
+
+
+@pytest.mark.parametrize(("dialect", "code"), [("archon", 0), ("wf", 1)])
+def test_exec_code_runs_until_bash_only_in_the_wf_dialect(author, dialect, code):
+    flow = f"dialect: {dialect}\nnodes: [{{id: mend, loop: {{prompt: Go., until_bash: 'false', max_iterations: 2}}}}]"
+    document = author.dry_run(flow, "exec-code: true\nmend: x", code=code)
+    assert ("max_iterations" in (document.get("error") or "")) == (dialect == "wf")

@@ -79,7 +79,8 @@ class StubbedWorld(World):
         self._note(attempt, Call("until_bash", resolved_code([command] if command else [], reader)))
         stub = self.stubs.take(attempt, CHECK)
         if stub is NO_STUB:
-            return await run() if self._runs_code and not isinstance(action, PollingWait) else 0
+            is_run = self._runs_code and attempt.node.dialect == "wf" and not isinstance(action, PollingWait)
+            return await run() if is_run else 0
         self._fail_if_told(attempt, stub)
         if not isinstance(stub, bool):
             raise self.stubs.misfit(attempt, "must be true or false", CHECK)
