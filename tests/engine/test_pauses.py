@@ -259,3 +259,12 @@ def test_a_rejection_completes_only_if_its_decision_is_read(flows, nodes, is_rea
 
 def test_in_the_archon_dialect_a_rejection_completes_a_question(flows):
     assert flows.run(f"dialect: archon\nnodes: [{ASK}]").reject().status == "completed"
+
+
+@pytest.mark.parametrize(("dialect", "text"), [("archon", "Rejected"), ("wf", "")])
+def test_the_text_of_a_rejection_with_no_reason(flows, dialect, text):
+    flows.run(f"dialect: {dialect}\nnodes:\n{REWORK}").reject()
+    assert [prompt.strip() for prompt in flows.agent.prompts] == [f"Fix: {text}".strip()]
+    gate = "{id: p, approval: {message: Go?, decisions: [{id: approve}, {id: reject}]}}"
+    run = flows.run(f"dialect: {dialect}\nreturns: p\nnodes: [{gate}]").reject()
+    assert run.result == f'{{"decision":"reject","text":"{text}"}}'

@@ -11,7 +11,16 @@ from wf.engine.context.attempt import Attempt
 from wf.engine.context.scope import Scope
 from wf.engine.execute.graph import run_graph
 from wf.engine.execute.kind import Kind, only
-from wf.engine.work.pauses import APPROVE, approval_style, cancel_run, offered, text_of, wait_for, wait_for_verdict
+from wf.engine.work.pauses import (
+    APPROVE,
+    REJECT,
+    approval_style,
+    cancel_run,
+    offered,
+    text_of,
+    wait_for,
+    wait_for_verdict,
+)
 from wf.language.plan import Gate, Halt
 from wf.language.walk import inner_graph, upstream
 from wf.records.file_changes import CHECKOUT
@@ -31,11 +40,11 @@ async def perform(attempt: Attempt[Gate]) -> Output:
     if gate.decisions:
         answer = await wait_for_verdict(attempt, approval_style("approval"), describe)
         attempt.diagnostics["approvalDecision"] = answer["decision"]
-        return json_output({"decision": answer["decision"], "text": text_of(answer)})
+        return json_output({"decision": answer["decision"], "text": _text(attempt, answer)})
     round_number = max(answers, default=1)
     while True:
         answer = await wait_for(attempt, approval_style("approval"), describe, round_number)
-        decision, text = answer["decision"], text_of(answer)
+        decision, text = answer["decision"], _text(attempt, answer)
         if decision == APPROVE:
             attempt.diagnostics["approvalDecision"] = decision
             return Output(text if gate.capture_response else "")
@@ -54,7 +63,13 @@ def inner_scopes(attempt: Attempt[Gate]) -> list[Scope]:
     if graph is None or not answers:
         return []
     answer, since = answers[max(answers)]
-    return [attempt.inner_scope(graph, attempt.scope.prefix, since, variables={"REJECTION_REASON": text_of(answer)})]
+    variables = {"REJECTION_REASON": _text(attempt, answer)}
+    return [attempt.inner_scope(graph, attempt.scope.prefix, since, variables=variables)]
+
+
+def _text(attempt: Attempt[Gate], answer: Mapping[str, Any]) -> str:
+    is_archons_rejection = answer["decision"] == REJECT and attempt.node.dialect == "archon"
+    return text_of(answer) or ("Rejected" if is_archons_rejection else "")
 
 
 def _results_before_rework(attempt: Attempt[Gate]) -> str:
