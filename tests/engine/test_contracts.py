@@ -168,3 +168,19 @@ def test_a_loop_whose_promised_file_has_appeared_takes_no_further_turn(flows):
     run = flows.run("- {id: l, produces: [out.txt], loop: {prompt: Write, until: DONE, max_iterations: 1}}")
     flows.write("out.txt", "by hand")
     assert (run.status, run.resume().status, len(flows.agent.prompts)) == ("failed", "completed", 1)
+
+
+@pytest.mark.parametrize(
+    ("dialect", "content", "state"), [("archon", "", "failed"), ("archon", "x", "completed"), ("wf", "", "completed")]
+)
+def test_a_pointer_to_an_empty_artifact_fails_in_the_archon_dialect(flows, dialect, content, state):
+    run = flows.run(f"""
+        dialect: {dialect}
+        nodes:
+          - id: a
+            output_format: {{type: object}}
+            bash: |
+              printf '{content}' > $ARTIFACTS_DIR/made
+              printf '{{"type": "archon_artifact", "run_id": "%s", "path": "made"}}' $WORKFLOW_ID
+    """)
+    assert run.states["a"] == state

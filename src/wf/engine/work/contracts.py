@@ -173,6 +173,8 @@ def _check_pointer(attempt: Attempt[Action], pointer: dict[str, Json]) -> None:
     if not isinstance(path, str) or os.path.isabs(path) or ".." in path.split("/"):
         raise NodeError("output_contract", f"An artifact pointer's path must be relative, with no '..': {path!r}.")
     try:
-        resolve_artifact(attempt.run.folders.artifacts, path)
+        file = resolve_artifact(attempt.run.folders.artifacts, path)
     except WfError as error:
         raise NodeError("output_contract", f"An artifact pointer leads nowhere: {error.message}") from error
+    if attempt.node.dialect == "archon" and not os.path.getsize(file):
+        raise NodeError("output_contract", f"An artifact pointer leads to an empty file: {path!r}.")
