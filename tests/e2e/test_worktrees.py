@@ -407,3 +407,23 @@ def test_no_repository_and_no_commit_are_refused(project):
     assert project.json("run", "flow.yaml", "--worktree", code=2)["error"] == "not_a_repository"
     project.git("init", "-q")
     assert project.json("run", "flow.yaml", "--worktree", code=2)["error"] == "no_commit"
+
+
+def test_an_archon_worktree_is_cut_from_the_freshly_fetched_base(project, tmp_path):
+    forge = tmp_path / "forge.git"
+    old, new = project.commit(), project.commit()
+    project.git("clone", "-q", "--bare", ".", str(forge))
+    project.git("reset", "-q", "--hard", old)
+    project.git("remote", "add", "origin", str(forge))
+
+    def start_of(dialect, *args):
+        project.write("flow.yaml", f"dialect: {dialect}\nnodes: [{{id: a, bash: git rev-parse HEAD}}]")
+        done = project.wf("run", "flow.yaml", "--worktree", *args)
+        return done.stdout.strip(), "Could not fetch" in done.stderr
+
+    assert start_of("wf", "--base", "main") == (old, False)
+    assert start_of("archon") == (new, False)
+    shutil.rmtree(forge)
+    assert start_of("archon") == (new, True)
+    assert start_of("archon", "--base", old) == (old, False)
+    assert project.git("rev-parse", "main") == old

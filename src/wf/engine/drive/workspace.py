@@ -13,10 +13,13 @@ from wf.engine.work.commands import ERREXIT, run_script
 from wf.errors import WfError
 from wf.host.checkpoints.checkout import Checkout
 from wf.host.files.folders import RunFolders, worktree_name
+from wf.host.git.fetching import fetch_base
 from wf.host.git.worktrees import Workspace, create_worktree, require_present
 from wf.language.plan import Plan
 from wf.records.file_changes import CHECKOUT, State
 from wf.store.ids import derived_id
+
+FETCH_SECONDS = 60
 
 
 async def ready_workspace(run: Run) -> None:
@@ -25,6 +28,7 @@ async def ready_workspace(run: Run) -> None:
         await run.placement.arrive(run, lambda script: _set_up(run, script))
         return
     if run.journal.document["workspace"] is None:
+        await _fetch_base(run)
         await uninterrupted(_create(run))
     require_present(Workspace(**run.journal.document["workspace"]))
     if not run.history.workspace_ready:
@@ -92,6 +96,16 @@ def make_worktree(
         submodules=plan.config.init_submodules,
         warn=warn,
     )
+
+
+async def _fetch_base(run: Run) -> None:
+    """A child run does not fetch, so that all the items of a fan-out start from one commit."""
+    if run.plan.dialect == "archon" and (base := run.launch.worktree_base) and not run.parent:
+        run.journal.commit()
+        try:
+            await asyncio.to_thread(fetch_base, run.launch.cwd, base, run.plan.config.remote, FETCH_SECONDS)
+        except WfError as error:
+            run.journal.notice(None, error.message)
 
 
 async def _create(run: Run) -> None:

@@ -4,17 +4,15 @@ from __future__ import annotations
 
 import fcntl
 import os
-import re
-import signal
-import subprocess
 from contextlib import suppress
 from itertools import count
 from typing import BinaryIO
 
-from wf.errors import RefusedError, WfError
+from wf.errors import RefusedError
 from wf.host.files.folders import project_folder, project_key
-from wf.host.git.branches import HEADS, REMOTES, default_base_branch, resolve_base, usual_remote
-from wf.host.git.commands import ask_git, find_root, git, git_environment, is_ancestor
+from wf.host.git.branches import default_base_branch, resolve_base, usual_remote
+from wf.host.git.commands import ask_git, find_root, git
+from wf.host.git.fetching import fetch_branch
 from wf.language.config import load_config
 from wf.language.places import Places
 
@@ -66,15 +64,8 @@ class _Branch(Base):
         self.branch = branch
 
     def fetch(self) -> None:
-        if self._remote is None:
-            return
-        fetched = f"{self._remote}/{self.branch}"
-        _fetch(self._root, self._remote, f"+{HEADS}{self.branch}:{REMOTES}{fetched}")
-        if not is_ancestor(self._root, REMOTES + fetched, resolve_base(self._root, self.branch, self._remote).commit):
-            message = (
-                f"The local {self.branch} has diverged from {fetched}, whose new commits count once you pull them."
-            )
-            raise WfError("base_diverged", message)
+        if self._remote is not None:
+            fetch_branch(self._root, self._remote, self.branch, FETCH_SECONDS)
 
     def update(self) -> str:
         if (commit := resolve_base(self._root, self.branch, self._remote).commit) != self._commit:
@@ -98,23 +89,6 @@ class _Branch(Base):
 def open_base(places: Places, branch: str | None = None) -> Base:
     """Raises WfError if the repository has no branch to go by."""
     return _Branch(places, branch) if find_root(places.cwd) else Base(places)
-
-
-def _fetch(root: str, remote: str, refspec: str) -> None:
-    """With a time limit and without a terminal: a silent connection or a prompt would hold up every later fetch."""
-    argv = ["git", "fetch", "--quiet", "--no-write-fetch-head", "--", remote, refspec]
-    quiet, env = subprocess.DEVNULL, git_environment()
-    with subprocess.Popen(
-        argv, cwd=root, env=env, stdin=quiet, stdout=quiet, stderr=subprocess.PIPE, start_new_session=True
-    ) as process:
-        try:
-            said = process.communicate(timeout=FETCH_SECONDS)[1].decode(errors="replace").strip()
-        except subprocess.TimeoutExpired:
-            os.killpg(process.pid, signal.SIGTERM)
-            said = f"it took over {FETCH_SECONDS} s"
-    if process.returncode:
-        said = re.sub(r"(https?://)[^/\s]*@", r"\1", said)
-        raise WfError("remote_unreachable", f"Could not fetch from {remote}, so the last fetch stands: {said}")
 
 
 def _claim_folder(parent: str) -> tuple[BinaryIO, str]:
