@@ -93,3 +93,12 @@ def test_an_import_of_archons_module_is_named_where_a_script_would_load_it(folde
     assert named("indirect") == [("error", "pack/.shared/io.ts", 4)]
     assert named("\"import 'archon:script'\"") == [("error", "pack/w/w.yaml", 1)]
     assert named("free") == []
+
+
+@pytest.mark.parametrize(
+    ("provider", "options", "problems"),
+    [("pi", {"thinking": "off"}, []), ("claude", {}, [("warning", "invalid_value")])],
+)
+def test_only_pi_takes_a_level_of_thinking(folder, provider, options, problems):
+    text = f"dialect: archon\nprovider: {provider}\nnodes: [{{id: a, prompt: Go., thinking: off}}]"
+    assert (folder.nodes(text)["a"].action.settings.options, folder.problems(text)) == (options, problems)

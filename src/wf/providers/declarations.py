@@ -100,7 +100,7 @@ ACP_PRESETS: Mapping[str, Preset] = {
             reports_cost=True,
             reports_model=True,
             forks=True,
-            options=(ACP.options - {"mcp"}) | TOOL_LISTS | {"pi"},
+            options=(ACP.options - {"mcp"}) | TOOL_LISTS | {"pi", "thinking"},
         ),
         programs=("pi",),
     ),

@@ -66,3 +66,11 @@ def test_a_session_can_be_forked_twice(agent):
     agent.call(DONE, session=original)
     assert "the walrus" in agent.sent() and "the carpenter" not in agent.sent()
     assert agent.tokens == (1000, 100)
+
+
+@pytest.mark.parametrize("backend", [name for name in chosen("pi") if name == "pi"])
+@pytest.mark.parametrize(("thinking", "sent"), [("low", "low"), ("enabled", "high"), ("disabled", None)])
+def test_pi_takes_its_level_from_thinking(agent, thinking, sent):
+    agent.call(DONE, model="anthropic/claude-opus-4-6", effort="high", options={"thinking": thinking})
+    assert agent.bodies[0].get("output_config", {}).get("effort") == sent
+    assert (agent.bodies[0].get("thinking", {}).get("type", "disabled") == "disabled") == (sent is None)

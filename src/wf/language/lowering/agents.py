@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from wf.language.capabilities import EFFORTS
 from wf.language.documents import Document, UnreadableError, Where
 from wf.language.durations import parse_duration
 from wf.language.loading import decode, report_unreadable
@@ -120,7 +121,21 @@ def lower_settings(site: Site, keys: Mapping[str, Json]) -> tuple[AgentSettings,
     settings = settings._replace(fallback=fallback_choices(site, keys, settings.model))
     for choice in settings.fallback:
         check_support(site, keys, settings._replace(model=choice))
-    return settings, check_support(site, keys, settings)
+    backend = check_support(site, keys, settings)
+    return _without_foreign_level(site, keys, settings, backend), backend
+
+
+def _without_foreign_level(
+    site: Site, keys: Mapping[str, Json], settings: AgentSettings, backend: Backend | None
+) -> AgentSettings:
+    """Only Pi takes a level under `thinking`. An inherited one may be meant for other nodes, and is not reported."""
+    level = settings.options.get("thinking")
+    if level not in ("off", *EFFORTS) or backend is None or backend.name == "pi":
+        return settings
+    if "thinking" in keys and "thinking" in backend.capabilities.options:
+        message = f"`thinking: {level}` is for `pi`, not `{backend.name}`"
+        site.report.strict(site.at("thinking"), "invalid_value", message, "use `effort`, or `thinking: disabled`")
+    return settings._replace(options={key: value for key, value in settings.options.items() if key != "thinking"})
 
 
 def _subagent(site: Site, name: str, keys: Mapping[str, Json]) -> dict[str, Json]:

@@ -75,8 +75,10 @@ Environment = dict[Annotated[str, Field(pattern=VARIABLE_NAME)], Scalar]
 Effort = Literal["minimal", "low", "medium", "high", "xhigh", "max", "ultra", "persistent"]
 Model = Annotated[Words | Annotated[list[Words], Field(min_length=1)], either("a model's name, or a list of names")]
 Thinking = Annotated[
-    Literal["adaptive", "enabled", "disabled"] | dict[str, Any],
-    either("`adaptive`, `enabled`, `disabled` or a mapping such as {type: enabled, budgetTokens: 8000}"),
+    Literal["adaptive", "enabled", "disabled", "off"] | Effort | dict[str, Any],
+    either(
+        "`adaptive`, `enabled`, `disabled`, a level for `pi`, or a mapping such as {type: enabled, budgetTokens: 8000}"
+    ),
 ]
 TemplateStyle = Literal["references", "jinja"]
 

@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
 
+from wf.language.capabilities import EFFORTS
 from wf.language.plan import Json
 from wf.providers.acp.agent import Agent, json_lines
 from wf.providers.acp.turn import CUT_OFF, Turn
@@ -34,6 +35,7 @@ class Pi(Agent):
         script.write_text(_SCRIPT.format(command=shlex.join(words)), encoding="utf-8")
         script.chmod(0o700)
         self.env |= {_COMMAND_VARIABLE: str(script), "WF_PI_NOTES": str(self._notes)}
+        self.choices["thought_level"] = _thought_level(self.request.options.get("thinking"), self.request.effort)
 
     def opened(self, extras: Mapping[str, Json]) -> None:
         self.banner = extras.get("piAcp", {}).get("startupInfo")
@@ -110,6 +112,16 @@ class Pi(Agent):
                 (self.scratch / name).write_text(text, encoding="utf-8")
                 flags += [f"--{name}", str(self.scratch / name)]
         return flags
+
+
+def _thought_level(thinking: Json, effort: str | None) -> str | None:
+    """Pi has one scale for both, and no budget of tokens. A level under `thinking` beats the effort."""
+    kind: str | None = thinking.get("type") if isinstance(thinking, Mapping) else thinking
+    if kind in ("off", "disabled"):
+        return "off"
+    if kind in ("enabled", "adaptive"):
+        return effort or "medium"
+    return kind if kind in EFFORTS else effort
 
 
 def _failure(noted: Json, evidence: str) -> ProviderError:

@@ -74,7 +74,9 @@ async def _configure(
 def _nearest_effort(wanted: str, option: Any) -> str | None:
     groups = option.options if option else ()
     offered = {choice.value for group in groups for choice in getattr(group, "options", [group])}
-    rung = EFFORTS.index(wanted)
+    if wanted in offered:
+        return wanted
+    rung = EFFORTS.index(wanted) if wanted in EFFORTS else 0
     return next((effort for effort in (*EFFORTS[rung::-1], *EFFORTS[rung:]) if effort in offered), None)
 
 
