@@ -56,10 +56,17 @@ class Worktree(Keys, total=False):
 
 
 class Container(Keys, total=False):
-    """Archon's container settings. wf runs no containers."""
+    """Archon's container settings. The sandbox takes the container's place."""
 
-    enabled: Annotated[bool, doc("Has no effect, and warns when true.")]
-    write_back: Annotated[Literal["approve", "auto"], doc("Has no effect.")]
+    enabled: Annotated[bool, doc("Confines every agent and step of the run, and of the runs that it calls.")]
+    write_back: Annotated[Literal["approve", "auto"], doc("Has no effect: nodes write to the checkout itself.")]
+
+
+class Returns(Keys, total=False):
+    """The result, as newer Archon releases name it."""
+
+    node: Required[Annotated[Words, doc("The node whose output is the result.")]]
+    outcome: Annotated[Words, doc("A required field of it that names how the work ended. No name counts as a failure.")]
 
 
 class EvidencePolicy(Keys):
@@ -92,7 +99,11 @@ class Workflow(WorkflowBasics, total=False):
     ]
     max_parallel: Annotated[Count, doc("Agent and exec attempts in flight, local child runs included.", default=16)]
     inputs: Annotated[dict[InputName, Input | None], doc("The values that it takes. If none are declared, any pass.")]
-    returns: Annotated[Words, doc("The node whose output is the result. By default, the first sink with output.")]
+    returns: Annotated[
+        Words | Returns,
+        either("a node's id, or a mapping with `node` and `outcome`"),
+        doc("The node whose output is the result. By default, the first sink with output."),
+    ]
     outcome_field: Annotated[Words, doc("A required boolean of the `returns` node that says whether it succeeded.")]
     env: Annotated[Environment, doc("Extra environment variables for this file's nodes. The values are templates.")]
     template: Annotated[TemplateStyle, doc("How prompts and messages render.", default="references")]
@@ -119,6 +130,6 @@ class Workflow(WorkflowBasics, total=False):
     evidence_policy: Annotated[EvidencePolicy, doc("Makes a run prove its work.")]
     tags: Annotated[list[str], doc("Labels.")]
     deprecated: Annotated[Deprecation, doc("A notice for whoever still runs it.")]
-    container: Annotated[Container, doc("Accepted for Archon's sake; has no effect.")]
+    container: Annotated[Container, doc("Archon's way to confine a whole run.")]
     interactive: Annotated[bool, doc("Accepted for Archon's sake; has no effect.")]
     requires: Annotated[list[Literal["github"]], doc("Accepted for Archon's sake; has no effect.")]

@@ -18,8 +18,8 @@ from wf.language.discovery import YAML_SUFFIXES, stem
 from wf.language.documents import Document, UnreadableError
 from wf.language.limits import SCRIPT_FOLDER_BYTES, SCRIPT_FOLDER_FILES
 from wf.language.loading import parse_document, within_size_limit
+from wf.language.places import PACK_MANIFEST
 
-PACK_MANIFEST = "archon-plugin.json"
 _SAY_NOTHING = (".archon", ".wf", "workflows", "commands", "defaults", "scripts", "fixtures", "node_modules")
 """Names that tell no copy from another, or under which wf looks for no workflow."""
 _MOST_SUGGESTED = 20

@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import fcntl
 import os
-import re
-import signal
-import subprocess
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import BinaryIO
 from urllib.parse import quote
 
-from wf.errors import RefusedError, WfError
+from wf.errors import RefusedError
 from wf.host.files.folders import project_folder, project_key
-from wf.host.git.branches import HEADS, REMOTES, default_base_branch, resolve_base, usual_remote
-from wf.host.git.commands import ask_git, commit_of, find_root, git, git_environment
+from wf.host.git.branches import REMOTES, default_base_branch, resolve_base, usual_remote
+from wf.host.git.commands import ask_git, commit_of, find_root, git
+from wf.host.git.fetching import fetch_branch
 from wf.language.config import load_config
 from wf.language.places import Places
 
@@ -82,16 +80,8 @@ class _Branch(Base):
         return f"{REMOTES}{self._remote}/{self.branch}"
 
     def fetch(self) -> None:
-        if self._remote is None:
-            return
-        wanted = HEADS + self.branch
-        listed = (line.split("\t") for line in _ask_remote(self._root, self._remote, "ls-remote", wanted).splitlines())
-        tip = next((commit for commit, ref in listed if ref == wanted), None)
-        if tip is None:
-            raise WfError("unknown_base", f"Triggers come from {self.branch} on {self._remote}. Push it there.")
-        if commit_of(self._root, self._fetched) != tip:
-            _ask_remote(self._root, self._remote, "fetch --no-write-fetch-head", f"+{wanted}:{self._fetched}")
-        self._keep_tip(tip)
+        if self._remote is not None:
+            self._keep_tip(fetch_branch(self._root, self._remote, self.branch, FETCH_SECONDS))
 
     def update(self) -> str:
         if self._remote is None:
@@ -125,24 +115,6 @@ class _Branch(Base):
 def open_base(places: Places, branch: str | None = None) -> Base:
     """Raises WfError if the repository has no branch to go by."""
     return _Branch(places, branch) if find_root(places.cwd) else Base(places)
-
-
-def _ask_remote(root: str, remote: str, command: str, what: str) -> str:
-    """With a time limit and without a terminal: a silent connection or a prompt would hold up every later fetch."""
-    argv = ["git", *command.split(), "--quiet", "--", remote, what]
-    pipe, env = subprocess.PIPE, git_environment()
-    with subprocess.Popen(
-        argv, cwd=root, env=env, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, start_new_session=True
-    ) as process:
-        try:
-            answer, said = (each.decode(errors="replace") for each in process.communicate(timeout=FETCH_SECONDS))
-        except subprocess.TimeoutExpired:
-            os.killpg(process.pid, signal.SIGTERM)
-            said = f"it took over {FETCH_SECONDS} s"
-    if process.returncode:
-        said = re.sub(r"(https?://)[^/\s]*@", r"\1", said.strip())
-        raise WfError("remote_unreachable", f"Could not fetch from {remote}, so the last fetch stands: {said}")
-    return answer
 
 
 def _claim_folder(parent: str) -> tuple[BinaryIO, str]:
