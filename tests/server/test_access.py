@@ -14,10 +14,6 @@ def gate(server):
     return server.start("gate", "nodes: [{id: ok, approval: {message: Go on}}]", until="paused")
 
 
-def cookie_of(server):
-    return {**NO_TOKEN, "Cookie": server.get(f"/?token={server.token}", NO_TOKEN).headers["set-cookie"].split(";")[0]}
-
-
 def test_it_listens_on_loopback_with_a_long_token(server):
     assert server.address.startswith("127.0.0.1:") and len(server.token) >= 32
 
@@ -34,18 +30,11 @@ def test_every_route_needs_the_token(server, gate):
     assert len(routes) > 12 and server.run(gate)["status"] == "paused"
 
 
-def test_the_link_moves_the_token_to_a_strict_cookie(server, gate):
+def test_the_link_opens_a_page_and_sets_no_cookie(server, gate):
     reply = server.get(f"/runs/{gate}?view=timeline&token={server.token}", NO_TOKEN)
-    assert (reply.status, reply.headers["location"]) == (303, f"/runs/{gate}?view=timeline")
-    assert {"HttpOnly", "SameSite=strict"} <= set(reply.headers["set-cookie"].split("; "))
-    assert server.get(RUNS, cookie_of(server)).status == 200
+    assert (reply.status, reply.headers["set-cookie"]) == (200, None)
     assert server.get("/?token=wrong", NO_TOKEN).status == 401
     assert server.get(f"{RUNS}?token={server.token}", NO_TOKEN).status == 401
-
-
-def test_signing_in_stays_on_this_server(server):
-    for path in ("//example.invalid/", "/%5Cexample.invalid/", "/%2Fexample.invalid/"):
-        assert re.match(r"/[\w%]", server.get(f"{path}?token={server.token}", NO_TOKEN).headers["location"])
 
 
 @pytest.mark.parametrize(
@@ -56,12 +45,12 @@ def test_the_host_header_is_checked(server, host, status):
     assert server.get(RUNS, {"Host": host}).status == status
 
 
-def test_only_its_own_pages_may_use_the_cookie(server, gate):
-    for origin in ("http://127.0.0.1:1", "https://example.invalid", "null", None):
-        reply = server.post(f"{RUNS}/{gate}/approve", headers={**cookie_of(server), "Origin": origin})
+def test_only_its_own_pages_may_call_it(server, gate):
+    for origin in ("http://127.0.0.1:1", "https://example.invalid", "null"):
+        reply = server.post(f"{RUNS}/{gate}/approve", headers={"Origin": origin})
         assert reply.refusal == (403, "wrong_origin")
     assert server.get(RUNS, {"Origin": "https://example.invalid"}).refusal == (403, "wrong_origin")
-    own = server.post(f"{RUNS}/{gate}/approve", {"node": "other"}, {**cookie_of(server), "Origin": server.url})
+    own = server.post(f"{RUNS}/{gate}/approve", {"node": "other"}, {"Origin": server.url})
     assert own.refusal == (409, "stale_answer")
 
 

@@ -237,6 +237,7 @@ def test_every_page_fits_a_phone_in_both_themes(server, page):
     page.set_viewport_size({"width": 360, "height": 740})
     for path in ("/", "/workflows", "/workflows/long", f"/runs/{run}?view=timeline", f"/runs/{run}?node={'a' * 90}"):
         page.goto(server.url + path)
+        expect(page.get_by_role("navigation", name="Console")).to_be_visible()
         assert page.evaluate("document.documentElement.scrollWidth") == 360, path
     page.emulate_media(color_scheme="dark")
     expect(page.locator("body")).to_have_css("background-color", "rgb(15, 17, 22)")
@@ -261,7 +262,7 @@ def test_an_event_is_sent_with_its_payload_and_a_lost_server_is_noticed(project,
     expect(page.locator("#connection")).to_contain_text("out of date")
 
 
-def test_a_page_without_the_cookie_asks_for_the_token(server, blank_page):
+def test_a_page_without_the_token_asks_for_it(server, blank_page):
     blank_page.goto(f"{server.url}/workflows")
     blank_page.get_by_label("Token").fill(server.token)
     blank_page.keyboard.press("Enter")

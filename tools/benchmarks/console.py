@@ -95,6 +95,7 @@ def signed_in(browser: Browser, address: str) -> Page:
 def time_opening(page: Page, address: str) -> float:
     """From the start of the navigation to the first frame after the load."""
     page.goto(f"http://{address}/runs/last")
+    page.wait_for_selector("#graph")
     taken = page.evaluate(PAINTED) / 1000
     if (drawn := page.locator(".tiles .completed").count()) != NODES:
         raise RuntimeError(f"the page shows {drawn} completed nodes, not {NODES}")
@@ -128,6 +129,7 @@ def watched_run(browser: Browser) -> Row:
         streams = [open_things.enter_context(request(address, f"{run}/stream")) for _ in range(STREAMS)]
         page = open_things.enter_context(closing(signed_in(browser, address)))
         page.goto(f"http://{address}/runs/last")
+        page.wait_for_selector("#graph")
         page.evaluate(NOTE_COMPLETIONS)
         scratch.write("go", "")
         if not all(b"workflow_completed" in stream.read() for stream in streams):

@@ -49,7 +49,7 @@ def serve(host: str, port: int, names: Sequence[str], with_triggers: bool, remot
             say("Other machines can reach this address, and HTTP carries the token in the clear. Put TLS in front.")
         say(f"Serving {context.places.project}. Ctrl-C stops the server; its runs go on.")
         show(link_to(listener, token))
-        serve_until_stopped(context, listener, Access(token, (host, *names), listener.getsockname()[1]), starter)
+        serve_until_stopped(context, listener, Access(token, (host, *names)), starter)
 
 
 def _ready_triggers(context: Context, remote: bool) -> Starter:

@@ -43,6 +43,8 @@ def failure_reply(request: HTTPConnection, error: WfError) -> Response:
     status = status_of(error)
     headers = {"WWW-Authenticate": "Bearer"} if status == 401 else None
     message = error.message.encode(errors="replace").decode()
-    if request.scope["path"].startswith("/api/"):
+    # The sign-in page is how a browser opens any address, an artifact's too.
+    signs_in = status == 401 and "text/html" in request.headers.get("accept", "")
+    if request.scope["path"].startswith("/api/") and not signs_in:
         return JSONResponse({"ok": False, "error": error.code, "message": message}, status, headers)
     return HTMLResponse(render("failure.html", status=status, message=message), status, headers)

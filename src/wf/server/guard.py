@@ -8,11 +8,9 @@ import re
 import secrets
 from collections.abc import Sequence
 from typing import NamedTuple
-from urllib.parse import quote, urlsplit
 
 from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
-from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from wf.errors import RefusedError
@@ -20,7 +18,6 @@ from wf.runs.answerers import CLIENT
 from wf.server.failures import failure_reply
 from wf.server.rendering import content_policy
 
-READING_METHODS = ("GET", "HEAD")
 HEADERS = {
     "Cache-Control": "no-store",
     "Cross-Origin-Resource-Policy": "same-origin",
@@ -33,12 +30,6 @@ HEADERS = {
 class Access(NamedTuple):
     token: str
     host_names: Sequence[str]
-    port: int
-
-    @property
-    def cookie(self) -> str:
-        """Browsers share cookies among a host's ports, and each project's server has a token of its own."""
-        return f"wf_token_{self.port}"
 
     def takes(self, offered: str) -> bool:
         return hmac.compare_digest(offered.encode(errors="replace"), self.token.encode())
@@ -77,49 +68,31 @@ class Guard:
         request = Request(scope)
         CLIENT.set(request.client)
         try:
-            handler: ASGIApp = self._admit(request) or self._app
+            self._admit(request)
+            handler: ASGIApp = self._app
         except RefusedError as error:
             handler = failure_reply(request, error)
         await handler(scope, receive, send_with_headers)
 
-    def _admit(self, request: Request) -> Response | None:
-        """Raises RefusedError, or returns the reply that signs a browser in, or lets the request through."""
+    def _admit(self, request: Request) -> None:
+        """Raises RefusedError, or lets the request through."""
         if self._takes_hooks and request.method == "POST" and request.scope["path"].startswith("/hooks/"):
-            return None  # Its route asks for a signature, which no page can forge, whatever name it calls us by.
+            return  # Its route asks for a signature, which no page can forge, whatever name it calls us by.
         access, host = self._access, request.headers.get("host", "")
         if not access.answers_to(host):
             raise RefusedError("wrong_host", f"This server does not answer to {host!r}. --allow-host adds a name.")
         origin = request.headers.get("origin")
         if origin is not None and origin.lower() not in (f"http://{host.lower()}", f"https://{host.lower()}"):
             raise RefusedError("wrong_origin", f"A page from {origin!r} may not call this server.")
-        if (
-            request.method == "GET"
-            and "token" in request.query_params
-            and not request.scope["path"].startswith("/api/")
-        ):
-            return self._sign_in(request)
-        if "authorization" in request.headers:
-            scheme, _, token = request.headers["authorization"].partition(" ")
-            self._require(token.strip() if scheme.lower() == "bearer" else "")
-            return None
-        self._require(request.cookies.get(access.cookie, ""))
-        if request.method not in READING_METHODS and origin is None:
-            raise RefusedError(
-                "wrong_origin", "A request with the cookie needs an Origin. Send a Bearer token instead."
-            )
-        return None
-
-    def _require(self, offered: str) -> None:
-        if not self._access.takes(offered):
+        offered = _token_of(request)
+        if not access.takes(offered):
             advice = "Open the link that `wf serve` printed, or send its token as `Authorization: Bearer`"
             raise RefusedError("unauthorized", f"The token is {'wrong' if offered else 'missing'}. {advice}.")
 
-    def _sign_in(self, request: Request) -> Response:
-        """Moves the token from the address, where it would be copied along with links, to a cookie."""
-        self._require(request.query_params["token"].strip())
-        path = quote("/" + request.scope["path"].lstrip("/"))
-        query = urlsplit(str(request.url.remove_query_params("token"))).query
-        reply = RedirectResponse(f"{path}?{query}" if query else path, 303)
-        is_tls = request.url.scheme == "https"
-        reply.set_cookie(self._access.cookie, self._access.token, httponly=True, samesite="strict", secure=is_tls)
-        return reply
+
+def _token_of(request: Request) -> str:
+    """From the header, or from the link that signs a browser in. Never a cookie, which other ports would get too."""
+    if request.method == "GET" and "token" in request.query_params and not request.scope["path"].startswith("/api/"):
+        return request.query_params["token"].strip()
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else ""

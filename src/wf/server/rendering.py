@@ -27,7 +27,7 @@ from wf.server.view.timeline import critical_path
 
 STATIC = Path(__file__).parent / "static"
 STYLES = ("base.css", "pages.css", "run.css", "graph.css")
-SCRIPTS = ("morph.js", "edges.js", "live.js", "run.js", "forms.js", "page.js")
+SCRIPTS = ("morph.js", "access.js", "edges.js", "live.js", "run.js", "forms.js", "page.js")
 LONGEST_TEXT = 20_000
 NO_SECRETS = Masker({})
 
@@ -54,7 +54,7 @@ def content_policy(connect: str = "'self'") -> str:
     style, script = (
         base64.b64encode(hashlib.sha256(_joined(each).encode()).digest()).decode() for each in (STYLES, SCRIPTS)
     )
-    sources = f"style-src 'sha256-{style}'; script-src 'sha256-{script}'; img-src data:"
+    sources = f"style-src 'sha256-{style}'; script-src 'sha256-{script}'; img-src data: blob:"
     return f"default-src 'none'; {sources}; connect-src {connect}; form-action {connect}; base-uri 'none'"
 
 

@@ -42,7 +42,7 @@ async function onSubmit(event) {
   try {
     const address = submitter?.getAttribute("formaction") ?? form.getAttribute("action");
     const headers = { "Content-Type": "application/json" };
-    const reply = await (await fetch(address, { method: "POST", headers, body: bodyOf(form, submitter) })).json();
+    const reply = await (await call(address, { method: "POST", headers, body: bodyOf(form, submitter) })).json();
     if (reply.ok && "opensRun" in form.dataset) location.assign(`/runs/${reply.run.id}`);
     else if (reply.ok) await refresh({ isForced: true });
     else problem.textContent = reply.message;

@@ -1,6 +1,6 @@
 
-const main = document.querySelector("main");
-const isLive = "poll" in main.dataset;
+let main;
+let isLive;
 const live = { isBusy: false, isWanted: false, isForced: false, timer: 0, stream: null };
 
 /** Fetches the page again and patches it in. Calls that come while one is under way become one more. */
@@ -30,7 +30,7 @@ async function fetchAndPatch() {
   live.isForced = false;
   const notice = document.querySelector("#connection");
   try {
-    const reply = await fetch(location.href, { headers: { "wf-refresh": version } });
+    const reply = await call(location.href, { headers: { "wf-refresh": version } });
     const page = parsed(await reply.text());
     if (reply.status === 200) patch(page);
     const why = reply.status === 401 ? "The token has changed. Open the link that wf serve printed." : "";
@@ -62,7 +62,7 @@ async function load(element) {
   if (element.loadedVersion === version || element.isLoading) return;
   element.isLoading = true;
   try {
-    const reply = await fetch(element.dataset.load);
+    const reply = await call(element.dataset.load);
     const content = parsed(await reply.text()).querySelector(".files, .error");
     if (element.firstElementChild?.tagName === content.tagName) morph(element.firstElementChild, content);
     else element.replaceChildren(content);
@@ -75,18 +75,27 @@ async function load(element) {
   if (element.loadedVersion && element.isConnected) load(element);
 }
 
+/** An EventSource cannot send the token. The page only needs to know that there is news, not what it is. */
+async function listen(address) {
+  live.stream = new AbortController();
+  try {
+    const reply = await call(address, { signal: live.stream.signal });
+    const reader = reply.body.pipeThrough(new TextDecoderStream()).getReader();
+    for (let part = await reader.read(); !part.done; part = await reader.read()) {
+      if (/^id: /m.test(part.value)) refresh();
+    }
+  } catch {
+    // The timer's next refresh says what is wrong, and listens again.
+  }
+  live.stream = null;
+}
+
 /** The stream brings news at once. The timer covers what is no event of this run: clocks, logs and child runs. */
 function keepUp() {
   clearTimeout(live.timer);
   // A browser allows six connections to a server, so a tab that nobody sees must not hold one.
   const address = document.hidden ? undefined : main.dataset.stream;
-  if (live.stream && (!address || live.stream.readyState === EventSource.CLOSED)) {
-    live.stream.close();
-    live.stream = null;
-  }
-  if (address && !live.stream) {
-    live.stream = new EventSource(address);
-    live.stream.onmessage = () => refresh();
-  }
+  if (!address) live.stream?.abort();
+  else if (!live.stream) listen(address);
   if (isLive) live.timer = setTimeout(refresh, document.hidden ? 15000 : Number(main.dataset.poll));
 }

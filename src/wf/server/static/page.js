@@ -1,13 +1,4 @@
 
-/** Storage is off limits in some places that show a saved page. The theme then lasts as long as the page. */
-function storage() {
-  try {
-    return localStorage;
-  } catch {
-    return null;
-  }
-}
-
 function switchTheme() {
   const { dataset } = document.documentElement;
   const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
@@ -15,12 +6,22 @@ function switchTheme() {
   storage()?.setItem("theme", dataset.theme);
 }
 
-document.documentElement.dataset.theme = storage()?.getItem("theme") ?? "";
-localiseTimes(document);
-document.querySelector(".theme").addEventListener("click", switchTheme);
-document.addEventListener("submit", onSubmit);
-document.addEventListener("click", onRunClick);
-document.addEventListener("keydown", onRunKey);
-document.addEventListener("visibilitychange", () => (document.hidden ? keepUp() : refresh()));
-settle();
-keepUp();
+async function begin() {
+  const isSignedIn = !document.querySelector("#sign-in");
+  document.documentElement.dataset.theme = storage()?.getItem("theme") ?? "";
+  takeToken(isSignedIn);
+  if (!isSignedIn) await enter();
+  main = document.querySelector("main");
+  isLive = "poll" in main.dataset;
+  localiseTimes(document);
+  document.querySelector(".theme").addEventListener("click", switchTheme);
+  document.addEventListener("submit", onSubmit);
+  document.addEventListener("click", onDownloadClick);
+  document.addEventListener("click", onRunClick);
+  document.addEventListener("keydown", onRunKey);
+  document.addEventListener("visibilitychange", () => (document.hidden ? keepUp() : refresh()));
+  settle();
+  keepUp();
+}
+
+begin();
