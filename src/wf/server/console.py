@@ -60,6 +60,7 @@ def run(
     node: str | None = None,
     open: Keys = None,
     shut: Keys = None,
+    seen: Annotated[str, Header(alias="wf-seen")] = "",
     refresh: Refresh = None,
 ) -> Response:
     if run_id != row.id:  # `last` would turn into another run under its reader's eyes.
@@ -68,7 +69,7 @@ def run(
         return Response(status_code=204)
     library = request.app.state.libraries.of(row)
     with library.lock:
-        shown = RunView(library, row, Choice(view, node, set(open or ()), set(shut or ())))
+        shown = RunView(library, row, Choice(view, node, set(open or ()), set(shut or ()), seen.split()))
         return _page(context, "run.html", library.masker, refresh, view=shown)
 
 

@@ -31,24 +31,27 @@ function bodyOf(form, submitter) {
   return jsonObject(body);
 }
 
+const TOO_LATE = ["stale_answer", "nothing_pending"];
+
 async function onSubmit(event) {
   const { target: form, submitter } = event;
   if (form.getAttribute("method") !== "post") return;
   event.preventDefault();
   if (form.ariaBusy || (submitter?.dataset.confirm && !confirm(submitter.dataset.confirm))) return;
   const problem = form.querySelector(".problem");
-  problem.textContent = "";
+  const say = (text) => steadily(() => (problem.textContent = text));
+  say("");
   form.ariaBusy = "true";
   try {
     const address = submitter?.getAttribute("formaction") ?? form.getAttribute("action");
     const headers = { "Content-Type": "application/json" };
     const reply = await (await call(address, { method: "POST", headers, body: bodyOf(form, submitter) })).json();
     if (reply.ok && "opensRun" in form.dataset) location.assign(`/runs/${reply.run.id}`);
-    else if (reply.ok) await refresh({ isForced: true });
-    else problem.textContent = reply.message;
+    else await refresh({ isForced: true });
+    if (!reply.ok) say(TOO_LATE.includes(reply.error) ? "Yours came too late, and was not taken." : reply.message);
   } catch (error) {
     const isTyping = error instanceof SyntaxError;
-    problem.textContent = isTyping ? `That is not JSON: ${error.message}` : "The server did not answer.";
+    say(isTyping ? `That is not JSON: ${error.message}` : "The server did not answer.");
   }
   form.ariaBusy = null;
 }

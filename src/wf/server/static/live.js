@@ -1,4 +1,5 @@
 
+const MOST_SEEN = 100; // More would not fit in a header.
 let main;
 let isLive;
 const live = { isBusy: false, isWanted: false, isForced: false, timer: 0, stream: null };
@@ -30,7 +31,9 @@ async function fetchAndPatch() {
   live.isForced = false;
   const notice = document.querySelector("#connection");
   try {
-    const reply = await call(location.href, { headers: { "wf-refresh": version } });
+    const seen = Array.from(main.querySelectorAll("[data-question]"), (form) => form.dataset.question);
+    const headers = { "wf-refresh": version, "wf-seen": seen.slice(-MOST_SEEN).join(" ") };
+    const reply = await call(location.href, { headers });
     const page = parsed(await reply.text());
     if (reply.status === 200) patch(page);
     const why = reply.status === 401 ? "The token has changed. Open the link that wf serve printed." : "";
@@ -44,7 +47,7 @@ function patch(page) {
   const isAtEnd = (element) => element.scrollHeight - element.scrollTop - element.clientHeight < 30;
   const scrolledBack = [...main.querySelectorAll(".follow")].filter((element) => !isAtEnd(element));
   document.title = page.querySelector("title").textContent;
-  morph(main, page.querySelector("main"));
+  steadily(() => morph(main, page.querySelector("main")));
   settle(scrolledBack);
 }
 
@@ -64,8 +67,8 @@ async function load(element) {
   try {
     const reply = await call(element.dataset.load);
     const content = parsed(await reply.text()).querySelector(".files, .error");
-    if (element.firstElementChild?.tagName === content.tagName) morph(element.firstElementChild, content);
-    else element.replaceChildren(content);
+    const old = element.firstElementChild;
+    steadily(() => (old?.tagName === content.tagName ? morph(old, content) : element.replaceChildren(content)));
     element.loadedVersion = version;
   } catch {
     element.textContent = "The changes and artifacts could not be loaded.";

@@ -12,7 +12,7 @@ function morph(old, fresh) {
 }
 
 function copyAttributes(old, fresh) {
-  const isReaders = (name) => name === "open" || name === "aria-busy";
+  const isReaders = (name) => ["open", "aria-busy", "aria-disabled"].includes(name);
   for (const name of old.getAttributeNames()) {
     if (!fresh.hasAttribute(name) && !isReaders(name)) old.removeAttribute(name);
   }

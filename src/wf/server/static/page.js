@@ -16,10 +16,12 @@ async function begin() {
   localiseTimes(document);
   document.querySelector(".theme").addEventListener("click", switchTheme);
   document.addEventListener("submit", onSubmit);
+  document.addEventListener("click", onDecidingClick);
   document.addEventListener("click", onDownloadClick);
   document.addEventListener("click", onRunClick);
   document.addEventListener("keydown", onRunKey);
   document.addEventListener("visibilitychange", () => (document.hidden ? keepUp() : refresh()));
+  document.querySelectorAll(DECIDING).forEach(holdBack);
   settle();
   keepUp();
 }

@@ -15,6 +15,7 @@ from wf.server.view.conversation import Conversation
 
 Data = Mapping[str, Any]
 WARNINGS = ("workflow_parse_warnings", "workflow_deprecation_notice", "run_notice")
+OPENINGS = ("approval_requested", "wait_started")
 ANSWERS = ("approval_received", "wait_answered", "wait_completed", "wait_expired")
 
 
@@ -77,11 +78,21 @@ class Entry(Standing):
             self.attempts.pop()
 
 
+class Asked:
+    """One question, and the answer once it has one."""
+
+    def __init__(self, entry: Entry, event: Event) -> None:
+        self.entry, self.event = entry, event
+        self.answer: Event | None = None
+
+
 class Ledger:
     def __init__(self) -> None:
         self.length = 0
         self.states = NodeStates(Entry, strict=True)
         self.warnings: list[str] = []
+        self.asked: dict[str, Asked] = {}
+        """By occurrence."""
         self._estimates = RowEstimates()
         self._open: dict[str, tuple[Entry, Attempt]] = {}
         """By attempt id."""
@@ -102,6 +113,10 @@ class Ledger:
             entry.attempts[-1].estimate = entry.attempts[-1].estimate.plus(estimate)
         elif entry:
             _about_invocation(entry, event, self.states.position)
+            if kind in OPENINGS and "form" in data:
+                self.asked[data["occurrence"]] = Asked(entry, event)
+            elif kind in ANSWERS and data.get("occurrence") in self.asked:
+                self.asked[data["occurrence"]].answer = event
 
     def _execution_row(self, entry: Entry, event: Event) -> None:
         data, moment = event["data"], epoch_seconds(event["created_at"])
@@ -143,7 +158,7 @@ def _about_invocation(entry: Entry, event: Event, position: Position) -> None:
             entry.iterations[-1].go_on()
     elif kind in ("fan_out_instances", "fan_out_children"):
         entry.items = data["instances"]
-    elif kind in ("approval_requested", "wait_started", *ANSWERS):
+    elif kind in (*OPENINGS, *ANSWERS):
         entry.notes.append(event)
     elif kind == "loop_iteration_started":
         del entry.iterations[data["iteration"] - 1 :]

@@ -18,6 +18,7 @@ from wf.runs.review import Printed, printed_by
 from wf.server.view.boxes import Box, Builder, find_box
 from wf.server.view.ledger import Attempt
 from wf.server.view.library import Library
+from wf.server.view.questions import Question, key_of, questions_of
 from wf.server.view.timeline import Axis
 from wf.store.rows import ENDED, RunRow
 
@@ -28,6 +29,7 @@ MOST_NOTABLE = 8
 MOST_TRACKS = 500
 MOST_PARTS = 30
 """More iterations, items or child runs than this are drawn as tiles."""
+MOST_PAUSES = 20
 SMALL_GRAPH = 15
 MOST_EXPORTED = 20_000
 PRINTED_BYTES = 32_000
@@ -35,18 +37,20 @@ URGENCY = ("failed", "interrupted", "waiting", "running", "cancelled", "pending"
 
 
 class Choice(NamedTuple):
-    """What the reader has picked. It is kept in the page's address."""
+    """What the reader has picked. All but `seen` is kept in the page's address."""
 
     view: str = "graph"
     node: str | None = None
     opened: Collection[str] = ()
     shut: Collection[str] = ()
+    seen: Collection[str] = ()
+    """The questions that the page shows already. They stay once they are answered, but not after a reload."""
 
 
 class RunView:
     def __init__(self, library: Library, row: RunRow, choice: Choice, is_export: bool = False) -> None:
         self.context, self.row, self.choice, self.is_export = library.context, row, choice, is_export
-        self.run = library.read(row)
+        self.library, self.run = library, library.read(row)
         self.boxes = Builder(library).run(self.run)
         self.selected = find_box(self.boxes, choice.node) if choice.node else None
         self.pending = pending_of(self.context, row)
@@ -61,9 +65,26 @@ class RunView:
     def questions(self) -> list[Document]:
         return [pause for pause in self.pending if "form" in pause]
 
+    @cached_property
+    def questions_by_run(self) -> dict[str, list[Question]]:
+        """Those of one run share its diff."""
+        shown = [each for at, each in enumerate(self.questions) if at < MOST_PAUSES or key_of(each) in self.choice.seen]
+        by_run: dict[str, list[Question]] = {}
+        for question in questions_of(self.library, self.row.root_id, shown, self.choice.seen):
+            by_run.setdefault(question.run.row.id, []).append(question)
+        return by_run
+
     @property
     def waits(self) -> list[Document]:
         return [pause for pause in self.pending if "form" not in pause]
+
+    @property
+    def shown_waits(self) -> list[Document]:
+        return self.waits[:MOST_PAUSES]
+
+    @property
+    def pauses_left_out(self) -> int:
+        return len(self.questions[MOST_PAUSES:]) + len(self.waits[MOST_PAUSES:])
 
     @cached_property
     def axis(self) -> Axis:

@@ -1,0 +1,84 @@
+"""Decisions in Chromium: each is the one that the person meant, made once, and made knowing what it does."""
+
+from playwright.sync_api import expect
+
+from tests.server.served import RUNS, held_until
+
+TWO_GATES = "nodes: [{id: one, approval: {message: First}}, {id: two, approval: {message: Second}}]"
+
+
+def opened(server, page, name, workflow, until="paused", **body):
+    run = server.start(name, workflow, until, **body)
+    page.goto(f"{server.url}/runs/{run}")
+    return run
+
+
+def asking(page, text):
+    return page.locator(".question form", has_text=text)
+
+
+def button(within, name):
+    return within.get_by_role("button", name=name)
+
+
+def middle(control):
+    place = control.bounding_box()
+    return place["x"] + place["width"] / 2, place["y"] + place["height"] / 2
+
+
+def posts_of(page):
+    posts = []
+    page.on("request", lambda request: request.method == "POST" and posts.append(request))
+    return posts
+
+
+def test_a_double_click_approves_one_gate_which_stays_in_place(server, page):
+    run, posts = opened(server, page, "two", TWO_GATES), posts_of(page)
+    first = page.locator(".question form").first
+    expect(button(first, "Approve")).to_be_enabled()
+    spot = middle(button(first, "Approve"))
+    page.mouse.dblclick(*spot)
+    expect(first.get_by_role("status")).to_contain_text("Approved by")
+    page.mouse.click(*spot)
+    expect(page.locator(".question form")).to_have_count(2)
+    assert len(posts) == len(server.run(run)["pending"]) == 1
+    button(page.locator(".question form").last, "Approve").click()
+    expect(page.locator("#status")).to_have_text("completed")
+
+
+def test_a_question_that_has_just_appeared_takes_no_click(server, page):
+    nodes = f"[{{id: a, bash: '{held_until('ask')}'}}, {{id: ok, depends_on: [a], approval: {{message: Go}}}}]"
+    page.clock.install()
+    run, posts = opened(server, page, "sudden", f"nodes: {nodes}", "running"), posts_of(page)
+    expect(page.locator("#status")).to_have_text("running")
+    page.clock.pause_at(page.evaluate("Date.now()") / 1000 + 60)
+    server.project.write("ask")
+    server.reaches(run, "paused")
+    while not button(page, "Approve").count():
+        page.clock.run_for(100)
+    page.mouse.click(*middle(button(page, "Approve")))
+    page.clock.resume()
+    button(page, "Reject").click()
+    expect(page.locator("#status")).to_have_text("cancelled")
+    assert len(posts) == 1
+
+
+def test_an_answer_from_elsewhere_is_announced_and_the_typed_text_is_kept(server, page):
+    run = opened(server, page, "two", TWO_GATES)
+    for message in ("First", "Second"):
+        asking(page, message).get_by_label("Comment").fill(f"Not the {message}")
+    server.project.wf("approve", run, "--node", "one", "fine by me", code=3)
+    expect(asking(page, "First").get_by_role("status")).to_contain_text("via cli")
+
+    def answer_first(route):
+        server.post(f"{RUNS}/{run}/approve")
+        route.continue_()
+
+    page.route("**/answer", answer_first)
+    button(asking(page, "Second"), "Reject").click()
+    expect(page.locator("#status")).to_have_text("completed")
+    expect(asking(page, "Second").get_by_role("alert")).to_contain_text("was not taken")
+    expect(asking(page, "First").get_by_role("status")).to_contain_text("fine by me")
+    for message in ("First", "Second"):
+        expect(asking(page, message).get_by_role("status")).to_contain_text("Approved by")
+        expect(asking(page, message).get_by_label("Comment")).to_have_value(f"Not the {message}")
