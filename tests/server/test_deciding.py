@@ -82,3 +82,23 @@ def test_an_answer_from_elsewhere_is_announced_and_the_typed_text_is_kept(server
     for message in ("First", "Second"):
         expect(asking(page, message).get_by_role("status")).to_contain_text("Approved by")
         expect(asking(page, message).get_by_label("Comment")).to_have_value(f"Not the {message}")
+
+
+def test_start_pressed_again_after_a_lost_reply_gives_one_run(server, page):
+    server.define("once", "nodes: [{id: a, bash: echo x >> starts}]")
+
+    def lose_the_reply(route):
+        route.fetch()
+        route.abort()
+
+    page.goto(f"{server.url}/workflows/once")
+    page.route("**/run", lose_the_reply, times=1)
+    button(page, "Start the run").click()
+    expect(page.get_by_role("alert")).to_contain_text("did not answer")
+    button(page, "Start the run").click()
+    expect(page.locator("#status")).to_have_text("completed")
+    assert server.get(f"{RUNS}?workflow=once").json["total"] == 1
+    page.go_back()
+    button(page, "Start the run").click()
+    expect(page.locator("#status")).to_have_text("completed")
+    assert server.project.words("starts") == ["x", "x"]

@@ -31,6 +31,19 @@ function bodyOf(form, submitter) {
   return jsonObject(body);
 }
 
+const startKeys = new Map();
+
+/** The same fields sent again from the same visit to the page mean the same run, even if the first reply was lost. */
+function startKey(body) {
+  if (!startKeys.has(body)) startKeys.set(body, `console-${crypto.getRandomValues(new Uint32Array(4)).join("-")}`);
+  return startKeys.get(body);
+}
+
+async function post(address, body, headers = {}) {
+  const reply = await call(address, { method: "POST", headers: { ...headers, "Content-Type": "application/json" }, body });
+  return reply.json();
+}
+
 const TOO_LATE = ["stale_answer", "nothing_pending"];
 
 async function onSubmit(event) {
@@ -44,8 +57,8 @@ async function onSubmit(event) {
   form.ariaBusy = "true";
   try {
     const address = submitter?.getAttribute("formaction") ?? form.getAttribute("action");
-    const headers = { "Content-Type": "application/json" };
-    const reply = await (await call(address, { method: "POST", headers, body: bodyOf(form, submitter) })).json();
+    const body = bodyOf(form, submitter);
+    const reply = await post(address, body, "opensRun" in form.dataset ? { "Idempotency-Key": startKey(body) } : {});
     if (reply.ok && "opensRun" in form.dataset) location.assign(`/runs/${reply.run.id}`);
     else await refresh({ isForced: true });
     if (!reply.ok) say(TOO_LATE.includes(reply.error) ? "Yours came too late, and was not taken." : reply.message);

@@ -21,6 +21,7 @@ async function begin() {
   document.addEventListener("click", onRunClick);
   document.addEventListener("keydown", onRunKey);
   document.addEventListener("visibilitychange", () => (document.hidden ? keepUp() : refresh()));
+  addEventListener("pagehide", () => startKeys.clear());
   document.querySelectorAll(DECIDING).forEach(holdBack);
   settle();
   keepUp();
