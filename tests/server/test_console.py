@@ -182,6 +182,7 @@ def test_a_failed_run_resumes_and_runs_again_from_a_node_by_keyboard(server, pag
     expect(page.locator('[data-node="b"]')).to_be_focused()
     assert server.project.words("firsts") == ["x"]
     pick(page, "a").get_by_role("button", name="Run again from here").press("Enter")
+    page.get_by_role("button", name="Run these").press("Enter")
     eventually(lambda: server.project.words("firsts") == ["x", "x"])
 
 

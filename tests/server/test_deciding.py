@@ -3,6 +3,7 @@
 from playwright.sync_api import expect
 
 from tests.server.served import RUNS, held_until
+from tests.server.test_console import pick
 
 TWO_GATES = "nodes: [{id: one, approval: {message: First}}, {id: two, approval: {message: Second}}]"
 
@@ -102,3 +103,30 @@ def test_start_pressed_again_after_a_lost_reply_gives_one_run(server, page):
     button(page, "Start the run").click()
     expect(page.locator("#status")).to_have_text("completed")
     assert server.project.words("starts") == ["x", "x"]
+
+
+def test_running_again_lists_all_that_will_run_and_why(server, page):
+    workflow = """
+        nodes:
+          - {id: migrate, always_run: true, bash: echo migrate >> ran}
+          - {id: kept, bash: echo}
+          - {id: lint, bash: echo lint >> ran}
+          - {id: deploy, depends_on: [migrate, kept, lint], bash: test -e mended}
+          - {id: docs, bash: echo}
+        """
+    run, posts = opened(server, page, "again", workflow, "failed"), posts_of(page)
+    again, dialog = button(pick(page, "docs"), "Run again from here"), page.get_by_role("dialog")
+    again.click()
+    listed = dialog.get_by_role("region", name="Will run")
+    expect(listed).to_contain_text("deploy")
+    reasons = dict(zip(listed.locator("dt").all_inner_texts(), listed.locator("dd").all_inner_texts(), strict=True))
+    assert reasons == {"migrate": "it has always_run", "docs": "you picked it, or a node before it", "deploy": "failed"}
+    page.keyboard.press("Escape")
+    expect(dialog).to_have_count(0)
+    expect(page.locator("form[aria-busy]")).to_have_count(0)
+    assert posts == []
+    server.project.write("mended")
+    again.click()
+    button(dialog, "Run these").click()
+    server.reaches(run, "completed")
+    assert sorted(server.project.words("ran")) == ["lint", "migrate", "migrate"]

@@ -8,10 +8,12 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response, Stream
 
 from wf.host.secrets import Masker
 from wf.language.discovery import list_workflows
+from wf.records.labels import Labels
 from wf.records.parts.terminal import RunStatus
 from wf.runs.context import Context
 from wf.runs.discovered import compile_discovered
 from wf.runs.outputs import read_output
+from wf.runs.resume import Resumption, outlook_document
 from wf.runs.review import open_questions
 from wf.runs.start import Request as StartRequest
 from wf.server.api import INERT, Here, Run
@@ -19,7 +21,7 @@ from wf.server.export import run_page
 from wf.server.rendering import NO_SECRETS, render
 from wf.server.view.files import files_of
 from wf.server.view.run_view import Choice, RunView, version_of
-from wf.store.rows import ENDED
+from wf.store.rows import ENDED, RunRow
 
 RUNS_A_PAGE = 30
 MOST_RUNS_LISTED = 3000
@@ -35,6 +37,11 @@ def _page(
 ) -> Response:
     project = os.path.basename(context.places.project)
     return HTMLResponse(render(template, masker, refresh is not None, project=project, **values))
+
+
+def _masker(request: Request, row: RunRow) -> Masker:
+    masker: Masker = request.app.state.libraries.masker_of(row)
+    return masker
 
 
 @router.get("/")
@@ -76,9 +83,15 @@ def run(
 @router.get("/runs/{run_id}/files")
 def files(request: Request, context: Here, row: Run) -> Response:
     """Apart from the run's page, which is fetched far more often than a diff is worth making."""
-    return _page(
-        context, "files.html", request.app.state.libraries.masker_of(row), row=row, files=files_of(context, row)
-    )
+    return _page(context, "files.html", _masker(request, row), row=row, files=files_of(context, row))
+
+
+@router.get("/runs/{run_id}/outlook")
+def outlook(request: Request, context: Here, row: Run, start: Annotated[str, Query(alias="from")]) -> Response:
+    """The dialog that says what running again from a node would run."""
+    nodes = outlook_document(context, row, Resumption(from_node=start))["nodes"]
+    labels, masker = Labels(context.store.log.read(row.id, provider_events=False)), _masker(request, row)
+    return _page(context, "outlook.html", masker, start=start, nodes=nodes, labels=labels)
 
 
 @router.get("/runs/{run_id}/output")

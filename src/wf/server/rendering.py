@@ -17,7 +17,7 @@ from markupsafe import Markup
 
 from wf.host.secrets import Masker
 from wf.language.values import canonical
-from wf.records import clock, wording
+from wf.records import clock, traces, wording
 from wf.server.view import files
 from wf.server.view.layout import lay_out
 from wf.server.view.library import status_of
@@ -27,9 +27,11 @@ from wf.server.view.timeline import critical_path
 
 STATIC = Path(__file__).parent / "static"
 STYLES = ("base.css", "pages.css", "run.css", "graph.css")
-SCRIPTS = ("morph.js", "access.js", "aim.js", "edges.js", "live.js", "run.js", "forms.js", "page.js")
+SCRIPTS = ("morph.js", "access.js", "aim.js", "edges.js", "live.js", "run.js", "forms.js", "dialogs.js", "page.js")
 LONGEST_TEXT = 20_000
 NO_SECRETS = Masker({})
+REASONS = {traces.FROM: "you picked it, or a node before it", traces.ALWAYS_RUN: "it has always_run"}
+"""Those of a dry resume that do not speak for themselves on a page."""
 
 
 def render(template: str, masker: Masker = NO_SECRETS, is_refresh: bool = False, **values: Any) -> str:
@@ -103,6 +105,7 @@ def _environment() -> Environment:
         iso=clock.iso,
         number="{:,}".format,
         pretty=lambda value: json.dumps(value, ensure_ascii=False, indent=2),
+        reason=lambda name: REASONS.get(name, name),
         # Markup, because a link has to keep working even if it spells a secret.
         segment=lambda text, safe="": Markup(quote(text, safe=safe, errors="replace")),
         size=_size,

@@ -44,6 +44,15 @@ async function post(address, body, headers = {}) {
   return reply.json();
 }
 
+/** Gives the API's reply, or null if the reader backed out. */
+async function send(form, submitter) {
+  const address = submitter?.getAttribute("formaction") ?? form.getAttribute("action");
+  const body = bodyOf(form, submitter);
+  if ("opensRun" in form.dataset) return post(address, body, { "Idempotency-Key": startKey(body) });
+  if ("runsAgain" in form.dataset) return runAgain(form.dataset.runsAgain, submitter.value);
+  return post(address, body);
+}
+
 const TOO_LATE = ["stale_answer", "nothing_pending"];
 
 async function onSubmit(event) {
@@ -56,15 +65,13 @@ async function onSubmit(event) {
   say("");
   form.ariaBusy = "true";
   try {
-    const address = submitter?.getAttribute("formaction") ?? form.getAttribute("action");
-    const body = bodyOf(form, submitter);
-    const reply = await post(address, body, "opensRun" in form.dataset ? { "Idempotency-Key": startKey(body) } : {});
-    if (reply.ok && "opensRun" in form.dataset) location.assign(`/runs/${reply.run.id}`);
+    const reply = await send(form, submitter);
+    if (reply?.ok && "opensRun" in form.dataset) location.assign(`/runs/${reply.run.id}`);
     else await refresh({ isForced: true });
-    if (!reply.ok) say(TOO_LATE.includes(reply.error) ? "Yours came too late, and was not taken." : reply.message);
+    if (reply?.error) say(TOO_LATE.includes(reply.error) ? "Yours came too late, and was not taken." : reply.message);
   } catch (error) {
-    const isTyping = error instanceof SyntaxError;
-    say(isTyping ? `That is not JSON: ${error.message}` : "The server did not answer.");
+    if (error instanceof Refusal) say(error.message);
+    else say(error instanceof SyntaxError ? `That is not JSON: ${error.message}` : "The server did not answer.");
   }
   form.ariaBusy = null;
 }

@@ -55,6 +55,7 @@ function onRunClick(event) {
 const DIRECTIONS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 
 function onRunKey(event) {
+  if (event.target.closest("dialog")) return;
   if (event.key === "Escape" && main.querySelector(".panel.selected:not([hidden])")) showNode("");
   if (event.key in DIRECTIONS && !event.altKey && !event.metaKey && event.target.matches(".view [data-node]")) {
     event.preventDefault();
