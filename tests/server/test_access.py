@@ -22,7 +22,7 @@ def test_every_route_needs_the_token(server, gate):
     paths = server.get("/api/openapi.json").json["paths"]
     routes = [(method.upper(), re.sub(r"\{\w+\}", gate, path)) for path in paths for method in paths[path]]
     pages = ["/", "/workflows", "/workflows/gate", "/api/openapi.json", "/nowhere"]
-    pages += [f"/runs/{gate}{part}" for part in ("", "/files", "/output", "/export", "/outlook")]
+    pages += [f"/runs/{gate}{part}" for part in ("", "/files", "/output", "/export", "/outlook", "/edits")]
     for method, path in [*routes, *(("GET", page) for page in pages)]:
         for authorization in (None, "Bearer wrong", "Bearer ", "Bearer tøken", f"Basic {server.token}"):
             reply = server.call(method, path, headers={"Authorization": authorization})

@@ -1,5 +1,8 @@
 """Decisions in Chromium: each is the one that the person meant, made once, and made knowing what it does."""
 
+from pathlib import Path
+
+import pytest
 from playwright.sync_api import expect
 
 from tests.server.served import RUNS, held_until
@@ -130,3 +133,48 @@ def test_running_again_lists_all_that_will_run_and_why(server, page):
     button(dialog, "Run these").click()
     server.reaches(run, "completed")
     assert sorted(server.project.words("ran")) == ["lint", "migrate", "migrate"]
+
+
+@pytest.mark.parametrize("keeps", [True, False])
+def test_the_diff_follows_an_edit_by_hand_and_approving_asks_what_to_do(server, page, keeps):
+    workflow = """
+        nodes:
+          - {id: write, bash: echo theirs > work.txt}
+          - {id: check, depends_on: [write], bash: cat work.txt}
+          - {id: ok, depends_on: [check], approval: {message: Go, capture_response: true}}
+        """
+    server.define("edited", workflow)
+    server.project.write(f"keeps-{keeps}")
+    server.project.commit()
+    run = opened(server, page, "edited", workflow, worktree=True)
+    expect(page.locator(".evidence .added")).to_have_text("+theirs")
+    Path(server.run(run)["working_path"], "work.txt").write_text("mine\n")
+    expect(page.locator(".evidence .added")).to_have_text("+mine")
+    page.get_by_label("Comment").fill("as edited")
+    button(page, "Approve").click()
+    expect(page.get_by_role("dialog")).to_contain_text("work.txt")
+    if keeps:
+        button(page, "Keep all results").click()
+    else:
+        page.get_by_label("Check the edited files again").select_option("check")
+        button(page, "Run again from there").click()
+        button(page, "Run these").click()
+        expect(page.locator(".question form")).to_have_count(2)
+        button(page.locator(".question form").last, "Approve").click()
+    server.reaches(run, "completed")
+    assert [server.output(run, node) for node in ("check", "ok")] == (
+        ["theirs", "as edited"] if keeps else ["mine", ""]
+    )
+
+
+def test_the_diff_follows_a_long_command(server, page):
+    script = f"echo one > long.txt; {held_until('$HOME/more')}; echo two >> long.txt; {held_until('$HOME/end')}"
+    server.project.write("long")
+    server.project.commit()
+    run = opened(server, page, "long", f"nodes: [{{id: a, bash: '{script}'}}]", "running", worktree=True)
+    page.get_by_role("link", name="Changes and artifacts").click()
+    expect(page.locator("#files .added")).to_have_text(["+one"])
+    (server.project.home / "more").touch()
+    expect(page.locator("#files .added")).to_have_text(["+one", "+two"])
+    (server.project.home / "end").touch()
+    server.reaches(run, "completed")

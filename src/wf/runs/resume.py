@@ -96,6 +96,15 @@ def settle_hand_edits(context: Context, row: RunRow, keep: bool) -> None:
         rehearse(context, root, lambda run: _check(context, run, Resumption(keep=keep)))
 
 
+def hand_edits_of(context: Context, root: RunRow) -> HandEdits | None:
+    """What the refusal `files_changed` is about, for a front that asks in a later request."""
+
+    async def find(run: Run) -> HandEdits | None:
+        return find_hand_edits(run)
+
+    return rehearse(context, root, find)
+
+
 def _request(
     context: Context, row: RunRow, asked: Resumption, vault: Vault
 ) -> tuple[Launch, Compiled, dict[str, Any] | None]:

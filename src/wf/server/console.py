@@ -1,11 +1,13 @@
 """The console's pages. They only read: their forms call the API."""
 
 import os
+import re
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Header, Query, Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response, StreamingResponse
 
+from wf.errors import RefusedError
 from wf.host.secrets import Masker
 from wf.language.discovery import list_workflows
 from wf.records.labels import Labels
@@ -13,7 +15,7 @@ from wf.records.parts.terminal import RunStatus
 from wf.runs.context import Context
 from wf.runs.discovered import compile_discovered
 from wf.runs.outputs import read_output
-from wf.runs.resume import Resumption, outlook_document
+from wf.runs.resume import Resumption, hand_edits_of, outlook_document
 from wf.runs.review import open_questions
 from wf.runs.start import Request as StartRequest
 from wf.server.api import INERT, Here, Run
@@ -92,6 +94,19 @@ def outlook(request: Request, context: Here, row: Run, start: Annotated[str, Que
     nodes = outlook_document(context, row, Resumption(from_node=start))["nodes"]
     labels, masker = Labels(context.store.log.read(row.id, provider_events=False)), _masker(request, row)
     return _page(context, "outlook.html", masker, start=start, nodes=nodes, labels=labels)
+
+
+@router.get("/runs/{run_id}/edits")
+def edits(request: Request, context: Here, row: Run) -> Response:
+    """The dialog with the two ways on from `files_changed`."""
+    root = context.store.runs.get(row.root_id)
+    found = hand_edits_of(context, root)
+    if found is None:
+        raise RefusedError("not_found", "The files are as the run left them again. Try once more.")
+    nodes = list(map(Labels(context.store.log.read(root.id, provider_events=False)).of, found.nodes))
+    starts = list(dict.fromkeys(re.split(r"[.\[]", name)[0] for name in nodes))
+    shown = {"row": root, "files": found.files, "nodes": nodes, "starts": starts}
+    return _page(context, "edits.html", _masker(request, root), **shown)
 
 
 @router.get("/runs/{run_id}/output")

@@ -1,7 +1,7 @@
 
 // A button that decides something takes no click for a moment after it appears or moves: that was aimed at another.
 
-const DECIDING = ".question button, .wait button, dialog .primary";
+const DECIDING = ".question button, .wait button, dialog button";
 const STEADY_MILLISECONDS = 700;
 
 function placeOf(button) {

@@ -19,3 +19,11 @@ async function runAgain(run, from) {
   const { choice } = await ask(`/runs/${run}/outlook?${new URLSearchParams({ from })}`);
   return choice ? post(`/api/workflows/runs/${run}/resume`, JSON.stringify({ from })) : null;
 }
+
+/** After `files_changed`: sends the request again with `keep`, or else runs again from a node. */
+async function settleEdits(address, body) {
+  const { choice, run, from } = await ask(address.replace(/^\/api\/workflows(\/runs\/[^/]+).*/, "$1/edits"));
+  if (choice === "again") return runAgain(run, from);
+  // As text, since JavaScript would round a long number in a payload.
+  return choice ? post(address, `{"keep":true${body === "{}" ? "" : ","}${body.slice(1)}`) : null;
+}

@@ -50,7 +50,8 @@ async function send(form, submitter) {
   const body = bodyOf(form, submitter);
   if ("opensRun" in form.dataset) return post(address, body, { "Idempotency-Key": startKey(body) });
   if ("runsAgain" in form.dataset) return runAgain(form.dataset.runsAgain, submitter.value);
-  return post(address, body);
+  const reply = await post(address, body);
+  return reply.error === "files_changed" ? settleEdits(address, body) : reply;
 }
 
 const TOO_LATE = ["stale_answer", "nothing_pending"];

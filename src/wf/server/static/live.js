@@ -60,10 +60,13 @@ function settle(scrolledBack = []) {
   watchEdges();
 }
 
+/** Files change without any event of the run's, so they are fetched again for as long as it has not ended. */
 async function load(element) {
   const { version } = element.dataset;
-  if (element.loadedVersion === version || element.isLoading) return;
+  const mayHaveChanged = element.loadedVersion !== version || ("stream" in main.dataset && !document.hidden);
+  if (!mayHaveChanged || element.isLoading) return;
   element.isLoading = true;
+  const began = performance.now();
   try {
     const reply = await call(element.dataset.load);
     const content = parsed(await reply.text()).querySelector(".files, .error");
@@ -73,7 +76,7 @@ async function load(element) {
   } catch {
     element.textContent = "The changes and artifacts could not be loaded.";
   }
-  await sleep(1000); // A diff is dear, and a busy run changes its version many times a second.
+  await sleep(Math.max(1000, 3 * (performance.now() - began))); // A diff is dear.
   element.isLoading = false;
   if (element.loadedVersion && element.isConnected) load(element);
 }
