@@ -18,6 +18,9 @@ def test_items_are_shown_and_named_by_their_place(project):
     for shown in (progress, table, project.wf("logs", "last").stdout):
         assert "each[1].lint[0]" in shown
         assert "__wf_fan_out__" not in shown
+    for command in (["status"], ["get", "last"]):
+        shown = project.wf(*command).stdout
+        assert "each[1].gate" in shown and "__wf_fan_out__" not in shown
     assert progress.count("completed each[1].lint[0] ") == 1
     assert project.wf("output", "last", "each[1].lint[0]").stdout == "b1\n"
     lines = project.wf("logs", "last", "--node", "each[0]").stdout.splitlines()

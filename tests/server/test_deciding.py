@@ -1,5 +1,6 @@
 """Decisions in Chromium: each is the one that the person meant, made once, and made knowing what it does."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -178,3 +179,20 @@ def test_the_diff_follows_a_long_command(server, page):
     expect(page.locator("#files .added")).to_have_text(["+one", "+two"])
     (server.project.home / "end").touch()
     server.reaches(run, "completed")
+
+
+@pytest.mark.parametrize("how", ["include", "workflow"])
+def test_gates_in_a_fan_out_name_their_items_in_order(server, page, how):
+    # The first item asks last.
+    waits = f"test $INPUTS.region != eu || {{ {held_until(how)}; }}"
+    nodes = f"[{{id: a, bash: '{waits}'}}, {{id: ok, depends_on: [a], approval: {{message: Go}}}}]"
+    server.define("region", f"inputs: {{region: {{}}}}\nnodes: {nodes}")
+    workflow = f"nodes: [{{id: each, {how}: region, fan_out: {{items: [eu, us, asia], as: region}}}}]"
+    run = opened(server, page, "regions", workflow, "running")
+    expect(page.locator(".question form")).to_have_count(2)
+    server.project.write(how)
+    names = ["each[0].ok eu", "each[1].ok us", "each[2].ok asia"]
+    expect(page.locator(".question h2")).to_have_text([re.compile(re.escape(name)) for name in names])
+    page.goto(f"{server.url}/runs/{run}?node=each/1/ok")
+    expect(page.locator(".panel.selected")).to_be_visible()
+    assert "__wf_fan_out__" not in page.locator("main").inner_text() + server.get("/").body.decode()

@@ -13,6 +13,7 @@ from wf.errors import RefusedError
 from wf.runs.answers import Which, choices_of, send_answer
 from wf.runs.context import Context
 from wf.runs.documents import Document, pending_of
+from wf.runs.node_names import label_of
 from wf.store.rows import RunRow
 
 LATER = "Ctrl-C answers later"
@@ -29,7 +30,7 @@ def ask_in_place(context: Context, row: RunRow) -> bool:
     question = next((pause for pause in pending_of(context, row) if "form" in pause), None)
     if question is None:
         return False
-    click.secho(f"\n{harmless(question['path'])} asks:", bold=True, err=True)
+    click.secho(f"\n{harmless(label_of(context, question['run_id'], question['path']))} asks:", bold=True, err=True)
     say(question["message"])
     for option in question.get("options", ()):
         say(f"  {option['id']}  {option.get('label', '')}")

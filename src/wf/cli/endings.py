@@ -9,11 +9,11 @@ from wf.cli.narration import waiting_for
 from wf.cli.printing import print_bytes, print_json, say
 from wf.records import wording
 from wf.records.clock import epoch_seconds
-from wf.records.labels import Labels
 from wf.runs.answers import choices_of
 from wf.runs.context import Context
 from wf.runs.documents import Document, pending_of, run_document, spend_keys
 from wf.runs.holds import is_held
+from wf.runs.node_names import label_of
 from wf.runs.outputs import read_output
 from wf.runs.status import liveness
 from wf.store.rows import RunRow
@@ -62,7 +62,8 @@ def next_steps(context: Context, row: RunRow, pending: Sequence[Document]) -> It
     if error := row.document["metadata"].get("error"):
         yield error
     for pause in pending[:MOST_PAUSES_LISTED]:
-        yield from _how_to_continue(run, pause, pending, row.is_remote)
+        label = label_of(context, pause["run_id"], pause["path"])
+        yield from _how_to_continue(run, label, pause, pending, row.is_remote)
     if len(pending) > MOST_PAUSES_LISTED:
         yield f"... and {len(pending) - MOST_PAUSES_LISTED} more: wf status {run} --json"
     if is_held(context, row):
@@ -82,20 +83,24 @@ def held_by_request(run: str, state: str) -> str:
     return f"It was paused by request, so it starts nothing. Next: wf resume {run}"
 
 
-def _how_to_continue(run: str, pause: Document, pending: Sequence[Document], is_remote: bool) -> Iterator[str]:
+def _how_to_continue(
+    run: str, label: str, pause: Document, pending: Sequence[Document], is_remote: bool
+) -> Iterator[str]:
     if "form" not in pause:
-        yield f"{pause['path']} waits {waiting_for(pause)}"
+        yield f"{label} waits {waiting_for(pause)}"
         if "event" in pause:
             yield f"  wf signal {run} {shlex.quote(pause['event'])} [--data JSON]"
         elif not is_remote:
             yield "  wf wake   (once it is due)"
         return
     questions = [each["path"] for each in pending if "form" in each]
-    which = "" if len(questions) == 1 else f" --node {shlex.quote(pause['path'])}"
-    if questions.count(pause["path"]) > 1:
+    which = "" if len(questions) == 1 else f" --node {shlex.quote(label)}"
+    is_own = pause["run_id"].startswith(run)
+    # `--node` knows an item's label only in the run that it is given.
+    if questions.count(pause["path"]) > 1 or (which and label != pause["path"] and not is_own):
         which = f" --occurrence {pause['occurrence']}"
-    where = "" if pause["run_id"].startswith(run) else f" of the child run {pause['run_id'][:8]}"
-    yield f"{Labels().of(pause['path'])}{where} asks: {pause['message']}"
+    where = "" if is_own else f" of the child run {pause['run_id'][:8]}"
+    yield f"{label}{where} asks: {pause['message']}"
     if pause["form"] == "approval":
         yield f"  wf approve {run}{which} [TEXT]\n  wf reject {run}{which} [TEXT]"
     elif pause["form"] == "message":

@@ -95,7 +95,7 @@ def status(reference: str | None, as_json: bool) -> None:
     else:
         from wf.cli.views import show_status
 
-        show_status(document)
+        show_status(context, document)
 
 
 @click.command()

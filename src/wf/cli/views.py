@@ -18,6 +18,7 @@ from wf.records.summaries import node_summaries
 from wf.records.totals import Tally
 from wf.runs.context import Context
 from wf.runs.documents import Document, consistent_log, pending_of, spend_keys
+from wf.runs.node_names import label_of
 from wf.runs.searching import ANY, Wanted, find_runs
 from wf.store.rows import RunRow
 
@@ -109,7 +110,7 @@ def _run_row(row: RunRow) -> list[str]:
     return [row.id[:8], document["workflow_name"], state_of(row), when, elapsed(row), spend, message]
 
 
-def show_status(document: Document) -> None:
+def show_status(context: Context, document: Document) -> None:
     for run in document["runs"]:
         state = "abandoned" if run["liveness"] == "abandoned" else run["status"]
         owner = (
@@ -128,10 +129,10 @@ def show_status(document: Document) -> None:
         for name in run["queued_for"]:
             show(harmless(f"  queued for the {name}"))
         for entry in run["active"]:
-            show(harmless(f"  {entry['path']}  {_at_work(entry)}"))
+            show(harmless(f"  {label_of(context, run['id'], entry['path'])}  {_at_work(entry)}"))
         for pause in run["pending"]:
             if pause["run_id"] == run["id"]:
-                show(harmless(f"  {pause['path']}  waits {waiting_for(pause)}"))
+                show(harmless(f"  {label_of(context, run['id'], pause['path'])}  waits {waiting_for(pause)}"))
     if not document["runs"]:
         show("Nothing is running or waiting in this project.")
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from typing import Any
 
 from wf.records.events import Event, path_of
 
@@ -18,6 +19,7 @@ ANY_ITEM = "[]"
 class Labels:
     def __init__(self, events: Iterable[Event] = ()) -> None:
         self._ordinals: dict[str, int] = {}
+        self._items: dict[str, Any] = {}
         for event in events:
             self.learn(event)
 
@@ -26,7 +28,8 @@ class Labels:
             self._ordinals[path_of(event)] = event["data"]["ordinal"]
         elif event["event_type"] == "fan_out_instances":
             for instance in event["data"].get("instances", ()):
-                self._ordinals[f"{event['step_name']}__{instance['identity']}"] = instance["ordinal"]
+                path = f"{event['step_name']}__{instance['identity']}"
+                self._ordinals[path], self._items[path] = instance["ordinal"], instance.get("item")
 
     def of(self, path: str) -> str:
         """An item whose start has not been seen is named by the beginning of its hash."""
@@ -36,6 +39,13 @@ class Labels:
         node, inner = found["node"], found["inner"]
         item = f"{self.of(found['outer'] + node)}[{self._ordinals.get(found['item'], found['hash'][:8])}]"
         return item if inner in (None, node) else f"{item}.{inner}"
+
+    def items_around(self, path: str) -> list[Any]:
+        """The values of the items that the node is in, outermost first."""
+        found = _IN_AN_ITEM.fullmatch(path) if "__wf_fan_out__" in path else None
+        if found is None or found["item"] not in self._items:
+            return []
+        return [*self.items_around(found["outer"] + found["node"]), self._items[found["item"]]]
 
 
 def in_any_item(path: str) -> str:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from functools import partial
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Header, Query, Request
@@ -14,6 +15,7 @@ from wf.records.labels import Labels
 from wf.records.parts.terminal import RunStatus
 from wf.runs.context import Context
 from wf.runs.discovered import compile_discovered
+from wf.runs.node_names import label_of
 from wf.runs.outputs import read_output
 from wf.runs.resume import Resumption, hand_edits_of, outlook_document
 from wf.runs.review import open_questions
@@ -56,7 +58,7 @@ def runs(
     rows = context.newest([status] if status else (), limit + 1)
     more = min(limit * 2, MOST_RUNS_LISTED) if len(rows) > limit < MOST_RUNS_LISTED else None
     listed = {"rows": rows[:limit], "status": status, "more": more, "asking": open_questions(context)}
-    return _page(context, "runs.html", NO_SECRETS, refresh, **listed)
+    return _page(context, "runs.html", NO_SECRETS, refresh, label_of=partial(label_of, context), **listed)
 
 
 @router.get("/runs/{run_id}")

@@ -84,8 +84,11 @@ class Builder:
     def run(self, run: Reading, key: str = "") -> list[Box]:
         if run.plan is not None:
             return self._graph(run.plan.graph, Place(run, key))
+        label = run.ledger.labels.of
         return [
-            _box_of(key + quote(path, safe=""), path, entry.attempts[-1].data.get("type", "node"), run, path, entry)
+            _box_of(
+                key + quote(path, safe=""), label(path), entry.attempts[-1].data.get("type", "node"), run, path, entry
+            )
             for path, entry in run.ledger.states.latest.items()
         ]
 

@@ -9,6 +9,7 @@ from wf.records.calls import CALL_ENDED, NO_ESTIMATE, Call, RowEstimates
 from wf.records.clock import epoch_seconds
 from wf.records.conversations import INTERRUPTED
 from wf.records.events import Event, NodePath, Position, path_of
+from wf.records.labels import Labels
 from wf.records.node_states import REPLAYED, STATE_OF_ROW, NodeStates, Standing
 from wf.records.wording import tally_of
 from wf.server.view.conversation import Conversation
@@ -90,6 +91,7 @@ class Ledger:
     def __init__(self) -> None:
         self.length = 0
         self.states = NodeStates(Entry, strict=True)
+        self.labels = Labels()
         self.warnings: list[str] = []
         self.asked: dict[str, Asked] = {}
         """By occurrence."""
@@ -101,6 +103,7 @@ class Ledger:
         self.length, entry = event["event_order"], self.states.apply(event)
         kind, path, data = event["event_type"], path_of(event), event["data"]
         estimate = self._estimates.apply(event)
+        self.labels.learn(event)
         if not path:
             if kind in WARNINGS:
                 self.warnings += data.get("warnings") or [data["message"]]

@@ -13,6 +13,7 @@ from wf.engine.base.ownership import has_live_owner
 from wf.errors import WfError
 from wf.records.clock import epoch_seconds
 from wf.runs.documents import Document, pending_of
+from wf.runs.node_names import label_of
 from wf.runs.outputs import read_output
 from wf.runs.review import Printed, printed_by
 from wf.server.view.boxes import Box, Builder, find_box
@@ -81,6 +82,9 @@ class RunView:
     @property
     def shown_waits(self) -> list[Document]:
         return self.waits[:MOST_PAUSES]
+
+    def label(self, pause: Document) -> str:
+        return label_of(self.context, pause["run_id"], pause["path"])
 
     @property
     def pauses_left_out(self) -> int:
