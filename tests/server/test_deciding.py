@@ -196,3 +196,33 @@ def test_gates_in_a_fan_out_name_their_items_in_order(server, page, how):
     page.goto(f"{server.url}/runs/{run}?node=each/1/ok")
     expect(page.locator(".panel.selected")).to_be_visible()
     assert "__wf_fan_out__" not in page.locator("main").inner_text() + server.get("/").body.decode()
+
+
+def test_a_rework_gate_shows_its_round_its_reasons_and_what_rejecting_does(server, page):
+    server.project.model.load([{"text": "Reworked."}])
+    gate = "{message: Good, on_reject: {prompt: Mend it, max_attempts: 2}}"
+    opened(server, page, "rework", f"nodes: [{{id: ok, approval: {gate}}}]")
+    confirmations = []
+    page.on("dialog", lambda dialog: confirmations.append(dialog.message))
+    first, last = asking(page, "Round 1 of 2"), asking(page, "Round 2 of 2")
+    expect(first).to_contain_text("Sends the work back")
+    first.get_by_label("Comment").fill("Too long")
+    button(first, "Reject").click()
+    expect(last.get_by_role("list", name="Earlier rounds")).to_contain_text(re.compile("Rejected by .*: Too long"))
+    expect(last).to_contain_text("No rework is left. Cancels the run")
+    button(last, "Reject").click()
+    expect(page.locator("#status")).to_have_text("cancelled")
+    assert confirmations == ["Reject? No rework is left. Cancels the run, for good."]
+
+
+def test_an_interactive_loop_says_that_a_comment_iterates_again(server, page):
+    server.project.model.load([{"text": "DONE"}, {"text": "DONE"}])
+    loop = "{prompt: Write, until: DONE, max_iterations: 3, interactive: true, gate_message: Good}"
+    opened(server, page, "refine", f"nodes: [{{id: draft, loop: {loop}}}]")
+    first, second = asking(page, "Iteration 1 of 3"), asking(page, "Iteration 2 of 3")
+    expect(first).to_contain_text("With a comment, runs another iteration on it. Without one, ends the loop.")
+    first.get_by_label("Comment").fill("Shorter")
+    button(first, "Approve").click()
+    expect(second.get_by_role("list", name="Earlier rounds")).to_contain_text("Shorter")
+    button(second, "Approve").click()
+    expect(page.locator("#status")).to_have_text("completed")

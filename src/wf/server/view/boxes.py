@@ -77,6 +77,16 @@ def find_box(boxes: Sequence[Box], key: str) -> Box | None:
     return found if found is None or found.key == key else find_box(found.inside, key)
 
 
+def node_at_work(boxes: Sequence[Box], entry: Entry) -> plan.Node | None:
+    """The node of an entry that runs or waits, in the boxes' own run."""
+    for box in boxes:
+        if box.entry is entry:
+            return box.node
+        if box.state in UNSETTLED and box.child is None and (found := node_at_work(box.inside, entry)):
+            return found
+    return None
+
+
 class Builder:
     def __init__(self, library: Library) -> None:
         self._library = library

@@ -86,6 +86,16 @@ class Asked:
         self.entry, self.event = entry, event
         self.answer: Event | None = None
 
+    @property
+    def earlier_answers(self) -> list[Event]:
+        """Those of the rounds that led up to it. A node that starts over counts its rounds anew."""
+        by_round = {
+            note["data"].get("round", 0): note
+            for note in self.entry.notes
+            if note["event_type"] in ANSWERS and note["event_order"] < self.event["event_order"]
+        }
+        return [by_round[number] for number in range(1, self.event["data"]["round"]) if number in by_round]
+
 
 class Ledger:
     def __init__(self) -> None:

@@ -16,10 +16,11 @@ from wf.runs.documents import Document, pending_of
 from wf.runs.node_names import label_of
 from wf.runs.outputs import read_output
 from wf.runs.review import Printed, printed_by
-from wf.server.view.boxes import Box, Builder, find_box
+from wf.server.view.boxes import Box, Builder, find_box, node_at_work
 from wf.server.view.ledger import Attempt
 from wf.server.view.library import Library
 from wf.server.view.questions import Question, key_of, questions_of
+from wf.server.view.stakes import Stakes, stakes_of
 from wf.server.view.timeline import Axis
 from wf.store.rows import ENDED, RunRow
 
@@ -82,6 +83,10 @@ class RunView:
     @property
     def shown_waits(self) -> list[Document]:
         return self.waits[:MOST_PAUSES]
+
+    def stakes(self, question: Question) -> Stakes:
+        boxes = self.boxes if question.run.row.id == self.row.id else Builder(self.library).run(question.run)
+        return stakes_of(question.data, node_at_work(boxes, question.asked.entry))
 
     def label(self, pause: Document) -> str:
         return label_of(self.context, pause["run_id"], pause["path"])
