@@ -17,7 +17,7 @@ from markupsafe import Markup
 
 from wf.host.secrets import Masker
 from wf.language.values import canonical
-from wf.records import clock, wording
+from wf.records import clock, traces, wording
 from wf.server.view import files
 from wf.server.view.layout import lay_out
 from wf.server.view.library import status_of
@@ -27,9 +27,11 @@ from wf.server.view.timeline import critical_path
 
 STATIC = Path(__file__).parent / "static"
 STYLES = ("base.css", "pages.css", "run.css", "graph.css")
-SCRIPTS = ("morph.js", "edges.js", "live.js", "run.js", "forms.js", "page.js")
+SCRIPTS = ("morph.js", "access.js", "aim.js", "edges.js", "live.js", "run.js", "forms.js", "dialogs.js", "page.js")
 LONGEST_TEXT = 20_000
 NO_SECRETS = Masker({})
+REASONS = {traces.FROM: "you picked it, or a node before it", traces.ALWAYS_RUN: "it has always_run"}
+"""Those of a dry resume that do not speak for themselves on a page."""
 
 
 def render(template: str, masker: Masker = NO_SECRETS, is_refresh: bool = False, **values: Any) -> str:
@@ -54,7 +56,7 @@ def content_policy(connect: str = "'self'") -> str:
     style, script = (
         base64.b64encode(hashlib.sha256(_joined(each).encode()).digest()).decode() for each in (STYLES, SCRIPTS)
     )
-    sources = f"style-src 'sha256-{style}'; script-src 'sha256-{script}'; img-src data:"
+    sources = f"style-src 'sha256-{style}'; script-src 'sha256-{script}'; img-src data: blob:"
     return f"default-src 'none'; {sources}; connect-src {connect}; form-action {connect}; base-uri 'none'"
 
 
@@ -103,10 +105,12 @@ def _environment() -> Environment:
         iso=clock.iso,
         number="{:,}".format,
         pretty=lambda value: json.dumps(value, ensure_ascii=False, indent=2),
+        reason=lambda name: REASONS.get(name, name),
         # Markup, because a link has to keep working even if it spells a secret.
         segment=lambda text, safe="": Markup(quote(text, safe=safe, errors="replace")),
         size=_size,
         skip_cause=wording.skip_cause,
+        some_of=wording.some_of,
         spend=spend_of_run,
         text=lambda data: data.decode(errors="replace"),
     )

@@ -1,6 +1,7 @@
 
-const main = document.querySelector("main");
-const isLive = "poll" in main.dataset;
+const MOST_SEEN = 100; // More would not fit in a header.
+let main;
+let isLive;
 const live = { isBusy: false, isWanted: false, isForced: false, timer: 0, stream: null };
 
 /** Fetches the page again and patches it in. Calls that come while one is under way become one more. */
@@ -30,7 +31,9 @@ async function fetchAndPatch() {
   live.isForced = false;
   const notice = document.querySelector("#connection");
   try {
-    const reply = await fetch(location.href, { headers: { "wf-refresh": version } });
+    const seen = Array.from(main.querySelectorAll("[data-question]"), (form) => form.dataset.question);
+    const headers = { "wf-refresh": version, "wf-seen": seen.slice(-MOST_SEEN).join(" ") };
+    const reply = await call(location.href, { headers });
     const page = parsed(await reply.text());
     if (reply.status === 200) patch(page);
     const why = reply.status === 401 ? "The token has changed. Open the link that wf serve printed." : "";
@@ -44,7 +47,7 @@ function patch(page) {
   const isAtEnd = (element) => element.scrollHeight - element.scrollTop - element.clientHeight < 30;
   const scrolledBack = [...main.querySelectorAll(".follow")].filter((element) => !isAtEnd(element));
   document.title = page.querySelector("title").textContent;
-  morph(main, page.querySelector("main"));
+  steadily(() => morph(main, page.querySelector("main")));
   settle(scrolledBack);
 }
 
@@ -57,22 +60,40 @@ function settle(scrolledBack = []) {
   watchEdges();
 }
 
+/** Files change without any event of the run's, so they are fetched again for as long as it has not ended. */
 async function load(element) {
   const { version } = element.dataset;
-  if (element.loadedVersion === version || element.isLoading) return;
+  const mayHaveChanged = element.loadedVersion !== version || ("stream" in main.dataset && !document.hidden);
+  if (!mayHaveChanged || element.isLoading) return;
   element.isLoading = true;
+  const began = performance.now();
   try {
-    const reply = await fetch(element.dataset.load);
+    const reply = await call(element.dataset.load);
     const content = parsed(await reply.text()).querySelector(".files, .error");
-    if (element.firstElementChild?.tagName === content.tagName) morph(element.firstElementChild, content);
-    else element.replaceChildren(content);
+    const old = element.firstElementChild;
+    steadily(() => (old?.tagName === content.tagName ? morph(old, content) : element.replaceChildren(content)));
     element.loadedVersion = version;
   } catch {
     element.textContent = "The changes and artifacts could not be loaded.";
   }
-  await sleep(1000); // A diff is dear, and a busy run changes its version many times a second.
+  await sleep(Math.max(1000, 3 * (performance.now() - began))); // A diff is dear.
   element.isLoading = false;
   if (element.loadedVersion && element.isConnected) load(element);
+}
+
+/** An EventSource cannot send the token. The page only needs to know that there is news, not what it is. */
+async function listen(address) {
+  live.stream = new AbortController();
+  try {
+    const reply = await call(address, { signal: live.stream.signal });
+    const reader = reply.body.pipeThrough(new TextDecoderStream()).getReader();
+    for (let part = await reader.read(); !part.done; part = await reader.read()) {
+      if (/^id: /m.test(part.value)) refresh();
+    }
+  } catch {
+    // The timer's next refresh says what is wrong, and listens again.
+  }
+  live.stream = null;
 }
 
 /** The stream brings news at once. The timer covers what is no event of this run: clocks, logs and child runs. */
@@ -80,13 +101,7 @@ function keepUp() {
   clearTimeout(live.timer);
   // A browser allows six connections to a server, so a tab that nobody sees must not hold one.
   const address = document.hidden ? undefined : main.dataset.stream;
-  if (live.stream && (!address || live.stream.readyState === EventSource.CLOSED)) {
-    live.stream.close();
-    live.stream = null;
-  }
-  if (address && !live.stream) {
-    live.stream = new EventSource(address);
-    live.stream.onmessage = () => refresh();
-  }
+  if (!address) live.stream?.abort();
+  else if (!live.stream) listen(address);
   if (isLive) live.timer = setTimeout(refresh, document.hidden ? 15000 : Number(main.dataset.poll));
 }

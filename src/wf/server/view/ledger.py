@@ -9,12 +9,14 @@ from wf.records.calls import CALL_ENDED, NO_ESTIMATE, Call, RowEstimates
 from wf.records.clock import epoch_seconds
 from wf.records.conversations import INTERRUPTED
 from wf.records.events import Event, NodePath, Position, path_of
+from wf.records.labels import Labels
 from wf.records.node_states import REPLAYED, STATE_OF_ROW, NodeStates, Standing
 from wf.records.wording import tally_of
 from wf.server.view.conversation import Conversation
 
 Data = Mapping[str, Any]
 WARNINGS = ("workflow_parse_warnings", "workflow_deprecation_notice", "run_notice")
+OPENINGS = ("approval_requested", "wait_started")
 ANSWERS = ("approval_received", "wait_answered", "wait_completed", "wait_expired")
 
 
@@ -77,11 +79,32 @@ class Entry(Standing):
             self.attempts.pop()
 
 
+class Asked:
+    """One question, and the answer once it has one."""
+
+    def __init__(self, entry: Entry, event: Event) -> None:
+        self.entry, self.event = entry, event
+        self.answer: Event | None = None
+
+    @property
+    def earlier_answers(self) -> list[Event]:
+        """Those of the rounds that led up to it. A node that starts over counts its rounds anew."""
+        by_round = {
+            note["data"].get("round", 0): note
+            for note in self.entry.notes
+            if note["event_type"] in ANSWERS and note["event_order"] < self.event["event_order"]
+        }
+        return [by_round[number] for number in range(1, self.event["data"]["round"]) if number in by_round]
+
+
 class Ledger:
     def __init__(self) -> None:
         self.length = 0
         self.states = NodeStates(Entry, strict=True)
+        self.labels = Labels()
         self.warnings: list[str] = []
+        self.asked: dict[str, Asked] = {}
+        """By occurrence."""
         self._estimates = RowEstimates()
         self._open: dict[str, tuple[Entry, Attempt]] = {}
         """By attempt id."""
@@ -90,6 +113,7 @@ class Ledger:
         self.length, entry = event["event_order"], self.states.apply(event)
         kind, path, data = event["event_type"], path_of(event), event["data"]
         estimate = self._estimates.apply(event)
+        self.labels.learn(event)
         if not path:
             if kind in WARNINGS:
                 self.warnings += data.get("warnings") or [data["message"]]
@@ -102,6 +126,10 @@ class Ledger:
             entry.attempts[-1].estimate = entry.attempts[-1].estimate.plus(estimate)
         elif entry:
             _about_invocation(entry, event, self.states.position)
+            if kind in OPENINGS and "form" in data:
+                self.asked[data["occurrence"]] = Asked(entry, event)
+            elif kind in ANSWERS and data.get("occurrence") in self.asked:
+                self.asked[data["occurrence"]].answer = event
 
     def _execution_row(self, entry: Entry, event: Event) -> None:
         data, moment = event["data"], epoch_seconds(event["created_at"])
@@ -143,7 +171,7 @@ def _about_invocation(entry: Entry, event: Event, position: Position) -> None:
             entry.iterations[-1].go_on()
     elif kind in ("fan_out_instances", "fan_out_children"):
         entry.items = data["instances"]
-    elif kind in ("approval_requested", "wait_started", *ANSWERS):
+    elif kind in (*OPENINGS, *ANSWERS):
         entry.notes.append(event)
     elif kind == "loop_iteration_started":
         del entry.iterations[data["iteration"] - 1 :]
