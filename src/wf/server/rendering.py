@@ -18,17 +18,20 @@ from markupsafe import Markup
 from wf.host.secrets import Masker
 from wf.language.values import canonical
 from wf.records import clock, wording
-from wf.server.view import files
+from wf.server.view import colours, files
 from wf.server.view.layout import lay_out
 from wf.server.view.library import status_of
+from wf.server.view.markdown import markdown
 from wf.server.view.measurements import measurements_of, spend_of_run
 from wf.server.view.run_view import last_moment
 from wf.server.view.timeline import critical_path
 
 STATIC = Path(__file__).parent / "static"
-STYLES = ("base.css", "pages.css", "run.css", "graph.css")
+STYLES = ("base.css", "pages.css", "run.css", "graph.css", "text.css")
 SCRIPTS = ("morph.js", "edges.js", "live.js", "run.js", "forms.js", "page.js")
 LONGEST_TEXT = 20_000
+LONGEST_LABEL = 600
+"""Up to this length, an ellipsis is enough to say that a text was cut."""
 NO_SECRETS = Masker({})
 
 
@@ -74,7 +77,20 @@ def _clip(variables: Variables, text: str, most: int = LONGEST_TEXT, keep_end: b
     masked: str = variables["masker"].mask(text)
     if len(masked) <= most:
         return masked
-    return f"…{masked[-most:]}" if keep_end else f"{masked[:most]}…"
+    if most <= LONGEST_LABEL:
+        return f"{masked[:most]}…"
+    notice = f"[Cut short: only the {'last' if keep_end else 'first'} {most:,} characters are shown.]"
+    return f"{notice}\n…{masked[-most:]}" if keep_end else f"{masked[:most]}…\n{notice}"
+
+
+@pass_context
+def _markdown(variables: Variables, text: str, pictures: dict[str, str] | None = None, path: str = "") -> Markup:
+    return markdown(text, variables["masker"], pictures, path)
+
+
+@pass_context
+def _terminal(variables: Variables, text: str) -> Markup:
+    return colours.terminal(text, variables["masker"])
 
 
 def _size(count: int) -> str:
@@ -98,9 +114,11 @@ def _environment() -> Environment:
         answered_by=wording.answered_by,
         canonical=canonical,
         clip=_clip,
+        diff_lines=colours.diff_lines,
         duration=lambda seconds: wording.duration(max(seconds, 0) * 1000),
         epoch=clock.epoch_seconds,
         iso=clock.iso,
+        markdown=_markdown,
         number="{:,}".format,
         pretty=lambda value: json.dumps(value, ensure_ascii=False, indent=2),
         # Markup, because a link has to keep working even if it spells a secret.
@@ -108,9 +126,11 @@ def _environment() -> Environment:
         size=_size,
         skip_cause=wording.skip_cause,
         spend=spend_of_run,
+        terminal=_terminal,
         text=lambda data: data.decode(errors="replace"),
     )
     environment.globals.update(
+        LONGEST_DOCUMENT=files.LONGEST_DOCUMENT,
         MOST_FILES=files.MOST_FILES,
         LONGEST_TEXT=LONGEST_TEXT,
         clock=time.time,

@@ -45,6 +45,13 @@ class Box:
         self._inside: list[Box] | None = None
 
     @property
+    def is_spoken(self) -> bool:
+        """Whether its output is an agent's words, which are Markdown. A command's are not."""
+        return self.kind == "iteration" or (
+            self.node is not None and isinstance(self.node.action, plan.Agent | plan.Loop)
+        )
+
+    @property
     def inside(self) -> list[Box]:
         if self._inside is None:
             self._inside = self.fill() if self.fill else []

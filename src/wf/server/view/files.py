@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import base64
+import mimetypes
 import re
 from typing import NamedTuple
 
@@ -15,8 +17,20 @@ from wf.store.rows import RunRow
 MOST_DIFF_LINES = 4000
 MOST_FILES = 300
 MOST_PREVIEWS = 30
-PREVIEW_BYTES = 32_000
-"""More than a page shows of a text, so that a secret at the cut is masked whole."""
+LONGEST_DOCUMENT = 100_000
+"""In characters, of a Markdown artifact."""
+PREVIEW_BYTES = 4 * LONGEST_DOCUMENT + 12_000
+"""More than a page shows of a text in any script, so that a secret at the cut is masked whole."""
+PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+LARGEST_PICTURE = 2_000_000
+MOST_PICTURE_BYTES = 8_000_000
+
+
+class Room:
+    """What a page can still take."""
+
+    def __init__(self) -> None:
+        self.lines, self.previews, self.picture_bytes = MOST_DIFF_LINES, MOST_PREVIEWS, MOST_PICTURE_BYTES
 
 
 class FileDiff(NamedTuple):
@@ -31,8 +45,14 @@ class FileDiff(NamedTuple):
 class Artifact(NamedTuple):
     path: str
     size: int
-    start: str | None
-    """None if it is binary, or not previewed."""
+    start: str | None = None
+    picture: str | None = None
+    """As a `data:` URI, which needs neither the server nor its token."""
+    why_unseen: str = ""
+
+    @property
+    def is_markdown(self) -> bool:
+        return self.path.lower().endswith((".md", ".markdown"))
 
 
 class Files(NamedTuple):
@@ -41,6 +61,10 @@ class Files(NamedTuple):
     diffs: list[FileDiff]
     artifacts: list[Artifact]
     why_no_artifacts: str
+
+    @property
+    def pictures(self) -> dict[str, str]:
+        return {each.path: each.picture for each in self.artifacts if each.picture}
 
 
 def files_of(context: Context, row: RunRow, is_export: bool = False) -> Files:
@@ -51,21 +75,21 @@ def files_of(context: Context, row: RunRow, is_export: bool = False) -> Files:
     except WfError as error:
         why_no_changes = error.message
     try:
-        artifacts = _artifacts(artifacts_folder(context, row))
+        artifacts = _artifacts(artifacts_folder(context, row), Room())
     except WfError as error:
         why_no_artifacts = error.message
     diffs = split_patch(changes.patch.decode(errors="replace")) if changes else []
     return Files(changes, why_no_changes, diffs, artifacts, why_no_artifacts)
 
 
-def split_patch(patch: str) -> list[FileDiff]:
-    diffs, room = [], MOST_DIFF_LINES
+def split_patch(patch: str, room: Room | None = None) -> list[FileDiff]:
+    diffs, room = [], room or Room()
     for section in re.split(r"(?m)^diff --git ", patch)[1:]:
         header, separator, body = section.partition("\n@@")
         lines = (separator + body).strip("\n").split("\n") if body else []
         signs = [line[:1] for line in lines]
-        shown = lines[: min(room, MOST_DIFF_LINES // 4)]
-        room -= len(shown)
+        shown = lines[: min(room.lines, MOST_DIFF_LINES // 4)]
+        room.lines -= len(shown)
         diffs.append(
             FileDiff(*_name_and_note(header), signs.count("+"), signs.count("-"), shown, len(lines) - len(shown))
         )
@@ -94,17 +118,28 @@ def _unquoted(name: str) -> str:
     return name[1:-1].encode().decode("unicode_escape").encode("latin-1").decode(errors="replace")
 
 
-def _artifacts(root: str) -> list[Artifact]:
-    return [
-        Artifact(each["path"], each["size"], _start_of(root, each["path"]) if number < MOST_PREVIEWS else None)
-        for number, each in enumerate(list_artifacts(root))
-    ]
+def _artifacts(root: str, room: Room) -> list[Artifact]:
+    """Documents first, since they were written to be read."""
+    listed = (Artifact(each["path"], each["size"]) for each in list_artifacts(root))
+    return [_previewed(root, each, room) for each in sorted(listed, key=lambda each: not each.is_markdown)]
 
 
-def _start_of(root: str, path: str) -> str | None:
+def _previewed(root: str, artifact: Artifact, room: Room) -> Artifact:
+    kind = mimetypes.guess_type(f"/{artifact.path}")[0]
+    if kind in PICTURES and artifact.size > LARGEST_PICTURE:
+        return artifact._replace(why_unseen=f"it is over {LARGEST_PICTURE // 1_000_000} MB")
+    if not room.previews or (kind in PICTURES and artifact.size > room.picture_bytes):
+        return artifact._replace(why_unseen="the page has no room left")
     try:
-        with open(resolve_artifact(root, path), "rb") as file:
-            start = file.read(PREVIEW_BYTES)
+        with open(resolve_artifact(root, artifact.path), "rb") as file:
+            start = file.read(LARGEST_PICTURE if kind in PICTURES else PREVIEW_BYTES)
     except (WfError, OSError):
-        return None
-    return None if b"\0" in start else start.decode("utf-8-sig", errors="replace")
+        return artifact._replace(why_unseen="it cannot be read")
+    if b"\0" not in start:  # Whatever its name, a text is shown as text, where its secrets are masked.
+        room.previews -= 1
+        return artifact._replace(start=start.decode("utf-8-sig", errors="replace"))
+    if kind not in PICTURES:
+        return artifact._replace(why_unseen="it is not text")
+    room.previews -= 1
+    room.picture_bytes -= len(start)
+    return artifact._replace(picture=f"data:{kind};base64,{base64.b64encode(start).decode()}")

@@ -164,6 +164,11 @@ class RunView:
         is_output = attempt.state == "completed" and box.kind != "loop"
         return [pair for pair in (("Stdout", stdout), ("Stderr", stderr))[is_output:] if pair[1].size]
 
+    def is_result_prose(self, result: str) -> bool:
+        """Whether an agent said it, and not as JSON."""
+        rows = (box.attempts[-1].data for box in self.boxes if box.is_spoken and box.attempts)
+        return any("structured_output" not in row and result.startswith(row.get("node_output") or "\0") for row in rows)
+
     def result(self) -> str:
         try:
             return read_output(self.context, self.row).text if self.row.status == "completed" else ""
