@@ -17,7 +17,7 @@ from wf.runs.start import Request as StartRequest
 from wf.server.api import INERT, Here, Run
 from wf.server.export import run_page
 from wf.server.rendering import NO_SECRETS, render
-from wf.server.view.files import files_of
+from wf.server.view.files import files_of, files_of_node
 from wf.server.view.run_view import Choice, RunView, version_of
 from wf.store.rows import ENDED
 
@@ -73,11 +73,11 @@ def run(
 
 
 @router.get("/runs/{run_id}/files")
-def files(request: Request, context: Here, row: Run) -> Response:
+def files(request: Request, context: Here, row: Run, node: str | None = None) -> Response:
     """Apart from the run's page, which is fetched far more often than a diff is worth making."""
-    return _page(
-        context, "files.html", request.app.state.libraries.masker_of(row), row=row, files=files_of(context, row)
-    )
+    found = files_of(context, row) if node is None else files_of_node(context, row, node)
+    masker = request.app.state.libraries.of(row).masker_for(found)
+    return _page(context, "files.html", masker, files=found, of_node=node)
 
 
 @router.get("/runs/{run_id}/output")

@@ -13,4 +13,5 @@ from wf.store.rows import RunRow
 def run_page(context: Context, row: RunRow) -> str:
     library = Library(context, context.store.runs.get(row.root_id))
     view = RunView(library, row, Choice(), is_export=True)
-    return render("run.html", library.masker, is_export=True, view=view, files=files_of(context, row, is_export=True))
+    files = files_of(context, row, is_export=True)
+    return render("run.html", library.masker_for(files), is_export=True, view=view, files=files)

@@ -5,16 +5,20 @@ from __future__ import annotations
 import base64
 import mimetypes
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from wf.errors import WfError
 from wf.host.files.artifacts import list_artifacts, resolve_artifact
 from wf.runs.context import Context
+from wf.runs.diffs import family_of
 from wf.runs.review import Changes, changes_of
 from wf.runs.run_files import artifacts_folder
+from wf.runs.workspaces import diff_of
 from wf.store.rows import RunRow
 
 MOST_DIFF_LINES = 4000
+MOST_CHILDREN = 20
 MOST_FILES = 300
 MOST_PREVIEWS = 30
 LONGEST_DOCUMENT = 100_000
@@ -56,11 +60,17 @@ class Artifact(NamedTuple):
 
 
 class Files(NamedTuple):
-    changes: Changes | None
-    why_no_changes: str
-    diffs: list[FileDiff]
-    artifacts: list[Artifact]
-    why_no_artifacts: str
+    row: RunRow
+    changes: Changes | None = None
+    why_no_changes: str = ""
+    diffs: Sequence[FileDiff] = ()
+    notes: Sequence[str] = ()
+    """What the reader should know beside the diffs."""
+    artifacts: Sequence[Artifact] = ()
+    why_no_artifacts: str = ""
+    children: Sequence[Files] = ()
+    """Of the runs under it that have something to show."""
+    children_left_out: int = 0
 
     @property
     def pictures(self) -> dict[str, str]:
@@ -68,18 +78,41 @@ class Files(NamedTuple):
 
 
 def files_of(context: Context, row: RunRow, is_export: bool = False) -> Files:
-    """A saved page gets passed around, so it holds nothing from the user's own checkout."""
-    changes, artifacts, why_no_changes, why_no_artifacts = None, [], "", ""
+    """Of the run and the runs under it. A saved page gets passed around, so it has nothing of the user's checkout."""
+    room, children = Room(), []
+    own = _files_of_one(context, row, room, is_export)
+    descendants = iter(family_of(context, row)[1:])
+    for child in descendants:
+        # What a child changes in its parent's checkout is in the parent's diff.
+        files = _files_of_one(context, child, room, is_export, bool(child.document["workspace"] or child.is_placed))
+        if files.diffs or files.artifacts or files.why_no_changes or files.why_no_artifacts:
+            children.append(files)
+        if len(children) == MOST_CHILDREN:
+            break
+    return own._replace(children=children, children_left_out=len(list(descendants)))
+
+
+def files_of_node(context: Context, row: RunRow, path: str) -> Files:
+    notes: list[str] = []
     try:
-        changes = changes_of(context, row, with_shared=not is_export)
+        patch = diff_of(context, row, path, notes.append)
     except WfError as error:
-        why_no_changes = error.message
+        return Files(row, why_no_changes=error.message)
+    return Files(row, Changes(patch), diffs=split_patch(patch.decode(errors="replace")), notes=notes)
+
+
+def _files_of_one(context: Context, row: RunRow, room: Room, is_export: bool, with_changes: bool = True) -> Files:
+    files = Files(row)
     try:
-        artifacts = _artifacts(artifacts_folder(context, row), Room())
+        if with_changes:
+            changes = changes_of(context, row, with_shared=not is_export)
+            files = files._replace(changes=changes, diffs=split_patch(changes.patch.decode(errors="replace"), room))
     except WfError as error:
-        why_no_artifacts = error.message
-    diffs = split_patch(changes.patch.decode(errors="replace")) if changes else []
-    return Files(changes, why_no_changes, diffs, artifacts, why_no_artifacts)
+        files = files._replace(why_no_changes=error.message)
+    try:
+        return files._replace(artifacts=_artifacts(artifacts_folder(context, row), room))
+    except WfError as error:
+        return files._replace(why_no_artifacts=error.message)
 
 
 def split_patch(patch: str, room: Room | None = None) -> list[FileDiff]:

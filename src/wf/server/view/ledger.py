@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,6 +10,7 @@ from wf.records.calls import CALL_ENDED, NO_ESTIMATE, Call, RowEstimates
 from wf.records.clock import epoch_seconds
 from wf.records.conversations import INTERRUPTED
 from wf.records.events import Event, NodePath, Position, path_of
+from wf.records.file_changes import CHANGED, CHECKOUT
 from wf.records.node_states import REPLAYED, STATE_OF_ROW, NodeStates, Standing
 from wf.records.wording import tally_of
 from wf.server.view.conversation import Conversation
@@ -82,6 +84,8 @@ class Ledger:
         self.length = 0
         self.states = NodeStates(Entry, strict=True)
         self.warnings: list[str] = []
+        self.changes: Counter[tuple[str, str]] = Counter()
+        """By run id and path: how often the node, or one inside it, has changed the checkout."""
         self._estimates = RowEstimates()
         self._open: dict[str, tuple[Entry, Attempt]] = {}
         """By attempt id."""
@@ -93,6 +97,8 @@ class Ledger:
         if not path:
             if kind in WARNINGS:
                 self.warnings += data.get("warnings") or [data["message"]]
+            elif kind == CHANGED and data["place"] == CHECKOUT:
+                self.changes.update((run_id, node) for lineage in data["by"] for run_id, node, _ in lineage)
         elif kind == "provider_event":
             self._said(data)
         elif kind == "run_notice" and path in self.states.latest:

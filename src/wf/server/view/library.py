@@ -16,6 +16,7 @@ from wf.runs.context import Context
 from wf.runs.masking import vault_for_reading
 from wf.runs.review import plan_of
 from wf.runs.status import liveness
+from wf.server.view.files import Files
 from wf.server.view.ledger import Ledger
 from wf.store.rows import ENDED, RunRow
 
@@ -70,6 +71,13 @@ class Library:
                 learn_given_secrets(self.masker, plan, launch.inputs)
         return launch, self._plans.get(launch.source)
 
+    def masker_for(self, files: Files) -> Masker:
+        """Knowing the secrets of each run whose files these are."""
+        with self.lock:
+            for each in (files, *files.children):
+                self.terms(each.row)
+        return self.masker
+
 
 class Libraries:
     def __init__(self, context: Context) -> None:
@@ -77,9 +85,3 @@ class Libraries:
 
     def of(self, row: RunRow) -> Library:
         return self._by_root(row.root_id)
-
-    def masker_of(self, row: RunRow) -> Masker:
-        library = self.of(row)
-        with library.lock:
-            library.terms(row)
-        return library.masker
