@@ -6,6 +6,7 @@ A box's *key* is the way down to it, such as `fix/2/test`. Unlike a path, it tel
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple
 from urllib.parse import quote
 
@@ -23,6 +24,7 @@ from wf.store.rows import RunRow
 
 UNSETTLED = ("running", "waiting")
 LABELS = {"prompt": "agent", "command": "agent", "loop_group": "loop", "approval": "gate", "include": "fan-out"}
+NAMING_KEYS = ("name", "title", "label", "id", "path", "file")
 STATE_OF_RUN = {"paused": "waiting", "abandoned": "interrupted"}
 
 
@@ -43,6 +45,20 @@ class Box:
         self.fill: Callable[[], list[Box]] | None = None
         """Set if the box opens up."""
         self._inside: list[Box] | None = None
+
+    @cached_property
+    def failed_items(self) -> int:
+        """How many items a fan-out has completed without."""
+        action = self.node.action if self.node else None
+        fan_out = action.fan_out if isinstance(action, plan.Composed | plan.Child) else None
+        if self.state != "completed" or fan_out is None or fan_out.join == "all_success":
+            return 0
+        return sum(item.state in ("failed", "cancelled") for item in self.inside)
+
+    @property
+    def look(self) -> str:
+        """How it is drawn: as its state, unless that would mislead."""
+        return "partial" if self.failed_items else self.state
 
     @property
     def is_spoken(self) -> bool:
@@ -71,6 +87,13 @@ class Place(NamedTuple):
 def find_box(boxes: Sequence[Box], key: str) -> Box | None:
     found = next((box for box in boxes if f"{key}/".startswith(f"{box.key}/")), None)
     return found if found is None or found.key == key else find_box(found.inside, key)
+
+
+def first_failure(boxes: Sequence[Box]) -> Box | None:
+    """The innermost box on the way down through failures, passing over those that were allowed if there is another."""
+    failed = [box for box in boxes if box.state == "failed"]
+    box = min(failed, key=lambda box: bool(box.node and box.node.allow_failure), default=None)
+    return box and (first_failure(box.inside) or box)
 
 
 class Builder:
@@ -132,7 +155,10 @@ class Builder:
         first, *others = block.nodes.values()
         for instance in entry.items:
             key, path = f"{place.key}{instance['ordinal']}", place.prefix + instance["identity"]
-            label, inner = canonical(instance["item"]), place._replace(key=f"{key}/", prefix=f"{path}__")
+            label, inner = (
+                _item_label(instance["ordinal"], instance["item"]),
+                place._replace(key=f"{key}/", prefix=f"{path}__"),
+            )
             if not others and isinstance(first.action, plan.Agent | plan.Exec):
                 box = self._node(first, inner)  # A box around it would only cost the reader a click.
                 box.key, box.label, box.is_part = key, label, True
@@ -149,7 +175,7 @@ class Builder:
         for index, instance in enumerate(entry.items):
             child = children.get(child_id_of(entry.invocation_id, instance, index))
             attempts = [] if child is None else [_as_attempt(child)]
-            box = Box(f"{place.key}{index}", canonical(instance["item"]), "run", place.run, attempts)
+            box = Box(f"{place.key}{index}", _item_label(index, instance["item"]), "run", place.run, attempts)
             self._attach(box, child)
             yield box
 
@@ -168,6 +194,13 @@ def _box_of(key: str, label: str, kind: str, run: Reading, path: str, entry: Ent
     if entry is not None and entry.state == "cleared":
         box.state = "pending"
     return box
+
+
+def _item_label(number: int, item: plan.Json) -> str:
+    """Numbered as errors and commands number it. Objects tend to begin alike, so one is called by its name."""
+    if isinstance(item, dict):
+        item = next((item[key] for key in NAMING_KEYS if item.get(key) not in (None, "")), item)
+    return f"[{number}] {canonical(item)}"
 
 
 def _kind_of(action: plan.Action) -> str:

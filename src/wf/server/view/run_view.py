@@ -15,7 +15,7 @@ from wf.records.clock import epoch_seconds
 from wf.runs.documents import Document, pending_of
 from wf.runs.outputs import read_output
 from wf.runs.review import Printed, printed_by
-from wf.server.view.boxes import Box, Builder, find_box
+from wf.server.view.boxes import Box, Builder, find_box, first_failure
 from wf.server.view.ledger import Attempt
 from wf.server.view.library import Library
 from wf.server.view.timeline import Axis
@@ -31,7 +31,7 @@ MOST_PARTS = 30
 SMALL_GRAPH = 15
 MOST_EXPORTED = 20_000
 PRINTED_BYTES = 32_000
-URGENCY = ("failed", "interrupted", "waiting", "running", "cancelled", "pending", "completed", "skipped")
+URGENCY = ("failed", "interrupted", "waiting", "running", "partial", "cancelled", "pending", "completed", "skipped")
 
 
 class Choice(NamedTuple):
@@ -70,6 +70,10 @@ class RunView:
         return Axis(self.run.ledger, self.began, self.now)
 
     @cached_property
+    def failure(self) -> Box | None:
+        return first_failure(self.boxes)
+
+    @cached_property
     def can_rerun(self) -> bool:
         """Whether to offer it. `request_resume` has the last word."""
         row = self.row
@@ -84,13 +88,17 @@ class RunView:
         return not self.is_export and self.row.status not in ENDED
 
     def is_open(self, box: Box, siblings: Sequence[Box]) -> bool:
-        """As the reader chose; otherwise what is going on is open, and so is a small graph's every container."""
+        """As the reader chose; otherwise what failed or is going on is open, and so is a small graph's every container."""
         if box.fill is None or box.key in self.choice.shut:
             return False
         if box.key in self.choice.opened or (self.choice.node or "").startswith(f"{box.key}/"):
             return True
+        if self.failure and self.failure.key.startswith(f"{box.key}/"):
+            return True
         if self.choice.view == "timeline" and box.entry and len(box.entry.items or box.entry.iterations) > MOST_PARTS:
             return False  # They take a row each here, and would push the other nodes out of sight.
+        if box.failed_items:
+            return True
         if box.is_part:
             return box is siblings[-1] and (box.kind == "iteration" or len(siblings) == 1)
         return len(siblings) <= SMALL_GRAPH and ("/" not in box.key or box.state != "completed")
@@ -135,7 +143,7 @@ class RunView:
         return top if top is not None and top.node is not None and top.attempts else None
 
     def tally(self, boxes: Sequence[Box]) -> list[tuple[str, int]]:
-        counts = Counter(box.state for box in boxes)
+        counts = Counter(box.look for box in boxes)
         return [(state, counts[state]) for state in URGENCY if counts[state]]
 
     def exported_boxes(self) -> Iterator[Box]:
