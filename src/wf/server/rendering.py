@@ -22,7 +22,7 @@ from wf.server.view import colours, files
 from wf.server.view.layout import lay_out
 from wf.server.view.library import status_of
 from wf.server.view.markdown import markdown
-from wf.server.view.measurements import measurements_of, spend_of_run
+from wf.server.view.measurements import measurements_of, spend_of_box, spend_of_run
 from wf.server.view.run_view import last_moment
 from wf.server.view.timeline import critical_path
 
@@ -140,6 +140,7 @@ def _environment() -> Environment:
         lay_out=lay_out,
         measurements_of=measurements_of,
         script=Markup(_joined(SCRIPTS)),
+        spend_of_box=spend_of_box,
         status_of=status_of,
         style=Markup(_joined(STYLES)),
     )

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 MOST_KEPT = 200
+TELLING_INPUTS = ("command", "pattern", "file_path", "notebook_path", "path", "url", "query", "description")
 KINDS = {
     "agent_message_chunk": "message",
     "agent_thought_chunk": "thought",
@@ -20,6 +21,13 @@ class Remark:
     def __init__(self, number: int, kind: str, event: Mapping[str, Any]) -> None:
         self.number, self.kind, self.event = number, kind, dict(event)
         self.chunks: list[str] = [event["text"]] if "text" in event else []
+
+    @property
+    def title(self) -> str:
+        """Of a tool call. Claude Code gives none, so there it is the input that says most."""
+        given = self.event.get("rawInput")
+        inputs = map(given.get, TELLING_INPUTS) if isinstance(given, dict) else ()
+        return next((each for each in (self.event.get("title"), *inputs) if each and isinstance(each, str)), "")
 
 
 class Conversation:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from wf.records.calls import CALL_ENDED, NO_ESTIMATE, Call, RowEstimates
+from wf.records.calls import CALL_ENDED, NO_ESTIMATE, TERMINAL_ROWS, Call, RowEstimates
 from wf.records.clock import epoch_seconds
 from wf.records.conversations import INTERRUPTED
 from wf.records.events import Event, NodePath, Position, path_of
@@ -66,6 +66,8 @@ class Entry(Standing):
         self.notes: list[Event] = []
         """Its questions, their answers, and its warnings."""
         self.is_replayed = False
+        self.spends: list[Data] = []
+        """Of each row that ended an attempt, which is what `wf get` adds up."""
 
     def begin_invocation(self, invocation_id: str, position: Position) -> None:
         super().begin_invocation(invocation_id, position)
@@ -106,6 +108,8 @@ class Ledger:
         elif entry and kind in STATE_OF_ROW:
             self._execution_row(entry, event)
             entry.attempts[-1].estimate = entry.attempts[-1].estimate.plus(estimate)
+            if kind in TERMINAL_ROWS and data.get("accounting", "amendment") != "amendment":
+                entry.spends.append(data["spend"])
         elif entry:
             _about_invocation(entry, event, self.states.position)
 

@@ -88,7 +88,7 @@ class RunView:
         return not self.is_export and self.row.status not in ENDED
 
     def is_open(self, box: Box, siblings: Sequence[Box]) -> bool:
-        """As the reader chose; otherwise what failed or is going on is open, and so is a small graph's every container."""
+        """As the reader chose; otherwise what failed or is going on is open, as are a small graph's containers."""
         if box.fill is None or box.key in self.choice.shut:
             return False
         if box.key in self.choice.opened or (self.choice.node or "").startswith(f"{box.key}/"):
