@@ -44,6 +44,10 @@ class Box:
         self.child: RunRow | None = None
         self.fill: Callable[[], list[Box]] | None = None
         """Set if the box opens up."""
+        self.earlier: list[Box] = []
+        """The node as it was before each time that it began anew, if it had iterations, items or child runs then."""
+        self.is_stale = False
+        """Whether its result is from before something that it depends on began again."""
         self._inside: list[Box] | None = None
 
     @cached_property
@@ -58,7 +62,7 @@ class Box:
     @property
     def look(self) -> str:
         """How it is drawn: as its state, unless that would mislead."""
-        return "partial" if self.failed_items else self.state
+        return "pending" if self.is_stale else "partial" if self.failed_items else self.state
 
     @property
     def is_spoken(self) -> bool:
@@ -82,16 +86,24 @@ class Place(NamedTuple):
     prefix: str = ""
     loop_key: LoopKey = ()
     floor: Position = START
+    ceiling: Position | None = None
+    """Set for a graph that has been run anew since, to the position at which it was."""
+
+    def find(self, path: str) -> Entry | None:
+        entry = self.run.ledger.states.find(path, self.loop_key, self.floor)
+        if entry is not None and self.ceiling is not None:
+            entry = entry.as_of(self.ceiling)
+        return entry if entry is not None and entry.at > self.floor else None
 
 
 def find_box(boxes: Sequence[Box], key: str) -> Box | None:
     found = next((box for box in boxes if f"{key}/".startswith(f"{box.key}/")), None)
-    return found if found is None or found.key == key else find_box(found.inside, key)
+    return found if found is None or found.key == key else find_box([*found.inside, *found.earlier], key)
 
 
 def first_failure(boxes: Sequence[Box]) -> Box | None:
     """The innermost box on the way down through failures, passing over those that were allowed if there is another."""
-    failed = [box for box in boxes if box.state == "failed"]
+    failed = [box for box in boxes if box.look == "failed"]
     box = min(failed, key=lambda box: bool(box.node and box.node.allow_failure), default=None)
     return box and (first_failure(box.inside) or box)
 
@@ -114,12 +126,25 @@ class Builder:
         boxes = [self._node(graph.nodes[node_id], place) for node_id in positions]
         for box, node_id in zip(boxes, positions, strict=True):
             box.after = [positions[each] for each in graph.nodes[node_id].depends_on if each in positions]
+            box.is_stale = place.ceiling is None and any(_outdates(boxes[at], box) for at in box.after)
         return boxes
 
     def _node(self, node: plan.Node, place: Place) -> Box:
+        entry = place.find(place.prefix + node.id)
+        box = self._invocation(node, entry, place.key + quote(node.id, safe=""), place)
+        for until, former in entry.earlier if entry and place.ceiling is None else ():
+            number = len(box.earlier) + 1
+            earlier = self._invocation(node, former, f"{box.key}/@{number}", place._replace(ceiling=until))
+            if earlier.fill:
+                earlier.label, earlier.is_part = f"Earlier run {number}", True
+                box.earlier.append(earlier)
+        if box.earlier and box.fill is None:
+            box.fill = list
+        return box
+
+    def _invocation(self, node: plan.Node, entry: Entry | None, key: str, place: Place) -> Box:
         path, action = place.prefix + node.id, node.action
-        entry = place.run.ledger.states.find(path, place.loop_key, place.floor)
-        box = _box_of(place.key + quote(node.id, safe=""), node.id, _kind_of(action), place.run, path, entry)
+        box = _box_of(key, node.id, _kind_of(action), place.run, path, entry)
         box.node = node
         if entry is None or box.state in ("pending", "skipped"):
             return box
@@ -131,7 +156,7 @@ class Builder:
             box.fill = lambda: list(self._items(action.block, entry, inner._replace(prefix=prefix)))
         elif isinstance(action, plan.Child) and action.fan_out and entry.items:
             box.fill = lambda: list(self._child_runs(entry, inner))
-        elif isinstance(action, plan.Child):
+        elif isinstance(action, plan.Child) and not action.fan_out:
             child_id = child_id_of(entry.invocation_id, entry.items[0] if entry.items else {}, 0)
             self._attach(box, self._library.context.store.runs.find(child_id))
         elif isinstance(action, plan.Gate) and (rework := inner_graph(node)):
@@ -163,9 +188,7 @@ class Builder:
                 box = self._node(first, inner)  # A box around it would only cost the reader a click.
                 box.key, box.label, box.is_part = key, label, True
             else:
-                box = _box_of(
-                    key, label, "item", place.run, path, place.run.ledger.states.find(path, place.loop_key, place.floor)
-                )
+                box = _box_of(key, label, "item", place.run, path, place.find(path))
                 if box.entry is not None:
                     self._fill(box, block, inner)
             yield box
@@ -194,6 +217,14 @@ def _box_of(key: str, label: str, kind: str, run: Reading, path: str, entry: Ent
     if entry is not None and entry.state == "cleared":
         box.state = "pending"
     return box
+
+
+def _outdates(source: Box, box: Box) -> bool:
+    """Whether `source` is being done again, or has been, and no pass has come to `box` since."""
+    if box.entry is None or source.entry is None or box.state not in ("completed", "failed", "skipped"):
+        return False
+    has_begun_again = len(source.attempts) > 1 and source.attempts[-1].order > box.entry.at
+    return has_begun_again or source.is_stale or (source.state == "pending" and source.entry.at > box.entry.at)
 
 
 def _item_label(number: int, item: plan.Json) -> str:

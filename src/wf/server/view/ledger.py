@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping
+from copy import copy
 from typing import Any
 
 from wf.records.calls import CALL_ENDED, NO_ESTIMATE, TERMINAL_ROWS, Call, RowEstimates
@@ -61,8 +62,10 @@ class Entry(Standing):
     """What the pages know of one node in one iteration of the loops around it."""
 
     def __init__(self, path: NodePath) -> None:
-        super().__init__(path)
         self.attempts: list[Attempt] = []
+        self.earlier: list[tuple[Position, Entry]] = []
+        """As it was each time that it began anew, with the position at which it did."""
+        super().__init__(path)
         self.notes: list[Event] = []
         """Its questions, their answers, and its warnings."""
         self.is_replayed = False
@@ -70,9 +73,23 @@ class Entry(Standing):
         """Of each row that ended an attempt, which is what `wf get` adds up."""
 
     def begin_invocation(self, invocation_id: str, position: Position) -> None:
+        self.set_aside(position, self.attempts)
         super().begin_invocation(invocation_id, position)
         self.iterations: list[Attempt] = []
         self.items: list[Data] = []
+
+    def set_aside(self, position: Position, attempts: list[Attempt]) -> None:
+        if attempts:
+            former = copy(self)
+            former.attempts, former.notes, former.spends = attempts.copy(), self.notes.copy(), self.spends.copy()
+            if former.state == "cleared":  # Which is why it begins anew, and says nothing of how it went.
+                former.state = "completed"
+            self.earlier.append((position, former))
+
+    def as_of(self, position: Position) -> Entry | None:
+        """None if it had not begun by then."""
+        found = next((former for until, former in self.earlier if until > position), self)
+        return found if found.began_at < position else None
 
     def restore_result(self) -> None:
         """The skips since its result, by passes that did not get as far as it, no longer say anything."""
@@ -152,6 +169,8 @@ def _about_invocation(entry: Entry, event: Event, position: Position) -> None:
         if entry.iterations:
             entry.iterations[-1].go_on()
     elif kind in ("fan_out_instances", "fan_out_children"):
+        if kind == "fan_out_children" and entry.began_at < entry.attempts[-1].order:  # It has had other children.
+            entry.set_aside(position, entry.attempts[:-1])
         entry.items = data["instances"]
     elif kind in ("approval_requested", "wait_started", *ANSWERS):
         entry.notes.append(event)

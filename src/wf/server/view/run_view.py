@@ -149,7 +149,7 @@ class RunView:
     def exported_boxes(self) -> Iterator[Box]:
         yield from self.shown(self.boxes)
         for box in self._exported_insides.values():
-            yield from self.shown(box.inside)
+            yield from (*self.shown(box.inside), *box.earlier)
 
     @cached_property
     def _exported_insides(self) -> dict[str, Box]:
@@ -158,7 +158,7 @@ class RunView:
         for box in queue:
             if box.fill is not None and len(queue) < MOST_EXPORTED:
                 included[box.key] = box
-                queue += self.shown(box.inside)
+                queue += (*self.shown(box.inside), *box.earlier)
         return included
 
     def printed(self, box: Box, attempt: Attempt) -> list[tuple[str, Printed]]:
