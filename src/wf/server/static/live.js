@@ -1,7 +1,7 @@
 
 const main = document.querySelector("main");
 const isLive = "poll" in main.dataset;
-const live = { isBusy: false, isWanted: false, isForced: false, timer: 0, stream: null };
+const live = { isBusy: false, isWanted: false, isForced: false, isBehind: false, timer: 0, stream: null };
 
 /** Fetches the page again and patches it in. Calls that come while one is under way become one more. */
 async function refresh({ isForced = false } = {}) {
@@ -26,11 +26,12 @@ function sleep(milliseconds) {
 }
 
 async function fetchAndPatch() {
-  const version = live.isForced ? "" : (main.dataset.version ?? "");
+  live.isBehind ||= live.isForced; // Until a page arrives, the version does not stand for what the reader chose.
+  const version = live.isBehind ? "" : (main.dataset.version ?? "");
   live.isForced = false;
   const notice = document.querySelector("#connection");
   try {
-    const reply = await fetch(location.href, { headers: { "wf-refresh": version } });
+    const reply = await fetch(addressKeepingOpen(), { headers: { "wf-refresh": version } });
     const page = parsed(await reply.text());
     if (reply.status === 200) patch(page);
     const why = reply.status === 401 ? "The token has changed. Open the link that wf serve printed." : "";
@@ -43,6 +44,7 @@ async function fetchAndPatch() {
 function patch(page) {
   const isAtEnd = (element) => element.scrollHeight - element.scrollTop - element.clientHeight < 30;
   const scrolledBack = [...main.querySelectorAll(".follow")].filter((element) => !isAtEnd(element));
+  live.isBehind = false;
   document.title = page.querySelector("title").textContent;
   morph(main, page.querySelector("main"));
   settle(scrolledBack);
@@ -66,13 +68,13 @@ async function load(element) {
     const content = parsed(await reply.text()).querySelector(".files, .error");
     if (element.firstElementChild?.tagName === content.tagName) morph(element.firstElementChild, content);
     else element.replaceChildren(content);
-    element.loadedVersion = version;
+    if (reply.status < 500) element.loadedVersion = version;
   } catch {
-    element.textContent = "The changes and artifacts could not be loaded.";
+    if (!element.firstElementChild) element.textContent = "The changes and artifacts could not be loaded. Trying again…";
   }
   await sleep(1000); // A diff is dear, and a busy run changes its version many times a second.
   element.isLoading = false;
-  if (element.loadedVersion && element.isConnected) load(element);
+  if (element.isConnected) load(element);
 }
 
 /** The stream brings news at once. The timer covers what is no event of this run: clocks, logs and child runs. */

@@ -1,10 +1,41 @@
 
 /** A live page keeps the reader's choices in its address and asks the server. A saved one holds everything. */
-async function choose(change) {
-  const query = new URLSearchParams(location.search);
+function choices() {
+  return new URLSearchParams(isLive ? location.search : (history.state ?? ""));
+}
+
+/** Back undoes a step. */
+function choose(change, { isStep = true } = {}) {
+  const query = choices();
   change(query);
-  history.replaceState(null, "", `?${query}`);
-  await refresh({ isForced: true });
+  const record = isStep && `${query}` !== `${choices()}` ? "pushState" : "replaceState";
+  history[record](`${query}`, "", isLive ? `?${query}` : null);
+  return showChoices();
+}
+
+function showChoices() {
+  const [name, key] = [choices().get("view") ?? "graph", choices().get("node") ?? ""];
+  markCurrent("[data-view]", (link) => link.dataset.view === name, "page");
+  markCurrent(".view [data-node]", (link) => link.dataset.node === key, "true");
+  if (isLive) return refresh({ isForced: true });
+  for (const view of main.querySelectorAll(".view")) view.hidden = view.id !== name;
+  for (const panel of main.querySelectorAll(".panel")) panel.hidden = (panel.dataset.key ?? "") !== key;
+}
+
+if (main.matches(".run")) {
+  history.replaceState(null, ""); // A saved page that is reloaded starts afresh.
+  addEventListener("popstate", showChoices);
+}
+
+/** A box that opened by itself would close once its work is done, so those in sight are asked for as open. */
+function addressKeepingOpen() {
+  const address = new URL(location.href);
+  const view = CSS.escape(choices().get("view") ?? "graph");
+  for (const toggle of main.querySelectorAll(`#${view} [data-toggle][aria-expanded="true"]`)) {
+    const { top, bottom } = toggle.closest(".node").getBoundingClientRect();
+    if (bottom > 0 && top < innerHeight) address.searchParams.append("open", toggle.dataset.toggle);
+  }
+  return address;
 }
 
 function markCurrent(selector, isCurrent, value) {
@@ -14,18 +45,10 @@ function markCurrent(selector, isCurrent, value) {
   }
 }
 
-function showView(name) {
-  markCurrent("[data-view]", (link) => link.dataset.view === name, "page");
-  if (isLive) return choose((query) => query.set("view", name));
-  for (const view of main.querySelectorAll(".view")) view.hidden = view.id !== name;
-}
-
 /** An empty key closes the details. */
 async function showNode(key) {
   const before = main.querySelector(".view:not([hidden]) [data-node][aria-current]");
-  markCurrent(".view [data-node]", (link) => link.dataset.node === key, "true");
-  if (isLive) await choose((query) => (key ? query.set("node", key) : query.delete("node")));
-  else for (const panel of main.querySelectorAll(".panel")) panel.hidden = (panel.dataset.key ?? "") !== key;
+  await choose((query) => (key ? query.set("node", key) : query.delete("node")));
   (key ? main.querySelector(".panel.selected:not([hidden])") : before)?.focus({ preventScroll: true });
 }
 
@@ -33,10 +56,11 @@ function toggleInside(button) {
   const key = button.dataset.toggle;
   const opens = button.getAttribute("aria-expanded") === "false";
   if (isLive) {
-    return choose((query) => {
+    const change = (query) => {
       query.delete(opens ? "shut" : "open", key);
       query.append(opens ? "open" : "shut", key);
-    });
+    };
+    return choose(change, { isStep: false });
   }
   button.setAttribute("aria-expanded", opens);
   const inside = button.closest(".node").querySelector(":scope > .inside");
@@ -47,7 +71,7 @@ function onRunClick(event) {
   const control = event.target.closest("[data-view], [data-node], [data-toggle]");
   if (!control || event.ctrlKey || event.metaKey || event.shiftKey) return;
   event.preventDefault();
-  if ("view" in control.dataset) showView(control.dataset.view);
+  if ("view" in control.dataset) choose((query) => query.set("view", control.dataset.view));
   else if ("node" in control.dataset) showNode(control.dataset.node);
   else toggleInside(control);
 }

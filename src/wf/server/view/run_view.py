@@ -118,14 +118,11 @@ class RunView:
         return [box for box in boxes if box in kept]
 
     def notable(self, boxes: Sequence[Box]) -> list[Box]:
-        """The tiles that also get a card: the reader's pick if it opens up, and the first of those that need a look."""
-        picked = f"{self.choice.node}/"
+        """The tiles that also get a card: what the reader has opened, and the first of those that need a look."""
+        picked, opened = f"{self.choice.node}/", self.choice.opened
+        kept = (box for box in boxes if box.fill and (box.key in opened or picked.startswith(f"{box.key}/")))
         urgent = sorted((box for box in boxes if box.state in URGENCY[:4]), key=lambda box: URGENCY.index(box.state))
-        return list(
-            dict.fromkeys(
-                [*(box for box in boxes if box.fill and picked.startswith(f"{box.key}/")), *urgent[:MOST_NOTABLE]]
-            )
-        )
+        return list(dict.fromkeys([*kept, *urgent[:MOST_NOTABLE]]))
 
     def tracks(self, boxes: Sequence[Box], critical: Collection[str]) -> Sequence[Box]:
         """The timeline's rows. Of too many, the failed, the critical and the longest, in their order."""
