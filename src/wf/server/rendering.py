@@ -18,17 +18,20 @@ from markupsafe import Markup
 from wf.host.secrets import Masker
 from wf.language.values import canonical
 from wf.records import clock, traces, wording
-from wf.server.view import files
+from wf.server.view import colours, files
 from wf.server.view.layout import lay_out
 from wf.server.view.library import status_of
-from wf.server.view.measurements import measurements_of, spend_of_run
+from wf.server.view.markdown import markdown
+from wf.server.view.measurements import measurements_of, spend_of_box, spend_of_run
 from wf.server.view.run_view import last_moment
 from wf.server.view.timeline import critical_path
 
 STATIC = Path(__file__).parent / "static"
-STYLES = ("base.css", "pages.css", "run.css", "graph.css")
+STYLES = ("base.css", "pages.css", "run.css", "graph.css", "text.css")
 SCRIPTS = ("morph.js", "access.js", "aim.js", "edges.js", "live.js", "run.js", "forms.js", "dialogs.js", "page.js")
 LONGEST_TEXT = 20_000
+LONGEST_LABEL = 600
+"""Up to this length, an ellipsis is enough to say that a text was cut."""
 NO_SECRETS = Masker({})
 REASONS = {traces.FROM: "you picked it, or a node before it", traces.ALWAYS_RUN: "it has always_run"}
 """Those of a dry resume that do not speak for themselves on a page."""
@@ -76,7 +79,20 @@ def _clip(variables: Variables, text: str, most: int = LONGEST_TEXT, keep_end: b
     masked: str = variables["masker"].mask(text)
     if len(masked) <= most:
         return masked
-    return f"…{masked[-most:]}" if keep_end else f"{masked[:most]}…"
+    if most <= LONGEST_LABEL:
+        return f"{masked[:most]}…"
+    notice = f"[Cut short: only the {'last' if keep_end else 'first'} {most:,} characters are shown.]"
+    return f"{notice}\n…{masked[-most:]}" if keep_end else f"{masked[:most]}…\n{notice}"
+
+
+@pass_context
+def _markdown(variables: Variables, text: str, pictures: dict[str, str] | None = None, path: str = "") -> Markup:
+    return markdown(text, variables["masker"], pictures, path)
+
+
+@pass_context
+def _terminal(variables: Variables, text: str) -> Markup:
+    return colours.terminal(text, variables["masker"])
 
 
 def _size(count: int) -> str:
@@ -100,9 +116,11 @@ def _environment() -> Environment:
         answered_by=wording.answered_by,
         canonical=canonical,
         clip=_clip,
+        diff_lines=colours.diff_lines,
         duration=lambda seconds: wording.duration(max(seconds, 0) * 1000),
         epoch=clock.epoch_seconds,
         iso=clock.iso,
+        markdown=_markdown,
         number="{:,}".format,
         pretty=lambda value: json.dumps(value, ensure_ascii=False, indent=2),
         reason=lambda name: REASONS.get(name, name),
@@ -112,9 +130,11 @@ def _environment() -> Environment:
         skip_cause=wording.skip_cause,
         some_of=wording.some_of,
         spend=spend_of_run,
+        terminal=_terminal,
         text=lambda data: data.decode(errors="replace"),
     )
     environment.globals.update(
+        LONGEST_DOCUMENT=files.LONGEST_DOCUMENT,
         MOST_FILES=files.MOST_FILES,
         LONGEST_TEXT=LONGEST_TEXT,
         clock=time.time,
@@ -124,6 +144,7 @@ def _environment() -> Environment:
         lay_out=lay_out,
         measurements_of=measurements_of,
         script=Markup(_joined(SCRIPTS)),
+        spend_of_box=spend_of_box,
         status_of=status_of,
         style=Markup(_joined(STYLES)),
     )

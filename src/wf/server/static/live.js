@@ -2,7 +2,7 @@
 const MOST_SEEN = 100; // More would not fit in a header.
 let main;
 let isLive;
-const live = { isBusy: false, isWanted: false, isForced: false, timer: 0, stream: null };
+const live = { isBusy: false, isWanted: false, isForced: false, isBehind: false, timer: 0, stream: null };
 
 /** Fetches the page again and patches it in. Calls that come while one is under way become one more. */
 async function refresh({ isForced = false } = {}) {
@@ -27,13 +27,14 @@ function sleep(milliseconds) {
 }
 
 async function fetchAndPatch() {
-  const version = live.isForced ? "" : (main.dataset.version ?? "");
+  live.isBehind ||= live.isForced; // Until a page arrives, the version does not stand for what the reader chose.
+  const version = live.isBehind ? "" : (main.dataset.version ?? "");
   live.isForced = false;
   const notice = document.querySelector("#connection");
   try {
     const seen = Array.from(main.querySelectorAll("[data-question]"), (form) => form.dataset.question);
     const headers = { "wf-refresh": version, "wf-seen": seen.slice(-MOST_SEEN).join(" ") };
-    const reply = await call(location.href, { headers });
+    const reply = await call(addressKeepingOpen(), { headers });
     const page = parsed(await reply.text());
     if (reply.status === 200) patch(page);
     const why = reply.status === 401 ? "The token has changed. Open the link that wf serve printed." : "";
@@ -46,6 +47,7 @@ async function fetchAndPatch() {
 function patch(page) {
   const isAtEnd = (element) => element.scrollHeight - element.scrollTop - element.clientHeight < 30;
   const scrolledBack = [...main.querySelectorAll(".follow")].filter((element) => !isAtEnd(element));
+  live.isBehind = false;
   document.title = page.querySelector("title").textContent;
   steadily(() => morph(main, page.querySelector("main")));
   settle(scrolledBack);
@@ -72,13 +74,13 @@ async function load(element) {
     const content = parsed(await reply.text()).querySelector(".files, .error");
     const old = element.firstElementChild;
     steadily(() => (old?.tagName === content.tagName ? morph(old, content) : element.replaceChildren(content)));
-    element.loadedVersion = version;
+    if (reply.status < 500) element.loadedVersion = version;
   } catch {
-    element.textContent = "The changes and artifacts could not be loaded.";
+    if (!element.firstElementChild) element.textContent = "The changes and artifacts could not be loaded. Trying again…";
   }
   await sleep(Math.max(1000, 3 * (performance.now() - began))); // A diff is dear.
   element.isLoading = false;
-  if (element.loadedVersion && element.isConnected) load(element);
+  if (element.isConnected) load(element);
 }
 
 /** An EventSource cannot send the token. The page only needs to know that there is news, not what it is. */

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping
+from copy import copy
 from typing import Any
 
-from wf.records.calls import CALL_ENDED, NO_ESTIMATE, Call, RowEstimates
+from wf.records.calls import CALL_ENDED, NO_ESTIMATE, TERMINAL_ROWS, Call, RowEstimates
 from wf.records.clock import epoch_seconds
 from wf.records.conversations import INTERRUPTED
 from wf.records.events import Event, NodePath, Position, path_of
+from wf.records.file_changes import CHANGED, CHECKOUT
 from wf.records.labels import Labels
 from wf.records.node_states import REPLAYED, STATE_OF_ROW, NodeStates, Standing
 from wf.records.wording import tally_of
@@ -61,16 +64,34 @@ class Entry(Standing):
     """What the pages know of one node in one iteration of the loops around it."""
 
     def __init__(self, path: NodePath) -> None:
-        super().__init__(path)
         self.attempts: list[Attempt] = []
+        self.earlier: list[tuple[Position, Entry]] = []
+        """As it was each time that it began anew, with the position at which it did."""
+        super().__init__(path)
         self.notes: list[Event] = []
         """Its questions, their answers, and its warnings."""
         self.is_replayed = False
+        self.spends: list[Data] = []
+        """Of each row that ended an attempt, which is what `wf get` adds up."""
 
     def begin_invocation(self, invocation_id: str, position: Position) -> None:
+        self.set_aside(position, self.attempts)
         super().begin_invocation(invocation_id, position)
         self.iterations: list[Attempt] = []
         self.items: list[Data] = []
+
+    def set_aside(self, position: Position, attempts: list[Attempt]) -> None:
+        if attempts:
+            former = copy(self)
+            former.attempts, former.notes, former.spends = attempts.copy(), self.notes.copy(), self.spends.copy()
+            if former.state == "cleared":  # Which is why it begins anew, and says nothing of how it went.
+                former.state = "completed"
+            self.earlier.append((position, former))
+
+    def as_of(self, position: Position) -> Entry | None:
+        """None if it had not begun by then."""
+        found = next((former for until, former in self.earlier if until > position), self)
+        return found if found.began_at < position else None
 
     def restore_result(self) -> None:
         """The skips since its result, by passes that did not get as far as it, no longer say anything."""
@@ -105,6 +126,8 @@ class Ledger:
         self.warnings: list[str] = []
         self.asked: dict[str, Asked] = {}
         """By occurrence."""
+        self.changes: Counter[tuple[str, str]] = Counter()
+        """By run id and path: how often the node, or one inside it, has changed the checkout."""
         self._estimates = RowEstimates()
         self._open: dict[str, tuple[Entry, Attempt]] = {}
         """By attempt id."""
@@ -117,6 +140,8 @@ class Ledger:
         if not path:
             if kind in WARNINGS:
                 self.warnings += data.get("warnings") or [data["message"]]
+            elif kind == CHANGED and data["place"] == CHECKOUT:
+                self.changes.update((run_id, node) for lineage in data["by"] for run_id, node, _ in lineage)
         elif kind == "provider_event":
             self._said(data)
         elif kind == "run_notice" and path in self.states.latest:
@@ -124,6 +149,8 @@ class Ledger:
         elif entry and kind in STATE_OF_ROW:
             self._execution_row(entry, event)
             entry.attempts[-1].estimate = entry.attempts[-1].estimate.plus(estimate)
+            if kind in TERMINAL_ROWS and data.get("accounting", "amendment") != "amendment":
+                entry.spends.append(data["spend"])
         elif entry:
             _about_invocation(entry, event, self.states.position)
             if kind in OPENINGS and "form" in data:
@@ -170,6 +197,8 @@ def _about_invocation(entry: Entry, event: Event, position: Position) -> None:
         if entry.iterations:
             entry.iterations[-1].go_on()
     elif kind in ("fan_out_instances", "fan_out_children"):
+        if kind == "fan_out_children" and entry.began_at < entry.attempts[-1].order:  # It has had other children.
+            entry.set_aside(position, entry.attempts[:-1])
         entry.items = data["instances"]
     elif kind in (*OPENINGS, *ANSWERS):
         entry.notes.append(event)

@@ -16,7 +16,7 @@ from wf.runs.documents import Document, pending_of
 from wf.runs.node_names import label_of
 from wf.runs.outputs import read_output
 from wf.runs.review import Printed, printed_by
-from wf.server.view.boxes import Box, Builder, find_box, node_at_work
+from wf.server.view.boxes import Box, Builder, find_box, first_failure, node_at_work
 from wf.server.view.ledger import Attempt
 from wf.server.view.library import Library
 from wf.server.view.questions import Question, key_of, questions_of
@@ -35,7 +35,7 @@ MOST_PAUSES = 20
 SMALL_GRAPH = 15
 MOST_EXPORTED = 20_000
 PRINTED_BYTES = 32_000
-URGENCY = ("failed", "interrupted", "waiting", "running", "cancelled", "pending", "completed", "skipped")
+URGENCY = ("failed", "interrupted", "waiting", "running", "partial", "cancelled", "pending", "completed", "skipped")
 
 
 class Choice(NamedTuple):
@@ -100,6 +100,10 @@ class RunView:
         return Axis(self.run.ledger, self.began, self.now)
 
     @cached_property
+    def failure(self) -> Box | None:
+        return first_failure(self.boxes)
+
+    @cached_property
     def can_rerun(self) -> bool:
         """Whether to offer it. `request_resume` has the last word."""
         row = self.row
@@ -114,13 +118,17 @@ class RunView:
         return not self.is_export and self.row.status not in ENDED
 
     def is_open(self, box: Box, siblings: Sequence[Box]) -> bool:
-        """As the reader chose; otherwise what is going on is open, and so is a small graph's every container."""
+        """As the reader chose; otherwise what failed or is going on is open, as are a small graph's containers."""
         if box.fill is None or box.key in self.choice.shut:
             return False
         if box.key in self.choice.opened or (self.choice.node or "").startswith(f"{box.key}/"):
             return True
+        if self.failure and self.failure.key.startswith(f"{box.key}/"):
+            return True
         if self.choice.view == "timeline" and box.entry and len(box.entry.items or box.entry.iterations) > MOST_PARTS:
             return False  # They take a row each here, and would push the other nodes out of sight.
+        if box.failed_items:
+            return True
         if box.is_part:
             return box is siblings[-1] and (box.kind == "iteration" or len(siblings) == 1)
         return len(siblings) <= SMALL_GRAPH and ("/" not in box.key or box.state != "completed")
@@ -140,14 +148,11 @@ class RunView:
         return [box for box in boxes if box in kept]
 
     def notable(self, boxes: Sequence[Box]) -> list[Box]:
-        """The tiles that also get a card: the reader's pick if it opens up, and the first of those that need a look."""
-        picked = f"{self.choice.node}/"
+        """The tiles that also get a card: what the reader has opened, and the first of those that need a look."""
+        picked, opened = f"{self.choice.node}/", self.choice.opened
+        kept = (box for box in boxes if box.fill and (box.key in opened or picked.startswith(f"{box.key}/")))
         urgent = sorted((box for box in boxes if box.state in URGENCY[:4]), key=lambda box: URGENCY.index(box.state))
-        return list(
-            dict.fromkeys(
-                [*(box for box in boxes if box.fill and picked.startswith(f"{box.key}/")), *urgent[:MOST_NOTABLE]]
-            )
-        )
+        return list(dict.fromkeys([*kept, *urgent[:MOST_NOTABLE]]))
 
     def tracks(self, boxes: Sequence[Box], critical: Collection[str]) -> Sequence[Box]:
         """The timeline's rows. Of too many, the failed, the critical and the longest, in their order."""
@@ -165,13 +170,13 @@ class RunView:
         return top if top is not None and top.node is not None and top.attempts else None
 
     def tally(self, boxes: Sequence[Box]) -> list[tuple[str, int]]:
-        counts = Counter(box.state for box in boxes)
+        counts = Counter(box.look for box in boxes)
         return [(state, counts[state]) for state in URGENCY if counts[state]]
 
     def exported_boxes(self) -> Iterator[Box]:
         yield from self.shown(self.boxes)
         for box in self._exported_insides.values():
-            yield from self.shown(box.inside)
+            yield from (*self.shown(box.inside), *box.earlier)
 
     @cached_property
     def _exported_insides(self) -> dict[str, Box]:
@@ -180,7 +185,7 @@ class RunView:
         for box in queue:
             if box.fill is not None and len(queue) < MOST_EXPORTED:
                 included[box.key] = box
-                queue += self.shown(box.inside)
+                queue += (*self.shown(box.inside), *box.earlier)
         return included
 
     def printed(self, box: Box, attempt: Attempt) -> list[tuple[str, Printed]]:
@@ -193,6 +198,11 @@ class RunView:
             return []  # A remote run's logs are out of reach. Its recorded output and error still show.
         is_output = attempt.state == "completed" and box.kind != "loop"
         return [pair for pair in (("Stdout", stdout), ("Stderr", stderr))[is_output:] if pair[1].size]
+
+    def is_result_prose(self, result: str) -> bool:
+        """Whether an agent said it, and not as JSON."""
+        rows = (box.attempts[-1].data for box in self.boxes if box.is_spoken and box.attempts)
+        return any("structured_output" not in row and result.startswith(row.get("node_output") or "\0") for row in rows)
 
     def result(self) -> str:
         try:
