@@ -1,10 +1,10 @@
-"""What `--since` takes."""
+"""The bounds of a period: what `--since` takes, and a last day."""
 
 from __future__ import annotations
 
 import time
 from contextlib import suppress
-from datetime import datetime
+from datetime import date, datetime
 
 from wf.errors import RefusedError
 from wf.language.durations import parse_duration
@@ -25,3 +25,12 @@ def start_of(period: str | None) -> float:
     raise RefusedError(
         "bad_period", f"{period!r} is not a period such as 90m, 12h or 7d, or a date such as 2027-01-05."
     )
+
+
+def end_of(day: str | None) -> float:
+    """The last moment of a local date, in seconds since the epoch. None stands for no end."""
+    if day is None:
+        return LATEST
+    with suppress(ValueError, OverflowError):
+        return datetime.combine(date.fromisoformat(day.strip()), datetime.max.time()).timestamp()
+    raise RefusedError("bad_period", f"{day!r} is not a date such as 2027-01-05.")

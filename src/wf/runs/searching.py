@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from wf.runs.context import Context
-from wf.runs.periods import start_of
+from wf.runs.periods import end_of, start_of
 from wf.store.rows import RunRow, decode
 
 
@@ -16,6 +16,7 @@ class Wanted(NamedTuple):
     since: str | None = None
     search: str | None = None
     """Found in the message or in an input's value, whatever its case."""
+    last_day: str | None = None
 
     def matches(self, document: str, launch: str) -> bool:
         if self.workflow is None and self.search is None:
@@ -38,13 +39,13 @@ def find_runs(
     """The newest `limit` of them, and how many there are."""
     if wanted == ANY:
         return context.newest(statuses, limit, everywhere), context.count(statuses, everywhere)
-    start = start_of(wanted.since)
+    start, end = start_of(wanted.since), end_of(wanted.last_day)
     runs = context.store.runs
     found = [
         (created, run_id)
         for project in context.project_keys(everywhere)
         for created, run_id, document, launch in runs.begun_since(project, statuses, start)
-        if wanted.matches(document, launch)
+        if created <= end * 1e9 and wanted.matches(document, launch)
     ]
     newest = (runs.find(run_id) for _, run_id in sorted(found, reverse=True)[:limit])
     return [row for row in newest if row], len(found)

@@ -13,11 +13,13 @@ from wf.runs.context import Context
 from wf.runs.discovered import compile_discovered
 from wf.runs.outputs import read_output
 from wf.runs.review import open_questions
+from wf.runs.searching import Wanted
 from wf.runs.start import Request as StartRequest
 from wf.server.api import INERT, Here, Run
 from wf.server.export import run_page
 from wf.server.rendering import NO_SECRETS, render
 from wf.server.view.files import files_of
+from wf.server.view.run_list import listed_runs, workflow_choices
 from wf.server.view.run_view import Choice, RunView, version_of
 from wf.store.rows import ENDED
 
@@ -41,12 +43,29 @@ def _page(
 def runs(
     context: Here,
     status: RunStatus | None = None,
+    search: str = "",
+    workflow: str = "",
+    since: str = "",
+    until: str = "",
     limit: Annotated[int, Query(ge=1, le=MOST_RUNS_LISTED)] = RUNS_A_PAGE,
     refresh: Refresh = None,
 ) -> Response:
-    rows = context.newest([status] if status else (), limit + 1)
-    more = min(limit * 2, MOST_RUNS_LISTED) if len(rows) > limit < MOST_RUNS_LISTED else None
-    listed = {"rows": rows[:limit], "status": status, "more": more, "asking": open_questions(context)}
+    filters = {"search": search.strip(), "workflow": workflow, "since": since, "until": until}
+    wanted = Wanted(workflow or None, since or None, search.strip() or None, until or None)
+    rows = listed_runs(context, status, wanted, limit + 1)
+    names = (
+        []
+        if refresh is not None
+        else workflow_choices(context, [workflow, *(row.document["workflow_name"] for row in rows)])
+    )
+    listed = {
+        "rows": rows[:limit],
+        "status": status,
+        "filters": {name: value for name, value in filters.items() if value},
+        "workflows": names,
+        "more": min(limit * 2, MOST_RUNS_LISTED) if len(rows) > limit < MOST_RUNS_LISTED else None,
+        "asking": open_questions(context),
+    }
     return _page(context, "runs.html", NO_SECRETS, refresh, **listed)
 
 

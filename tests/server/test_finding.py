@@ -1,0 +1,37 @@
+"""Finding a run in the console's list."""
+
+import re
+from datetime import date, timedelta
+
+from playwright.sync_api import expect
+
+DONE = "nodes: [{id: a, bash: 'true'}]"
+
+
+def listed(server, query):
+    reply = server.get(f"/?{query}")
+    assert reply.status == 200, reply.body
+    return re.findall(r'<tr id="run-([^"]+)"', reply.body.decode())
+
+
+def test_runs_are_found_by_words_workflow_and_date(server, page):
+    cafe = server.start("brew", DONE, until="completed", message="Fix the Café & bar")
+    other = server.start("pour", DONE, until="completed", inputs={"where": "café"})
+    day = date.today()
+    before, after = day - timedelta(2), day + timedelta(2)
+    assert listed(server, "search=CAF%C3%89&workflow=&since=&until=") == [other, cafe]
+    assert listed(server, f"workflow=brew&since={before}&until={day}") == [cafe]
+    assert listed(server, f"since={after}") == listed(server, f"until={before}") == []
+    assert server.get("/?until=soon").status == 400
+
+    page.reload()
+    page.get_by_label("Search").fill("café & b")
+    page.get_by_label("Workflow").select_option("brew")
+    with page.expect_response(lambda reply: "wf-refresh" in reply.request.headers):
+        pass
+    page.get_by_role("button", name="Find").click()
+    expect(page.locator(".runs code")).to_have_text([cafe[:8]])
+    page.get_by_role("link", name="Cancelled").click()
+    expect(page.locator(".empty")).to_have_text("No cancelled run matches.")
+    expect(page.get_by_label("Search")).to_have_value("café & b")
+    expect(page.get_by_label("Workflow")).to_have_value("brew")
