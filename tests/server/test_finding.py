@@ -1,9 +1,14 @@
 """Finding a run in the console's list."""
 
+import os
 import re
+import signal
 from datetime import date, timedelta
 
 from playwright.sync_api import expect
+
+from tests.server.served import held_until
+from tests.support.project import eventually
 
 DONE = "nodes: [{id: a, bash: 'true'}]"
 
@@ -35,3 +40,23 @@ def test_runs_are_found_by_words_workflow_and_date(server, page):
     expect(page.locator(".empty")).to_have_text("No cancelled run matches.")
     expect(page.get_by_label("Search")).to_have_value("café & b")
     expect(page.get_by_label("Workflow")).to_have_value("brew")
+
+
+def test_failed_lists_abandoned_runs_and_failed_outcomes(server):
+    verdict = """
+        returns: a
+        outcome_field: ok
+        nodes:
+          - id: a
+            bash: echo '{"ok":false}'
+            output_format: {type: object, required: [ok], properties: {ok: {type: boolean}}}
+    """
+    said_no = server.start("verdict", verdict, until="completed", message="trouble")
+    server.start("fine", DONE, until="completed", message="trouble")
+    broke = server.start("breaks", "nodes: [{id: a, bash: 'false'}]", until="failed", message="trouble")
+    lost = server.start("lost", f"nodes: [{{id: a, bash: '{held_until('never')}'}}]", "running", message="trouble")
+    assert listed(server, "status=running") == [lost]
+    os.kill(server.project.json("status", lost)["runs"][0]["owner"]["pid"], signal.SIGKILL)
+    eventually(lambda: server.run(lost)["liveness"] == "abandoned")
+    assert listed(server, "status=failed") == listed(server, "status=failed&search=trouble") == [lost, broke, said_no]
+    assert listed(server, "status=running") == []

@@ -17,12 +17,13 @@ class Wanted(NamedTuple):
     search: str | None = None
     """Found in the message or in an input's value, whatever its case."""
     last_day: str | None = None
+    outcome: str | None = None
 
     def matches(self, document: str, launch: str) -> bool:
-        if self.workflow is None and self.search is None:
+        if self.workflow is None and self.search is None and self.outcome is None:
             return True
         run = decode(document)
-        if self.workflow not in (None, run["workflow_name"]):
+        if self.workflow not in (None, run["workflow_name"]) or self.outcome not in (None, run["outcome"]):
             return False
         if self.search is None:
             return True

@@ -7,11 +7,26 @@ from collections.abc import Iterable, Sequence
 from wf.language.discovery import discover
 from wf.runs.context import Context
 from wf.runs.searching import ANY, Wanted, find_runs
+from wf.runs.status import liveness
 from wf.store.rows import RunRow
+
+ALL = 2**31 - 1
 
 
 def listed_runs(context: Context, status: str | None, wanted: Wanted, limit: int) -> list[RunRow]:
-    return _newest(context, [status] if status else (), wanted, limit)
+    """Newest first. Whatever went wrong is under `failed`, and a run that nobody drives is not under `running`."""
+    if status == "running":
+        return _under_way(context, wanted, "live")[:limit]
+    rows = _newest(context, [status] if status else (), wanted, limit)
+    if status == "failed":
+        rows += _newest(context, ["completed"], wanted._replace(outcome="failed"), limit)
+        rows += _under_way(context, wanted, "abandoned")
+        rows.sort(key=lambda row: row.document["started_at"], reverse=True)
+    return rows[:limit]
+
+
+def _under_way(context: Context, wanted: Wanted, state: str) -> list[RunRow]:
+    return [row for row in _newest(context, ["pending", "running"], wanted, ALL) if liveness(row) == state]
 
 
 def _newest(context: Context, statuses: Sequence[str], wanted: Wanted, limit: int) -> list[RunRow]:
