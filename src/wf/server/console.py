@@ -21,6 +21,7 @@ from wf.server.rendering import NO_SECRETS, render
 from wf.server.view.files import files_of
 from wf.server.view.run_list import listed_runs, workflow_choices
 from wf.server.view.run_view import Choice, RunView, version_of
+from wf.server.view.start_form import fields_of
 from wf.store.rows import ENDED
 
 RUNS_A_PAGE = 30
@@ -121,4 +122,4 @@ def workflows(context: Here) -> Response:
 @router.get("/workflows/{name:path}")
 def start_form(context: Here, name: str) -> Response:
     plan = compile_discovered(context, name, StartRequest()).require()
-    return _page(context, "start.html", name=name, plan=plan)
+    return _page(context, "start.html", name=name, plan=plan, fields=fields_of(plan))

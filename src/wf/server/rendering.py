@@ -27,7 +27,7 @@ from wf.server.view.timeline import critical_path
 
 STATIC = Path(__file__).parent / "static"
 STYLES = ("base.css", "pages.css", "run.css", "graph.css")
-SCRIPTS = ("morph.js", "edges.js", "live.js", "run.js", "forms.js", "page.js")
+SCRIPTS = ("morph.js", "edges.js", "live.js", "run.js", "forms.js", "fields.js", "page.js")
 LONGEST_TEXT = 20_000
 NO_SECRETS = Masker({})
 

@@ -1,0 +1,41 @@
+"""The list of workflows, and the form that starts one."""
+
+from playwright.sync_api import expect
+
+
+def open_form(server, page, name, workflow):
+    server.define(name, workflow)
+    page.goto(f"{server.url}/workflows/{name}")
+    return page.get_by_role("button", name="Start the run")
+
+
+def shown(server, page):
+    expect(page.locator("#status")).to_have_text("completed")
+    return server.output("last", "show")
+
+
+def test_a_bad_input_is_named_at_its_field_which_takes_the_focus(server, page):
+    workflow = """
+        inputs: {files: {type: array}, limits: {type: [object, integer]}, count: {type: integer, required: true}}
+        nodes: [{id: show, bash: echo "$INPUTS_FILES $INPUTS_LIMITS $INPUTS_COUNT"}]
+    """
+    start = open_form(server, page, "typed", workflow)
+    files, limits, count = map(page.get_by_label, ("files", "limits", "count"))
+    files.fill("a.py, b.py")
+    limits.fill("[1]")
+    start.click()
+    expect(files).to_be_focused()
+    expect(files).to_have_accessible_description('files needs a JSON array, such as ["a", "b"].')
+    expect(limits).to_have_accessible_description(
+        'limits needs a JSON object, such as {"key": "value"} or a whole number.'
+    )
+    expect(count).to_have_accessible_description("count needs a whole number.")
+    files.fill('["a.py"]')
+    expect(files).to_have_accessible_description("")
+    limits.fill("2")
+    count.fill("1.5")
+    start.click()
+    expect(count).to_be_focused()
+    count.fill("3")
+    start.click()
+    assert shown(server, page) == '["a.py"] 2 3'
