@@ -39,3 +39,11 @@ def test_a_bad_input_is_named_at_its_field_which_takes_the_focus(server, page):
     count.fill("3")
     start.click()
     assert shown(server, page) == '["a.py"] 2 3'
+
+
+def test_a_field_grows_with_its_text(server, page):
+    open_form(server, page, "wordy", "inputs: {brief: {}}\nnodes: [{id: a, bash: 'true'}]")
+    for field in (page.get_by_label("brief"), page.get_by_label("Message")):
+        width = field.bounding_box()["width"]
+        field.fill("Many words. " * 70)
+        assert field.evaluate("it => it.scrollHeight <= it.clientHeight") and field.bounding_box()["width"] == width
