@@ -1,5 +1,7 @@
 """The list of workflows, and the form that starts one."""
 
+import re
+
 from playwright.sync_api import expect
 
 
@@ -47,3 +49,21 @@ def test_a_field_grows_with_its_text(server, page):
         width = field.bounding_box()["width"]
         field.fill("Many words. " * 70)
         assert field.evaluate("it => it.scrollHeight <= it.clientHeight") and field.bounding_box()["width"] == width
+
+
+def test_an_input_that_a_node_needs_is_not_called_optional(server):
+    workflow = """
+        inputs: {always: {}, passed: {}, rarely: {}, rebound: {}, unread: {}, preset: {default: x}}
+        nodes:
+          - {id: a, bash: echo $INPUTS.always $INPUTS.preset $INPUTS.rebound, with: {rebound: $INPUTS.passed}}
+          - {id: b, depends_on: [a], when: "$a.output == 'go'", bash: 'true'}
+          - {id: c, depends_on: [b], bash: echo $INPUTS.rarely}
+    """
+    server.define("needs", workflow)
+    form = server.get("/workflows/needs").body.decode()
+    assert dict(re.findall(r"<span>([a-z]+) <small>(.*?)</small>", form)) == {
+        **dict.fromkeys(("always", "passed"), "required"),
+        "rarely": "needed if the run reaches c",
+        **dict.fromkeys(("rebound", "unread", "preset"), "optional"),
+    }
+    assert re.findall(r'name="inputs.(\w+)"[^>]* required', form) == ["always", "passed"]
