@@ -67,3 +67,21 @@ def test_an_input_that_a_node_needs_is_not_called_optional(server):
         **dict.fromkeys(("rebound", "unread", "preset"), "optional"),
     }
     assert re.findall(r'name="inputs.(\w+)"[^>]* required', form) == ["always", "passed"]
+
+
+def test_a_default_can_be_cleared(server, page):
+    workflow = """
+        inputs: {prefix: {default: wip}, kept: {default: "\\n<a>\\nb"}, times: {type: integer, default: 2}}
+        nodes: [{id: show, bash: 'echo "[$INPUTS.prefix][$INPUTS.kept][$INPUTS.times]"'}]
+    """
+    start = open_form(server, page, "defaults", workflow)
+    expect(page.get_by_label("prefix")).to_have_value("wip")
+    page.get_by_label("prefix").clear()
+    page.get_by_label("times").clear()
+    start.click()
+    expect(page.get_by_label("times")).to_be_focused()
+    page.get_by_label("times").fill("2")
+    with page.expect_request("**/run") as sent:
+        start.click()
+    assert sent.value.post_data_json == {"inputs": {"prefix": ""}}
+    assert shown(server, page) == "[][\n<a>\nb][2]"

@@ -14,13 +14,13 @@ function jsonObject(members) {
   return `{${Array.from(members, ([name, json]) => `${JSON.stringify(name)}:${json}`).join(",")}}`;
 }
 
-/** A form's fields as the API takes them. An empty one is left out, so that its default holds. */
+/** A form's fields as the API takes them. One that is as it began is left out, so that its default holds. */
 function bodyOf(form, submitter) {
   const body = new Map();
   const inputs = new Map();
   const chosen = [];
   for (const [name, text] of new FormData(form, submitter)) {
-    if (text === "") continue;
+    if (text === (form.elements.namedItem(name)?.dataset?.default ?? "")) continue;
     const json = jsonOf(form.elements.namedItem(name), text);
     if (name.startsWith("inputs.")) inputs.set(name.slice("inputs.".length), json);
     else if (name === "choose") chosen.push(json);

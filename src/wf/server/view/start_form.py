@@ -49,6 +49,11 @@ class Field(NamedTuple):
         return self.spec.required or any(self.readers.values())
 
     @property
+    def may_be_empty(self) -> bool:
+        """A default that is cleared gives the empty text, which a number or an array cannot be."""
+        return not (self.is_required or (self.default and self.json_types and not self.options))
+
+    @property
     def note(self) -> str:
         if self.is_required:
             return "required"
