@@ -85,3 +85,12 @@ def test_a_default_can_be_cleared(server, page):
         start.click()
     assert sent.value.post_data_json == {"inputs": {"prefix": ""}}
     assert shown(server, page) == "[][\n<a>\nb][2]"
+
+
+def test_the_list_says_which_workflows_are_broken_or_deprecated(server):
+    server.define("dangling", "nodes: [{id: a, bash: x, depends_on: [nowhere]}]")
+    server.define("old", "deprecated: {message: Use new.}\nnodes: [{id: a, bash: x}]")
+    cards = dict(re.findall(r"<strong>(.*?)</strong>(.*?)</a>", server.get("/workflows").body.decode(), re.DOTALL))
+    assert [name for name, card in cards.items() if "Broken:" in card] == ["dangling"]
+    assert "nowhere" in cards["dangling"] and "Deprecated: Use new." in cards["old"]
+    assert b"Deprecated: Use new." in server.get("/workflows/old").body

@@ -7,7 +7,6 @@ from fastapi import APIRouter, Header, Query, Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response, StreamingResponse
 
 from wf.host.secrets import Masker
-from wf.language.discovery import list_workflows
 from wf.records.parts.terminal import RunStatus
 from wf.runs.context import Context
 from wf.runs.discovered import compile_discovered
@@ -22,6 +21,7 @@ from wf.server.view.files import files_of
 from wf.server.view.run_list import listed_runs, workflow_choices
 from wf.server.view.run_view import Choice, RunView, version_of
 from wf.server.view.start_form import fields_of
+from wf.server.view.workflow_list import offered_workflows
 from wf.store.rows import ENDED
 
 RUNS_A_PAGE = 30
@@ -116,7 +116,7 @@ def export(context: Here, row: Run) -> Response:
 
 @router.get("/workflows")
 def workflows(context: Here) -> Response:
-    return _page(context, "workflows.html", workflows=list_workflows(context.places))
+    return _page(context, "workflows.html", workflows=offered_workflows(context))
 
 
 @router.get("/workflows/{name:path}")
