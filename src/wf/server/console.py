@@ -18,7 +18,7 @@ from wf.server.api import INERT, Here, Run
 from wf.server.export import run_page
 from wf.server.rendering import NO_SECRETS, render
 from wf.server.view.files import files_of
-from wf.server.view.run_list import listed_runs, workflow_choices
+from wf.server.view.run_list import listed_runs, queues_of, workflow_choices
 from wf.server.view.run_view import Choice, RunView, version_of
 from wf.server.view.start_form import fields_of
 from wf.server.view.workflow_list import offered_workflows
@@ -66,6 +66,7 @@ def runs(
         "workflows": names,
         "more": min(limit * 2, MOST_RUNS_LISTED) if len(rows) > limit < MOST_RUNS_LISTED else None,
         "asking": open_questions(context),
+        "queued": {row.root_id: name for name, queue in queues_of(context).items() for row in queue},
     }
     return _page(context, "runs.html", NO_SECRETS, refresh, **listed)
 

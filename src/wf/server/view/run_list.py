@@ -1,4 +1,4 @@
-"""Which runs the list shows."""
+"""Which runs the console lists: under each tab, and in each queue."""
 
 from __future__ import annotations
 
@@ -38,3 +38,15 @@ def workflow_choices(context: Context, also: Iterable[str | None]) -> list[str]:
     """For a filter. `also` brings in those that were run by their path, or whose file is gone."""
     found = {entry.name for entry in discover(context.places, with_bundled=True)}
     return sorted(found.union(filter(None, also)), key=str.casefold)
+
+
+def queues_of(context: Context) -> dict[str, list[RunRow]]:
+    """By resource or provider, first come first: this project's live runs that wait for a slot, child runs too."""
+    queues: dict[str, dict[str, RunRow]] = {}
+    waiting = context.store.queues.waiting()
+    projects = context.project_keys(everywhere=False) if waiting else ()
+    for place in waiting:
+        row = context.store.runs.find(place.run_id)
+        if row and row.project in projects and liveness(row) == "live":
+            queues.setdefault(place.name, {})[row.id] = row
+    return {name: list(rows.values()) for name, rows in queues.items()}
