@@ -3,6 +3,8 @@
 import html
 import re
 
+from playwright.sync_api import expect
+
 from tests.server.served import Served, held_until
 from tests.support.project import eventually
 
@@ -41,3 +43,26 @@ def test_queued_runs_are_shown_in_their_order(server):
     server.project.write("free")
     server.reaches(runs[-1], "completed")
     assert "No run is waiting" in words(server, "/triggers")
+
+
+def test_statistics_are_drawn_and_can_be_read_without_the_drawing(server, page):
+    server.project.write(".wf/config.yaml", "prices: {big: {input: 3000, output: 0}, wee: {input: 1000, output: 0}}")
+    server.project.model.load([{"text": "Done."}] * 2)
+    agents = "nodes: [{id: a, model: big, prompt: Go}, {id: b, model: wee, prompt: Go}]"
+    server.start("charted", "nodes: [{id: a, bash: 'false'}]", until="failed")
+    server.start("charted", agents, until="completed")
+    page.get_by_role("link", name="Statistics").click()
+    page.get_by_label("Workflow").select_option("charted")
+    page.get_by_role("button", name="Show").click()
+    expect(page.locator("#totals")).to_contain_text("2 runs: 1 completed, 1 failed. Spend: ~$4.00.")
+    expect(page.get_by_role("img", name="The most was ~$4.00").locator("rect")).to_have_attribute("height", "100.0%")
+    models = page.get_by_role("table", name="Spend by model")
+    expect(models.locator("tbody tr")).to_have_text(["big 1 ~$3.00", "wee 1 ~$1.00"])
+    big, wee = (bar.bounding_box()["width"] for bar in models.locator("rect").all())
+    assert round(big / wee, 1) == 3
+    versions = page.get_by_role("table", name="Versions of charted").locator("tbody tr")
+    expect(versions).to_contain_text(["100% (21%-100%)", "0% (0%-79%)"])
+    page.set_viewport_size({"width": 360, "height": 740})
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    assert "No run of unknown began" in words(server, "/stats?workflow=unknown&since=")
+    assert server.get("/stats?since=soon").status == 400

@@ -13,6 +13,7 @@ from statistics import median
 
 from playwright.sync_api import Browser, Page, sync_playwright
 
+from benchmarks import stats
 from benchmarks.scale import store_runs
 from benchmarks.support import shapes, timing
 from benchmarks.support.rows import Row, judged, seconds
@@ -38,7 +39,7 @@ def measure() -> list[Row]:
     if chromium is None:
         return [*rows, ("The cases in a browser", "", "not measured: `chromium` is not installed")]
     with sync_playwright() as playwright, closing(playwright.chromium.launch(executable_path=chromium)) as browser:
-        return [*rows, *large_run(browser), watched_run(browser)]
+        return [*rows, *large_run(browser), watched_run(browser), statistics_page(browser)]
 
 
 @contextmanager
@@ -141,3 +142,17 @@ def watched_run(browser: Browser) -> Row:
     ]
     measured = f"{seconds(max(delays))} at worst of {len(delays)}, median {seconds(median(delays))}"
     return judged(f"An event reaching the page, with {STREAMS} other streams open", "1 s", measured, max(delays) <= 1)
+
+
+def statistics_page(browser: Browser, runs: int = 10_000) -> Row:
+    taken = []
+    with scratch_project() as scratch:
+        stats.store_runs(scratch, runs)
+        for _ in range(timing.rounds):
+            with serving(scratch) as address, closing(signed_in(browser, address)) as page:
+                page.goto(f"http://{address}/stats?since=")
+                taken.append(page.evaluate(PAINTED) / 1000)
+                if not (totals := page.inner_text("#totals")).startswith(f"{runs:,} runs"):
+                    raise RuntimeError(f"the page counts {totals!r}, not {runs:,} runs")
+    case = f"Opening the statistics of {runs:,} runs in Chromium, on a new server"
+    return judged(case, "under 2 s", seconds(median(taken)), median(taken) < 2)

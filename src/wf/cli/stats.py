@@ -11,8 +11,6 @@ import click
 from wf.cli.options import json_option
 from wf.cli.printing import harmless, print_bytes, print_json, say, show, show_table
 from wf.records import wording
-from wf.records.calls import Estimate
-from wf.records.totals import Tally
 
 Row = Mapping[str, Any]
 
@@ -54,7 +52,7 @@ def _show(rows: Sequence[Row], by: str) -> None:
     most = {key: max(row[key] or 0 for row in rows) for key in ("estimated_cost_usd", "median_ms")}
     lines = [dict(_cells(row, most)) for row in rows]
     show_table(list(lines[0]), [list(line.values()) for line in lines])
-    if len(rows) > 1 and (total := _cost(rows)):
+    if len(rows) > 1 and (total := wording.summed_cost(rows)):
         show(f"Total: {total}")
     if by == "version" and any(row["success"] for row in rows):
         show("In brackets: 95% confidence intervals.")
@@ -64,13 +62,13 @@ def _cells(row: Row, most: Mapping[str, float]) -> Iterator[tuple[str, str]]:
     yield from ((key.upper(), row[key]) for key in GROUPINGS if key in row)
     yield "RUNS", f"{row['runs']:,}"
     if "version" in row:
-        yield from (("SUCCESS", _rate(row["success"])), ("OUTCOME", _rate(row["outcome"])))
-        yield "COST A RUN", _cost([row], row["runs"])
+        yield from (("SUCCESS", wording.rate(row["success"])), ("OUTCOME", wording.rate(row["outcome"])))
+        yield "COST A RUN", wording.summed_cost([row], row["runs"])
     else:
         yield from (("COMPLETED", f"{row['completed']:,}"), ("FAILED", f"{row['failed']:,}"))
         yield "FLAKY", f"{row['flaky']:,}" if row.get("flaky") else ""
         yield "TOKENS", _tokens(row)
-        yield "COST", _bar(row["estimated_cost_usd"], most["estimated_cost_usd"]) + _cost([row])
+        yield "COST", _bar(row["estimated_cost_usd"], most["estimated_cost_usd"]) + wording.summed_cost([row])
     if row["median_ms"] is None:
         yield from (("MEDIAN", ""), ("P95", ""))
     else:
@@ -84,17 +82,6 @@ def _tokens(row: Row) -> str:
         return "unknown" if row["tokens_partial"] else ""
     counts = f"{wording.count(row['tokens_in'])} in, {wording.count(row['tokens_out'])} out"
     return f"at least {counts}" if row["tokens_partial"] else counts
-
-
-def _cost(rows: Sequence[Row], shared_by: int = 1) -> str:
-    estimate, reported = Estimate.sum(map(Estimate.from_keys, rows)), Tally()
-    if costs := [row["cost_usd"] for row in rows if row["cost_usd"] is not None]:
-        reported.cost = sum(costs) / shared_by
-    return wording.cost(reported, estimate._replace(usd=estimate.usd and estimate.usd / shared_by))
-
-
-def _rate(rate: Row | None) -> str:
-    return f"{rate['rate']:.0%} ({rate['low']:.0%}-{rate['high']:.0%})" if rate else ""
 
 
 def _bar(amount: float | None, most: float) -> str:

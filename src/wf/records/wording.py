@@ -49,6 +49,19 @@ def cost(tally: Tally, estimate: Estimate = NO_ESTIMATE) -> str:
     return " + ".join(filter(None, ("" if estimate.usd is None else f"~{dollars(estimate.usd)}", unpriced)))
 
 
+def summed_cost(rows: Sequence[Mapping[str, Any]], shared_by: int = 1) -> str:
+    """Of rows of statistics."""
+    estimate, reported = Estimate.sum(map(Estimate.from_keys, rows)), Tally()
+    if costs := [row["cost_usd"] for row in rows if row["cost_usd"] is not None]:
+        reported.cost = sum(costs) / shared_by
+    return cost(reported, estimate._replace(usd=estimate.usd and estimate.usd / shared_by))
+
+
+def rate(figures: Mapping[str, float] | None) -> str:
+    """With its confidence interval."""
+    return f"{figures['rate']:.0%} ({figures['low']:.0%}-{figures['high']:.0%})" if figures else ""
+
+
 def spend(tally: Tally, estimate: Estimate = NO_ESTIMATE) -> str:
     return ", ".join(filter(None, (tokens(tally), cost(tally, estimate))))
 
