@@ -1,6 +1,7 @@
 """Errors that reach a user as a message, never as a traceback."""
 
 import sys
+from typing import Self
 
 
 class WfError(Exception):
@@ -12,6 +13,13 @@ class WfError(Exception):
         super().__init__(message)
         self.code = code
         self.message = message
+        self.flagless_message = message
+        """For a caller with no command line."""
+
+    def without_flags(self, message: str) -> Self:
+        """Gives it a second wording, where the first advises a command-line flag."""
+        self.flagless_message = message
+        return self
 
 
 class RefusedError(WfError):

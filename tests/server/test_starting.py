@@ -4,6 +4,8 @@ import re
 
 from playwright.sync_api import expect
 
+from tests.server.served import RUNS
+
 
 def open_form(server, page, name, workflow):
     server.define(name, workflow)
@@ -94,3 +96,21 @@ def test_the_list_says_which_workflows_are_broken_or_deprecated(server):
     assert [name for name, card in cards.items() if "Broken:" in card] == ["dangling"]
     assert "nowhere" in cards["dangling"] and "Deprecated: Use new." in cards["old"]
     assert b"Deprecated: Use new." in server.get("/workflows/old").body
+
+
+def test_refusals_name_no_command_line_flag(server):
+    gate = "{id: pick, wait: {attention: Which?, form: multi_select, options: [{id: a}, {id: b}]}}"
+    workflow = f"worktree: {{enabled: false}}\ninputs: {{n: {{required: true}}}}\nnodes: [{gate}]"
+    asking = f"{RUNS}/{server.start('strict', workflow, until='paused', inputs={'n': '1'})}"
+    done = f"{RUNS}/{server.start('quick', 'nodes: [{id: a, bash: echo}]', until='completed')}"
+    refused = {
+        "invalid_inputs": server.post("/api/workflows/strict/run"),
+        "worktree_conflict": server.post("/api/workflows/strict/run", {"inputs": {"n": "1"}, "worktree": True}),
+        "invalid_answer": server.post(f"{asking}/answer", {}),
+        "stale_answer": server.post(f"{asking}/answer", {"occurrence": "gone"}),
+        "not_resumable": server.post(f"{done}/resume"),
+    }
+    for code, reply in refused.items():
+        assert reply.json["error"] == code and not re.search(r"\s\(?--[a-z]", reply.json["message"]), reply.json
+    assert refused["invalid_inputs"].json["message"] == "strict: input `n` is required"
+    assert "pass --input n=VALUE" in server.project.wf("run", "strict", code=2).stderr

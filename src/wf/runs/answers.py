@@ -65,7 +65,9 @@ def send_answer(
             f"\n  --occurrence {each['occurrence']}  {Labels().of(each['path'])}: {first_line(each['message'], 60)}"
             for each in (meant or questions)[:20]
         )
-        raise RefusedError("ambiguous_answer" if meant else "stale_answer", f"Run {row.id[:8]} {problem}:{listing}")
+        said = f"Run {row.id[:8]} {problem}:{listing}"
+        refusal = RefusedError("ambiguous_answer" if meant else "stale_answer", said)
+        raise refusal.without_flags(said.replace("--node", "node").replace("--occurrence", "occurrence"))
     answer = {**_decided(meant[0], choices), "text": text, "via": via, "by": by}
     _settle_hand_edits(context, row, keep)
     message = Message(meant[0]["run_id"], meant[0]["occurrence"], sealed(answer, context.vault(row)))
@@ -84,15 +86,15 @@ def _decided(question: Pause, choices: Sequence[str]) -> dict[str, Any]:
     form, offered = question["form"], choices_of(question)
     if form == "message":
         if list(choices) not in ([], ["approve"]):
-            raise RefusedError("invalid_answer", f"'{question['path']}' has no options. Answer it with --text alone.")
+            problem = f"'{question['path']}' has no options."
+            raise RefusedError("invalid_answer", f"{problem} Answer it with --text alone.").without_flags(problem)
         return {}
     is_multiple = form == "multi_select"
     fits = choices and set(choices) <= set(offered) and len(choices) == (len(set(choices)) if is_multiple else 1)
     if not fits:
         wanted = "one or more of" if is_multiple else "exactly one of"
-        raise RefusedError(
-            "invalid_answer", f"'{question['path']}' takes {wanted}: {', '.join(offered)} (--choose ID)."
-        )
+        problem = f"'{question['path']}' takes {wanted}: {', '.join(offered)}"
+        raise RefusedError("invalid_answer", f"{problem} (--choose ID).").without_flags(f"{problem}.")
     return {"decisions": list(choices)} if is_multiple else {"decision": choices[0]}
 
 

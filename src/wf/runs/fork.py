@@ -108,9 +108,7 @@ def _check_forkable(row: RunRow, launch: Launch, node: str) -> None:
     check_can_branch(launch.cwd)
     if not launch.worktree and not os.path.samefile(find_root(launch.cwd) or launch.cwd, launch.cwd):
         problem = f"{name} worked in the subfolder {launch.cwd}, and a fork would work at the root of its worktree"
-        raise RefusedError(
-            "not_forkable", f"{problem}. Runs that began at the root, or with --worktree, can be forked."
-        )
+        raise RefusedError("not_forkable", f"{problem}. Runs that began at the root, or in a worktree, can be forked.")
 
 
 async def _check_checkpoints(run: Run) -> None:

@@ -61,9 +61,9 @@ def _require_sandboxes(compiled: Compiled, launch: Launch, home: str, env: Mappi
         try:
             _require_enforceable(plan, settings, provider, launch, home, env)
         except RefusedError as error:
-            raise RefusedError(
-                error.code, f"Node '{node.id}' of {plan.name} cannot be confined. {error.message}"
-            ) from None
+            problem = f"Node '{node.id}' of {plan.name} cannot be confined."
+            refusal = RefusedError(error.code, f"{problem} {error.message}")
+            raise refusal.without_flags(f"{problem} {error.flagless_message}") from None
 
 
 def _require_enforceable(

@@ -155,7 +155,9 @@ def _check_resumable(row: RunRow, is_directed: bool) -> None:
     if row.status == "cancelled":
         raise RefusedError("not_resumable", f"{name} was cancelled, which is final. Start a new run.")
     if row.status == "completed" and not is_directed:
-        raise RefusedError("not_resumable", f"{name} has completed. To redo part of it, pass --from NODE or --reload.")
+        problem = f"{name} has completed. To redo part of it,"
+        refusal = RefusedError("not_resumable", f"{problem} pass --from NODE or --reload.")
+        raise refusal.without_flags(f"{problem} resume it from a node, or with the edited workflow.")
 
 
 def _check_worktree(row: RunRow) -> None:

@@ -169,6 +169,9 @@ def freeze(context: Context, compiled: Compiled) -> None:
 def wants_worktree(context: Context, plan: Plan, request: Request) -> bool:
     if plan.worktree is not None and request.worktree not in (None, plan.worktree):
         flag, setting = ("--no-worktree", "true") if plan.worktree else ("--worktree", "false")
-        raise RefusedError("worktree_conflict", f"{flag} goes against `worktree.enabled: {setting}` in {plan.name}.")
+        conflict = f"goes against `worktree.enabled: {setting}` in {plan.name}."
+        raise RefusedError("worktree_conflict", f"{flag} {conflict}").without_flags(
+            f"Where you chose to work {conflict}"
+        )
     chosen = plan.worktree if request.worktree is None else request.worktree
     return plan.dialect == "archon" and find_root(context.places.cwd) is not None if chosen is None else chosen

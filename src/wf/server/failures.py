@@ -42,7 +42,7 @@ def status_of(error: WfError) -> int:
 def failure_reply(request: HTTPConnection, error: WfError) -> Response:
     status = status_of(error)
     headers = {"WWW-Authenticate": "Bearer"} if status == 401 else None
-    message = error.message.encode(errors="replace").decode()
+    message = error.flagless_message.encode(errors="replace").decode()
     if request.scope["path"].startswith("/api/"):
         return JSONResponse({"ok": False, "error": error.code, "message": message}, status, headers)
     return HTMLResponse(render("failure.html", status=status, message=message), status, headers)
