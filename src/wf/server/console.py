@@ -10,7 +10,6 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response, Stream
 
 from wf.errors import RefusedError
 from wf.host.secrets import Masker
-from wf.language.discovery import list_workflows
 from wf.records.labels import Labels
 from wf.records.parts.terminal import RunStatus
 from wf.runs.context import Context
@@ -19,12 +18,16 @@ from wf.runs.node_names import label_of
 from wf.runs.outputs import read_output
 from wf.runs.resume import Resumption, hand_edits_of, outlook_document
 from wf.runs.review import open_questions
+from wf.runs.searching import Wanted
 from wf.runs.start import Request as StartRequest
 from wf.server.api import INERT, Here, Run
 from wf.server.export import run_page
 from wf.server.rendering import NO_SECRETS, render
 from wf.server.view.files import files_of, files_of_node
+from wf.server.view.run_list import listed_runs, queues_of, workflow_choices
 from wf.server.view.run_view import Choice, RunView, version_of
+from wf.server.view.start_form import fields_of
+from wf.server.view.workflow_list import offered_workflows
 from wf.store.rows import ENDED, RunRow
 
 RUNS_A_PAGE = 30
@@ -52,12 +55,30 @@ def _masker(request: Request, row: RunRow) -> Masker:
 def runs(
     context: Here,
     status: RunStatus | None = None,
+    search: str = "",
+    workflow: str = "",
+    since: str = "",
+    until: str = "",
     limit: Annotated[int, Query(ge=1, le=MOST_RUNS_LISTED)] = RUNS_A_PAGE,
     refresh: Refresh = None,
 ) -> Response:
-    rows = context.newest([status] if status else (), limit + 1)
-    more = min(limit * 2, MOST_RUNS_LISTED) if len(rows) > limit < MOST_RUNS_LISTED else None
-    listed = {"rows": rows[:limit], "status": status, "more": more, "asking": open_questions(context)}
+    filters = {"search": search.strip(), "workflow": workflow, "since": since, "until": until}
+    wanted = Wanted(workflow or None, since or None, search.strip() or None, until or None)
+    rows = listed_runs(context, status, wanted, limit + 1)
+    names = (
+        []
+        if refresh is not None
+        else workflow_choices(context, [workflow, *(row.document["workflow_name"] for row in rows)])
+    )
+    listed = {
+        "rows": rows[:limit],
+        "status": status,
+        "filters": {name: value for name, value in filters.items() if value},
+        "workflows": names,
+        "more": min(limit * 2, MOST_RUNS_LISTED) if len(rows) > limit < MOST_RUNS_LISTED else None,
+        "asking": open_questions(context),
+        "queued": {row.root_id: name for name, queue in queues_of(context).items() for row in queue},
+    }
     return _page(context, "runs.html", NO_SECRETS, refresh, label_of=partial(label_of, context), **listed)
 
 
@@ -129,10 +150,10 @@ def export(context: Here, row: Run) -> Response:
 
 @router.get("/workflows")
 def workflows(context: Here) -> Response:
-    return _page(context, "workflows.html", workflows=list_workflows(context.places))
+    return _page(context, "workflows.html", workflows=offered_workflows(context))
 
 
 @router.get("/workflows/{name:path}")
 def start_form(context: Here, name: str) -> Response:
     plan = compile_discovered(context, name, StartRequest()).require()
-    return _page(context, "start.html", name=name, plan=plan)
+    return _page(context, "start.html", name=name, plan=plan, fields=fields_of(plan))

@@ -42,7 +42,7 @@ def status_of(error: WfError) -> int:
 def failure_reply(request: HTTPConnection, error: WfError) -> Response:
     status = status_of(error)
     headers = {"WWW-Authenticate": "Bearer"} if status == 401 else None
-    message = error.message.encode(errors="replace").decode()
+    message = error.flagless_message.encode(errors="replace").decode()
     # The sign-in page is how a browser opens any address, an artifact's too.
     signs_in = status == 401 and "text/html" in request.headers.get("accept", "")
     if request.scope["path"].startswith("/api/") and not signs_in:

@@ -28,7 +28,7 @@ from wf.server.view.timeline import critical_path
 
 STATIC = Path(__file__).parent / "static"
 STYLES = ("base.css", "pages.css", "run.css", "graph.css", "text.css")
-SCRIPTS = ("morph.js", "access.js", "aim.js", "edges.js", "live.js", "run.js", "forms.js", "dialogs.js", "page.js")
+SCRIPTS = ("morph.js", "access.js", "aim.js", "edges.js", "live.js", "run.js", "forms.js", "fields.js", "dialogs.js", "page.js")
 LONGEST_TEXT = 20_000
 LONGEST_LABEL = 600
 """Up to this length, an ellipsis is enough to say that a text was cut."""
