@@ -19,6 +19,7 @@ from wf.host.secrets import Masker
 from wf.language.values import canonical
 from wf.records import clock, wording
 from wf.server.view import files
+from wf.server.view.controls import Controls
 from wf.server.view.layout import lay_out
 from wf.server.view.library import status_of
 from wf.server.view.measurements import measurements_of, spend_of_run
@@ -115,6 +116,7 @@ def _environment() -> Environment:
         LONGEST_TEXT=LONGEST_TEXT,
         clock=time.time,
         content_policy=content_policy,
+        controls_of=Controls,
         critical_path=critical_path,
         last_moment=last_moment,
         lay_out=lay_out,

@@ -13,6 +13,7 @@ from wf.engine.base.ownership import has_live_owner
 from wf.errors import WfError
 from wf.records.clock import epoch_seconds
 from wf.runs.documents import Document, pending_of
+from wf.runs.holds import is_held
 from wf.runs.outputs import read_output
 from wf.runs.review import Printed, printed_by
 from wf.server.view.boxes import Box, Builder, find_box
@@ -77,7 +78,7 @@ class RunView:
 
     @property
     def can_resume(self) -> bool:
-        return self.can_rerun and self.run.status in ("failed", "abandoned")
+        return self.can_rerun and (self.run.status in ("failed", "abandoned") or is_held(self.context, self.row))
 
     @property
     def can_cancel(self) -> bool:
