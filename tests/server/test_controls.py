@@ -3,8 +3,9 @@
 from playwright.sync_api import expect
 
 from tests.server.served import held_until
-from tests.server.test_console import in_state
+from tests.server.test_console import MARKUP, in_state, pick
 from tests.support.project import eventually
+from tests.support.working_agent import said, worker
 
 
 def button(within, name):
@@ -39,3 +40,30 @@ def test_a_pause_lets_work_finish_and_a_pause_now_ends_it(server, page):
     expect(page.locator("#status")).to_have_text("completed")
     expect(page.locator("#hold, #pause")).to_have_count(0)
     assert project.words("begun") == ["a", "b", "b"]
+
+
+def test_a_message_reaches_the_picked_agent_and_a_draft_outlasts_it(server, page):
+    project = server.project
+    project.model.load([worker([f"echo in >> working; {held_until('agents-may-end')}"])])
+    workflow = "provider: anthropic\nnodes: [{id: one, prompt: First job}, {id: two, prompt: Second job}]"
+    page.goto(f"{server.url}/runs/{server.start('pair', workflow)}")
+    eventually(lambda: len(project.words("working")) == 2, 60)
+    panel = pick(page, "two")
+    field = panel.get_by_label("Message to the agent")
+    field.fill(f"Stay in Python {MARKUP}")
+    page.keyboard.press("Tab")
+    page.keyboard.press("Enter")
+    expect(panel.locator(".sent")).to_contain_text(f"Stay in Python {MARKUP} Waits for")
+    expect(field).to_have_value("")
+
+    field.fill("One more thing")
+    page.keyboard.press("Escape")
+    project.write("agents-may-end")
+    expect(page.locator("#status")).to_have_text("completed")
+    expect(panel.locator(".sent")).to_contain_text("Given to the agent")
+    expect(panel.get_by_text("this was not sent")).to_be_visible()
+    expect(field).to_have_value("One more thing")
+    (told,) = (text for text in map(said, project.model.requests) if "Stay in Python" in text)
+    assert "Second job" in told
+    expect(pick(page, "one")).to_be_visible()
+    expect(page.get_by_label("Message to the agent")).to_be_hidden()

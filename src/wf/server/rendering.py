@@ -27,8 +27,8 @@ from wf.server.view.run_view import last_moment
 from wf.server.view.timeline import critical_path
 
 STATIC = Path(__file__).parent / "static"
-STYLES = ("base.css", "pages.css", "run.css", "graph.css")
-SCRIPTS = ("morph.js", "edges.js", "live.js", "run.js", "forms.js", "page.js")
+STYLES = ("base.css", "pages.css", "run.css", "graph.css", "controls.css")
+SCRIPTS = ("morph.js", "edges.js", "live.js", "run.js", "forms.js", "controls.js", "page.js")
 LONGEST_TEXT = 20_000
 NO_SECRETS = Masker({})
 

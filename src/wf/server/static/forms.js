@@ -43,6 +43,7 @@ async function onSubmit(event) {
     const address = submitter?.getAttribute("formaction") ?? form.getAttribute("action");
     const headers = { "Content-Type": "application/json" };
     const reply = await (await fetch(address, { method: "POST", headers, body: bodyOf(form, submitter) })).json();
+    if (reply.ok && "resets" in form.dataset) form.reset();
     if (reply.ok && "opensRun" in form.dataset) location.assign(`/runs/${reply.run.id}`);
     else if (reply.ok) await refresh({ isForced: true });
     else problem.textContent = reply.message;

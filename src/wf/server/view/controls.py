@@ -2,8 +2,21 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
+from wf.language.plan import Agent, Loop
+from wf.records.conversations import STEER_RECEIVED
 from wf.runs.holds import is_held
+from wf.server.view.boxes import UNSETTLED, Box
 from wf.server.view.run_view import RunView
+
+
+class Sent(NamedTuple):
+    """A person's message to an agent."""
+
+    text: str
+    at: str
+    is_delivered: bool
 
 
 class Controls:
@@ -20,3 +33,16 @@ class Controls:
         view = self._view
         may_move = view.run.status != "paused" or (bool(view.waits) and not self.is_held)
         return view.row.parent_id is None and view.run.is_going and may_move
+
+    def is_agent(self, box: Box) -> bool:
+        return box.node is not None and isinstance(box.node.action, Agent | Loop)
+
+    def is_listening(self, box: Box) -> bool:
+        return box.state in UNSETTLED
+
+    def sent_to(self, box: Box) -> list[Sent]:
+        events = box.entry.steering if box.entry else []
+        delivered = {key for event in events for key in event["data"].get("ids", ())}
+        # A message that arrives as the run changes owners may be logged twice.
+        received = {event["data"]["id"]: event for event in events if event["event_type"] == STEER_RECEIVED}
+        return [Sent(each["data"]["text"], each["created_at"], key in delivered) for key, each in received.items()]

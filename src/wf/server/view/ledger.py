@@ -7,7 +7,7 @@ from typing import Any
 
 from wf.records.calls import CALL_ENDED, NO_ESTIMATE, Call, RowEstimates
 from wf.records.clock import epoch_seconds
-from wf.records.conversations import INTERRUPTED
+from wf.records.conversations import INTERRUPTED, STEER_DELIVERED, STEER_RECEIVED
 from wf.records.events import Event, NodePath, Position, path_of
 from wf.records.node_states import REPLAYED, STATE_OF_ROW, NodeStates, Standing
 from wf.records.wording import tally_of
@@ -63,6 +63,7 @@ class Entry(Standing):
         self.attempts: list[Attempt] = []
         self.notes: list[Event] = []
         """Its questions, their answers, and its warnings."""
+        self.steering: list[Event] = []
         self.is_replayed = False
 
     def begin_invocation(self, invocation_id: str, position: Position) -> None:
@@ -97,6 +98,8 @@ class Ledger:
             self._said(data)
         elif kind == "run_notice" and path in self.states.latest:
             self.states.latest[path].notes.append(event)
+        elif kind in (STEER_RECEIVED, STEER_DELIVERED) and path in self.states.latest:
+            self.states.latest[path].steering.append(event)
         elif entry and kind in STATE_OF_ROW:
             self._execution_row(entry, event)
             entry.attempts[-1].estimate = entry.attempts[-1].estimate.plus(estimate)
