@@ -1,11 +1,22 @@
 """A run's controls in Chromium, worked by keyboard."""
 
+import re
+
 from playwright.sync_api import expect
 
-from tests.server.served import held_until
+from tests.server.served import RUNS, held_until
 from tests.server.test_console import MARKUP, in_state, pick
 from tests.support.project import eventually
 from tests.support.working_agent import said, worker
+
+STORY = """
+    provider: anthropic
+    inputs: {word: {default: one}}
+    nodes:
+      - {id: plan, prompt: Plan}
+      - {id: build, depends_on: [plan], prompt: Build $INPUTS.word}
+      - {id: write, depends_on: [build], bash: echo $INPUTS.word >> story.txt}
+    """
 
 
 def button(within, name):
@@ -67,3 +78,31 @@ def test_a_message_reaches_the_picked_agent_and_a_draft_outlasts_it(server, page
     assert "Second job" in told
     expect(pick(page, "one")).to_be_visible()
     expect(page.get_by_label("Message to the agent")).to_be_hidden()
+
+
+def cells(page, name):
+    return page.get_by_role("row").filter(has=page.get_by_role("rowheader", name=name)).get_by_role("cell")
+
+
+def test_two_runs_stand_side_by_side_and_a_fork_counts_only_its_own_spend(server, page):
+    server.project.commit()
+    server.project.model.load([worker([])])
+    first = server.start("story", STORY, "completed", worktree=True)
+    page.goto(f"{server.url}/runs/{first}/compare")
+    expect(page.get_by_text("has no other run")).to_be_visible()
+    fork = server.post(f"{RUNS}/{first}/fork", {"from": "build", "inputs": {"word": "two"}}).json["run"]["id"]
+    page.goto(f"{server.url}/runs/{fork}")
+    page.get_by_role("link", name="Compare").press("Enter")
+    expect(cells(page, "Status")).to_have_text(["completed", "completed"])
+    expect(cells(page, "Input word differs")).to_have_text(["one", "two"])
+    expect(cells(page, "Spend")).to_contain_text(["200 out", "100 out"])
+    expect(cells(page, "plan")).to_have_text([re.compile("completed.* 100 out"), "kept"])
+    expect(cells(page, "build")).to_contain_text(["100 out", "100 out"])
+    expect(page.locator(".sides > section")).to_contain_text(["one", "two"])
+
+    other = server.start("story", STORY, "completed", worktree=True, inputs={"word": MARKUP})
+    page.reload()
+    page.get_by_label("The run to compare with").select_option(other)
+    button(page, "Compare").press("Enter")
+    expect(cells(page, "Input word")).to_have_text([MARKUP, "two"])
+    assert server.get(f"/runs/{fork}/compare?with=nothing").status in (400, 404)

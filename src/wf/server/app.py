@@ -14,7 +14,7 @@ from starlette.types import ASGIApp
 from wf.errors import WfError
 from wf.runs.context import Context
 from wf.runs.triggers.starting import Starter
-from wf.server import api, console, hooks
+from wf.server import api, compare, console, hooks
 from wf.server.bodies import invalid_request
 from wf.server.failures import failure_reply
 from wf.server.guard import Access, Guard
@@ -35,6 +35,7 @@ def create_app(context: Context, access: Access, streams: Streams, starter: Star
     # The guard checks the token. This only declares it in the schema.
     for router in (api.router, hooks.api_router):
         app.include_router(router, dependencies=[Security(HTTPBearer(auto_error=False))])
+    app.include_router(compare.router, include_in_schema=False)
     app.include_router(console.router, include_in_schema=False)
     for kind in (WfError, OSError, RequestValidationError, HTTPException, Exception):
         app.add_exception_handler(kind, _reply_to)
