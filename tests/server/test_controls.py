@@ -106,3 +106,27 @@ def test_two_runs_stand_side_by_side_and_a_fork_counts_only_its_own_spend(server
     button(page, "Compare").press("Enter")
     expect(cells(page, "Input word")).to_have_text([MARKUP, "two"])
     assert server.get(f"/runs/{fork}/compare?with=nothing").status in (400, 404)
+
+
+def test_a_fork_takes_another_input_and_model_and_the_edited_workflow(server, page):
+    project = server.project
+    project.commit()
+    project.model.load([worker([])])
+    first = server.start("forked", STORY, "completed", worktree=True)
+    server.define("forked", STORY.replace("Build", "Construct"))
+    page.goto(f"{server.url}/runs/{first}")
+    pick(page, "build").get_by_role("link", name="Fork from here").press("Enter")
+    expect(page.get_by_label("From the node")).to_have_value("build")
+    page.get_by_label("Edited: .wf/workflows/forked.yaml").press("Space")
+    page.get_by_label("word").fill("two")
+    page.get_by_label("Model").fill("claude-other")
+    page.get_by_label("Provider").fill("nobody")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("alert")).to_contain_text("nobody")
+    page.get_by_label("Provider").clear()
+    page.keyboard.press("Enter")
+    expect(page.locator("#about")).to_contain_text(f"Fork of{first[:8]}")
+    expect(page.locator("#status")).to_have_text("completed")
+    asked = project.model.requests[-1]
+    assert asked["body"]["model"] == "claude-other" and "Construct two" in said(asked)
+    assert server.run("last")["metadata"]["total_tokens_out"] == 100

@@ -1,16 +1,15 @@
-"""The page that sets two runs side by side: their terms, their spend and their changes."""
+"""The pages for trying another way: the form that forks a run, and two runs side by side."""
 
-import os
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
-from starlette.responses import HTMLResponse, RedirectResponse, Response
+from starlette.responses import RedirectResponse, Response
 
 from wf.runs.context import Context
+from wf.runs.edits import edited_files
 from wf.runs.searching import Wanted, find_runs
 from wf.server.api import Here, Run
-from wf.server.console import Refresh
-from wf.server.rendering import render
+from wf.server.console import Refresh, _page
 from wf.server.view.comparison import side_of
 from wf.server.view.library import status_of
 from wf.server.view.run_view import version_of
@@ -19,6 +18,15 @@ from wf.store.rows import RunRow
 MOST_OFFERED = 50
 
 router = APIRouter()
+
+
+@router.get("/runs/{run_id}/fork")
+def fork_form(request: Request, context: Here, row: Run, node: Annotated[str, Query(alias="from")] = "") -> Response:
+    library = request.app.state.libraries.of(row)
+    with library.lock:
+        launch, plan = library.terms(row)
+    terms = {"launch": launch, "inputs": plan.inputs if plan else {}, "edited": edited_files(context, launch)}
+    return _page(context, "fork.html", library.masker, row=row, node=node, **terms)
 
 
 @router.get("/runs/{run_id}/compare")
@@ -42,10 +50,7 @@ def compare(
     libraries = request.app.state.libraries
     sides = [side_of(libraries.of(each), each) for each in rows]
     values = {"row": row, "other": other, "offered": offered, "sides": sides, "versions": versions}
-    project = os.path.basename(context.places.project)
-    return HTMLResponse(
-        render("compare.html", libraries.masker_of(row), refresh is not None, project=project, **values)
-    )
+    return _page(context, "compare.html", libraries.masker_of(row), refresh, **values)
 
 
 def _offered(context: Context, row: RunRow) -> list[RunRow]:

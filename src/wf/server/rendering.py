@@ -108,6 +108,7 @@ def _environment() -> Environment:
         segment=lambda text, safe="": Markup(quote(text, safe=safe, errors="replace")),
         size=_size,
         skip_cause=wording.skip_cause,
+        some_of=wording.some_of,
         spend=spend_of_run,
         text=lambda data: data.decode(errors="replace"),
     )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from wf.engine.base.ownership import has_live_owner
 from wf.language.plan import Agent, Loop
 from wf.records.conversations import STEER_RECEIVED
 from wf.runs.holds import is_held
@@ -33,6 +34,12 @@ class Controls:
         view = self._view
         may_move = view.run.status != "paused" or (bool(view.waits) and not self.is_held)
         return view.row.parent_id is None and view.run.is_going and may_move
+
+    @property
+    def can_fork(self) -> bool:
+        view, row = self._view, self._view.row
+        is_at_rest = row.status not in ("pending", "running") and not has_live_owner(row)
+        return is_at_rest and not (view.is_export or row.parent_id or row.is_remote)
 
     def is_agent(self, box: Box) -> bool:
         return box.node is not None and isinstance(box.node.action, Agent | Loop)
