@@ -1,17 +1,21 @@
 """The console's pages. They only read: their forms call the API."""
 
 import os
+import re
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Header, Query, Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response, StreamingResponse
 
+from wf.errors import RefusedError
 from wf.host.secrets import Masker
 from wf.language.discovery import list_workflows
+from wf.records.labels import Labels
 from wf.records.parts.terminal import RunStatus
 from wf.runs.context import Context
 from wf.runs.discovered import compile_discovered
 from wf.runs.outputs import read_output
+from wf.runs.resume import Resumption, hand_edits_of, outlook_document
 from wf.runs.review import open_questions
 from wf.runs.start import Request as StartRequest
 from wf.server.api import INERT, Here, Run
@@ -19,7 +23,7 @@ from wf.server.export import run_page
 from wf.server.rendering import NO_SECRETS, render
 from wf.server.view.files import files_of
 from wf.server.view.run_view import Choice, RunView, version_of
-from wf.store.rows import ENDED
+from wf.store.rows import ENDED, RunRow
 
 RUNS_A_PAGE = 30
 MOST_RUNS_LISTED = 3000
@@ -35,6 +39,11 @@ def _page(
 ) -> Response:
     project = os.path.basename(context.places.project)
     return HTMLResponse(render(template, masker, refresh is not None, project=project, **values))
+
+
+def _masker(request: Request, row: RunRow) -> Masker:
+    masker: Masker = request.app.state.libraries.masker_of(row)
+    return masker
 
 
 @router.get("/")
@@ -60,6 +69,7 @@ def run(
     node: str | None = None,
     open: Keys = None,
     shut: Keys = None,
+    seen: Annotated[str, Header(alias="wf-seen")] = "",
     refresh: Refresh = None,
 ) -> Response:
     if run_id != row.id:  # `last` would turn into another run under its reader's eyes.
@@ -68,16 +78,35 @@ def run(
         return Response(status_code=204)
     library = request.app.state.libraries.of(row)
     with library.lock:
-        shown = RunView(library, row, Choice(view, node, set(open or ()), set(shut or ())))
+        shown = RunView(library, row, Choice(view, node, set(open or ()), set(shut or ()), seen.split()))
         return _page(context, "run.html", library.masker, refresh, view=shown)
 
 
 @router.get("/runs/{run_id}/files")
 def files(request: Request, context: Here, row: Run) -> Response:
     """Apart from the run's page, which is fetched far more often than a diff is worth making."""
-    return _page(
-        context, "files.html", request.app.state.libraries.masker_of(row), row=row, files=files_of(context, row)
-    )
+    return _page(context, "files.html", _masker(request, row), row=row, files=files_of(context, row))
+
+
+@router.get("/runs/{run_id}/outlook")
+def outlook(request: Request, context: Here, row: Run, start: Annotated[str, Query(alias="from")]) -> Response:
+    """The dialog that says what running again from a node would run."""
+    nodes = outlook_document(context, row, Resumption(from_node=start))["nodes"]
+    labels, masker = Labels(context.store.log.read(row.id, provider_events=False)), _masker(request, row)
+    return _page(context, "outlook.html", masker, start=start, nodes=nodes, labels=labels)
+
+
+@router.get("/runs/{run_id}/edits")
+def edits(request: Request, context: Here, row: Run) -> Response:
+    """The dialog with the two ways on from `files_changed`."""
+    root = context.store.runs.get(row.root_id)
+    found = hand_edits_of(context, root)
+    if found is None:
+        raise RefusedError("not_found", "The files are as the run left them again. Try once more.")
+    nodes = list(map(Labels(context.store.log.read(root.id, provider_events=False)).of, found.nodes))
+    starts = list(dict.fromkeys(re.split(r"[.\[]", name)[0] for name in nodes))
+    shown = {"row": root, "files": found.files, "nodes": nodes, "starts": starts}
+    return _page(context, "edits.html", _masker(request, root), **shown)
 
 
 @router.get("/runs/{run_id}/output")

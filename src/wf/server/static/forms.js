@@ -31,25 +31,49 @@ function bodyOf(form, submitter) {
   return jsonObject(body);
 }
 
+const startKeys = new Map();
+
+/** The same fields sent again from the same visit to the page mean the same run, even if the first reply was lost. */
+function startKey(body) {
+  if (!startKeys.has(body)) startKeys.set(body, `console-${crypto.getRandomValues(new Uint32Array(4)).join("-")}`);
+  return startKeys.get(body);
+}
+
+async function post(address, body, headers = {}) {
+  const reply = await call(address, { method: "POST", headers: { ...headers, "Content-Type": "application/json" }, body });
+  return reply.json();
+}
+
+/** Gives the API's reply, or null if the reader backed out. */
+async function send(form, submitter) {
+  const address = submitter?.getAttribute("formaction") ?? form.getAttribute("action");
+  const body = bodyOf(form, submitter);
+  if ("opensRun" in form.dataset) return post(address, body, { "Idempotency-Key": startKey(body) });
+  if ("runsAgain" in form.dataset) return runAgain(form.dataset.runsAgain, submitter.value);
+  const reply = await post(address, body);
+  return reply.error === "files_changed" ? settleEdits(address, body) : reply;
+}
+
+const TOO_LATE = ["stale_answer", "nothing_pending"];
+
 async function onSubmit(event) {
   const { target: form, submitter } = event;
   if (form.getAttribute("method") !== "post") return;
   event.preventDefault();
   if (form.ariaBusy || (submitter?.dataset.confirm && !confirm(submitter.dataset.confirm))) return;
   const problem = form.querySelector(".problem");
-  problem.textContent = "";
+  const say = (text) => steadily(() => (problem.textContent = text));
+  say("");
   form.ariaBusy = "true";
   try {
-    const address = submitter?.getAttribute("formaction") ?? form.getAttribute("action");
-    const headers = { "Content-Type": "application/json" };
-    const reply = await (await call(address, { method: "POST", headers, body: bodyOf(form, submitter) })).json();
-    if (reply.ok && "resets" in form.dataset) form.reset();
-    if (reply.ok && "opensRun" in form.dataset) location.assign(`/runs/${reply.run.id}`);
-    else if (reply.ok) await refresh({ isForced: true });
-    else problem.textContent = reply.message;
+    const reply = await send(form, submitter);
+    if (reply?.ok && "resets" in form.dataset) form.reset();
+    if (reply?.ok && "opensRun" in form.dataset) location.assign(`/runs/${reply.run.id}`);
+    else await refresh({ isForced: true });
+    if (reply?.error) say(TOO_LATE.includes(reply.error) ? "Yours came too late, and was not taken." : reply.message);
   } catch (error) {
-    const isTyping = error instanceof SyntaxError;
-    problem.textContent = isTyping ? `That is not JSON: ${error.message}` : "The server did not answer.";
+    if (error instanceof Refusal) say(error.message);
+    else say(error instanceof SyntaxError ? `That is not JSON: ${error.message}` : "The server did not answer.");
   }
   form.ariaBusy = null;
 }
