@@ -1,6 +1,7 @@
 """A run's controls in Chromium, worked by keyboard."""
 
 import re
+from pathlib import Path
 
 from playwright.sync_api import expect
 
@@ -124,9 +125,79 @@ def test_a_fork_takes_another_input_and_model_and_the_edited_workflow(server, pa
     page.keyboard.press("Enter")
     expect(page.get_by_role("alert")).to_contain_text("nobody")
     page.get_by_label("Provider").clear()
+    page.route(f"{server.url}/runs/*", lambda route: route.fulfill(status=204), times=1)  # As if it never came.
+    with page.expect_response(f"{server.url}/runs/*") as opening:
+        page.keyboard.press("Enter")
     page.keyboard.press("Enter")
+    page.goto(opening.value.url)
     expect(page.locator("#about")).to_contain_text(f"Fork of{first[:8]}")
     expect(page.locator("#status")).to_have_text("completed")
     asked = project.model.requests[-1]
     assert asked["body"]["model"] == "claude-other" and "Construct two" in said(asked)
+    assert server.get(f"{RUNS}?workflow=forked").json["total"] == 2
     assert server.run("last")["metadata"]["total_tokens_out"] == 100
+
+
+def confirm(page):
+    expect(button(page, "Run these")).to_be_enabled()
+    button(page, "Run these").press("Enter")
+
+
+def will_run(page):
+    return page.get_by_role("region", name="Will run").locator("dt")
+
+
+def test_an_edit_to_the_workflow_is_announced_and_taken_even_past_edits_by_hand(server, page):
+    workflow = "nodes: [{id: a, bash: echo old > a.txt}, {id: b, depends_on: [a], bash: exit 1}]"
+    server.project.commit()
+    run = server.run(server.start("mended", workflow, "failed", worktree=True))
+    page.goto(f"{server.url}/runs/{run['id']}")
+    expect(button(page, "Resume with changes")).to_be_visible()
+    expect(page.locator(".edited")).to_have_count(0)
+    server.define("mended", workflow.replace("old", "new").replace("exit 1", "cat a.txt"))
+    expect(page.locator(".edited")).to_contain_text("edited: .wf/workflows/mended.yaml")
+    Path(run["working_path"], "a.txt").write_text("mine")
+    button(page, "Resume with the edited workflow").press("Enter")
+    expect(will_run(page)).to_have_text(["a", "b"])
+    page.get_by_label("as they are now").press("Space")
+    expect(will_run(page)).to_have_text(["b"])
+    expect(page.get_by_label("put the files back")).to_have_count(0)
+    page.keyboard.press("Space")
+    confirm(page)
+    button(page, "Run again from there").press("Enter")
+    expect(page.get_by_label("as they are now")).to_be_checked()
+    confirm(page)
+    expect(page.locator("#status")).to_have_text("completed")
+    expect(page.locator(".edited")).to_have_count(0)
+    assert server.output(run["id"], "b") == "new"
+
+    server.define("mended", "nodes: [{id: a, bsah: echo}]")
+    button(page, "Resume with the edited workflow").press("Enter")
+    expect(page.locator("#refusal")).to_contain_text("bsah")
+    expect(page.get_by_label("as they are now")).to_be_disabled()
+    expect(button(page, "Run these")).to_be_disabled()
+
+
+def test_running_again_with_a_rewind_and_another_model(server, page):
+    project = server.project
+    project.commit()
+    project.model.load([worker([])])
+    run = server.run(server.start("rewound", STORY, "completed", worktree=True))
+    page.goto(f"{server.url}/runs/{run['id']}")
+    button(pick(page, "build"), "Run again from here").press("Enter")
+    page.get_by_label("put the files back").press("Space")
+    page.get_by_label("Provider").fill("nobody")
+    page.keyboard.press("Enter")
+    expect(page.locator("#refusal")).to_contain_text("no provider `nobody`")
+    expect(button(page, "Run these")).to_be_disabled()
+    page.get_by_label("Provider").clear()
+    page.get_by_label("Model").fill("claude-other")
+    expect(will_run(page)).to_have_text(["build", "write"])
+    expect(page.get_by_label("Model")).to_be_focused()
+    confirm(page)
+    attempts = pick(page, "write").locator(".attempt > summary")
+    expect(attempts).to_have_text(
+        ["Attempt 2 completed", "Attempt 1 completed"]
+    )
+    assert project.model.requests[-1]["body"]["model"] == "claude-other"
+    assert Path(run["working_path"], "story.txt").read_text() == "one\n"

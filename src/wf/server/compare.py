@@ -44,7 +44,7 @@ def compare(
     if refresh is None and (run_id, other_id) != (row.id, other.id if other else ""):
         return RedirectResponse(f"/runs/{row.id}/compare" + (f"?with={other.id}" if other else ""), 303)
     rows = [other, row] if other else []
-    versions = [f"{status_of(each)}-{version_of(each, context.store.log.length(each.id))}" for each in rows]
+    versions = [f"{status_of(each)}-{version_of(context, each, context.store.log.length(each.id))}" for each in rows]
     if refresh == "+".join(versions):
         return Response(status_code=204)
     libraries = request.app.state.libraries

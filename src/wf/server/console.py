@@ -15,13 +15,14 @@ from wf.records.parts.terminal import RunStatus
 from wf.runs.context import Context
 from wf.runs.discovered import compile_discovered
 from wf.runs.outputs import read_output
-from wf.runs.resume import Resumption, hand_edits_of, outlook_document
+from wf.runs.resume import Resumption, hand_edits_of
 from wf.runs.review import open_questions
 from wf.runs.start import Request as StartRequest
 from wf.server.api import INERT, Here, Run
 from wf.server.export import run_page
 from wf.server.rendering import NO_SECRETS, render
 from wf.server.view.files import files_of
+from wf.server.view.offers import offer_of
 from wf.server.view.run_view import Choice, RunView, version_of
 from wf.store.rows import ENDED, RunRow
 
@@ -74,7 +75,7 @@ def run(
 ) -> Response:
     if run_id != row.id:  # `last` would turn into another run under its reader's eyes.
         return RedirectResponse(f"/runs/{row.id}?{request.url.query}".removesuffix("?"), 303)
-    if row.status in ENDED and refresh == version_of(row, context.store.log.length(row.id)):
+    if row.status in ENDED and refresh == version_of(context, row, context.store.log.length(row.id)):
         return Response(status_code=204)
     library = request.app.state.libraries.of(row)
     with library.lock:
@@ -89,11 +90,19 @@ def files(request: Request, context: Here, row: Run) -> Response:
 
 
 @router.get("/runs/{run_id}/outlook")
-def outlook(request: Request, context: Here, row: Run, start: Annotated[str, Query(alias="from")]) -> Response:
-    """The dialog that says what running again from a node would run."""
-    nodes = outlook_document(context, row, Resumption(from_node=start))["nodes"]
-    labels, masker = Labels(context.store.log.read(row.id, provider_events=False)), _masker(request, row)
-    return _page(context, "outlook.html", masker, start=start, nodes=nodes, labels=labels)
+def outlook(
+    request: Request,
+    context: Here,
+    row: Run,
+    start: Annotated[str | None, Query(alias="from")] = None,
+    reload: bool = False,
+    rewind: bool = False,
+    provider: str = "",
+    model: str = "",
+) -> Response:
+    """The dialog that says what a resume on these terms would run."""
+    asked = Resumption(start, reload, rewind, provider=provider.strip() or None, model=model.strip() or None)
+    return _page(context, "outlook.html", _masker(request, row), row=row, offer=offer_of(context, row, asked))
 
 
 @router.get("/runs/{run_id}/edits")

@@ -49,9 +49,15 @@ async function send(form, submitter) {
   const address = submitter?.getAttribute("formaction") ?? form.getAttribute("action");
   const body = bodyOf(form, submitter);
   if ("opensRun" in form.dataset) return post(address, body, { "Idempotency-Key": startKey(body) });
-  if ("runsAgain" in form.dataset) return runAgain(form.dataset.runsAgain, submitter.value);
+  if ("runsAgain" in form.dataset) return runAgain(form.dataset.runsAgain, JSON.parse(body));
   const reply = await post(address, body);
   return reply.error === "files_changed" ? settleEdits(address, body) : reply;
+}
+
+/** The form stays busy for as long as the next page takes, since a fork has no key to make a second press harmless. */
+function leave(form, address) {
+  addEventListener("pagehide", () => (form.ariaBusy = null), { once: true });
+  location.assign(address);
 }
 
 const TOO_LATE = ["stale_answer", "nothing_pending"];
@@ -68,8 +74,8 @@ async function onSubmit(event) {
   try {
     const reply = await send(form, submitter);
     if (reply?.ok && "resets" in form.dataset) form.reset();
-    if (reply?.ok && "opensRun" in form.dataset) location.assign(`/runs/${reply.run.id}`);
-    else await refresh({ isForced: true });
+    if (reply?.ok && "opensRun" in form.dataset) return leave(form, `/runs/${reply.run.id}`);
+    await refresh({ isForced: true });
     if (reply?.error) say(TOO_LATE.includes(reply.error) ? "Yours came too late, and was not taken." : reply.message);
   } catch (error) {
     if (error instanceof Refusal) say(error.message);

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from wf.engine.base.ownership import has_live_owner
 from wf.language.plan import Agent, Loop
 from wf.records.conversations import STEER_RECEIVED
+from wf.runs.edits import edited_files
 from wf.runs.holds import is_held
 from wf.server.view.boxes import UNSETTLED, Box
 from wf.server.view.run_view import RunView
@@ -40,6 +41,11 @@ class Controls:
         view, row = self._view, self._view.row
         is_at_rest = row.status not in ("pending", "running") and not has_live_owner(row)
         return is_at_rest and not (view.is_export or row.parent_id or row.is_remote)
+
+    @property
+    def edited(self) -> list[str]:
+        """The workflow's edited files, while a resume could take them."""
+        return edited_files(self._view.context, self._view.run.launch) if self._view.can_rerun else []
 
     def is_agent(self, box: Box) -> bool:
         return box.node is not None and isinstance(box.node.action, Agent | Loop)

@@ -9,16 +9,19 @@ from functools import cached_property
 from heapq import nlargest
 from typing import NamedTuple
 
+from wf.engine.base.launch import Launch
 from wf.engine.base.ownership import has_live_owner
 from wf.errors import WfError
 from wf.records.clock import epoch_seconds
+from wf.runs.context import Context
 from wf.runs.documents import Document, pending_of
+from wf.runs.edits import edited_files
 from wf.runs.holds import is_held
 from wf.runs.outputs import read_output
 from wf.runs.review import Printed, printed_by
 from wf.server.view.boxes import Box, Builder, find_box
 from wf.server.view.ledger import Attempt
-from wf.server.view.library import Library
+from wf.server.view.library import Library, status_of
 from wf.server.view.questions import Question, key_of, questions_of
 from wf.server.view.timeline import Axis
 from wf.store.rows import ENDED, RunRow
@@ -60,7 +63,7 @@ class RunView:
 
     @property
     def version(self) -> str:
-        return version_of(self.row, self.run.ledger.length)
+        return version_of(self.context, self.row, self.run.ledger.length)
 
     @property
     def questions(self) -> list[Document]:
@@ -99,7 +102,7 @@ class RunView:
 
     @property
     def can_resume(self) -> bool:
-        return self.can_rerun and (self.run.status in ("failed", "abandoned") or is_held(self.context, self.row))
+        return self.can_rerun and awaits_resuming(self.context, self.row)
 
     @property
     def can_cancel(self) -> bool:
@@ -193,6 +196,10 @@ class RunView:
             return error.message
 
 
+def awaits_resuming(context: Context, row: RunRow) -> bool:
+    return status_of(row) in ("failed", "abandoned") or is_held(context, row)
+
+
 def last_moment(row: RunRow, status: str) -> float | None:
     """When the run's clock stopped. None while it runs on."""
     if status in ENDED or status == "abandoned":
@@ -200,6 +207,7 @@ def last_moment(row: RunRow, status: str) -> float | None:
     return None
 
 
-def version_of(row: RunRow, log_length: int) -> str:
+def version_of(context: Context, row: RunRow, log_length: int) -> str:
     """All that the page of an ended run depends on."""
-    return f"{row.status}-{log_length}-{row.epoch}-{row.owner is None}"
+    edited = edited_files(context, Launch.load(context.store, row.id)) if row.status in ENDED else ()
+    return f"{row.status}-{log_length}-{row.epoch}-{row.owner is None}-{len(edited)}"
