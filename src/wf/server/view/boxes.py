@@ -66,6 +66,16 @@ def find_box(boxes: Sequence[Box], key: str) -> Box | None:
     return found if found is None or found.key == key else find_box(found.inside, key)
 
 
+def node_at_work(boxes: Sequence[Box], entry: Entry) -> plan.Node | None:
+    """The node of an entry that runs or waits, in the boxes' own run."""
+    for box in boxes:
+        if box.entry is entry:
+            return box.node
+        if box.state in UNSETTLED and box.child is None and (found := node_at_work(box.inside, entry)):
+            return found
+    return None
+
+
 class Builder:
     def __init__(self, library: Library) -> None:
         self._library = library
@@ -73,8 +83,11 @@ class Builder:
     def run(self, run: Reading, key: str = "") -> list[Box]:
         if run.plan is not None:
             return self._graph(run.plan.graph, Place(run, key))
+        label = run.ledger.labels.of
         return [
-            _box_of(key + quote(path, safe=""), path, entry.attempts[-1].data.get("type", "node"), run, path, entry)
+            _box_of(
+                key + quote(path, safe=""), label(path), entry.attempts[-1].data.get("type", "node"), run, path, entry
+            )
             for path, entry in run.ledger.states.latest.items()
         ]
 

@@ -9,6 +9,7 @@ from wf.records.calls import CALL_ENDED, NO_ESTIMATE, Call, RowEstimates
 from wf.records.clock import epoch_seconds
 from wf.records.conversations import INTERRUPTED, STEER_DELIVERED, STEER_RECEIVED
 from wf.records.events import Event, NodePath, Position, path_of
+from wf.records.labels import Labels
 from wf.records.node_states import REPLAYED, STATE_OF_ROW, NodeStates, Standing
 from wf.records.wording import tally_of
 from wf.server.view.conversation import Conversation
@@ -86,11 +87,22 @@ class Asked:
         self.entry, self.event = entry, event
         self.answer: Event | None = None
 
+    @property
+    def earlier_answers(self) -> list[Event]:
+        """Those of the rounds that led up to it. A node that starts over counts its rounds anew."""
+        by_round = {
+            note["data"].get("round", 0): note
+            for note in self.entry.notes
+            if note["event_type"] in ANSWERS and note["event_order"] < self.event["event_order"]
+        }
+        return [by_round[number] for number in range(1, self.event["data"]["round"]) if number in by_round]
+
 
 class Ledger:
     def __init__(self) -> None:
         self.length = 0
         self.states = NodeStates(Entry, strict=True)
+        self.labels = Labels()
         self.warnings: list[str] = []
         self.asked: dict[str, Asked] = {}
         """By occurrence."""
@@ -102,6 +114,7 @@ class Ledger:
         self.length, entry = event["event_order"], self.states.apply(event)
         kind, path, data = event["event_type"], path_of(event), event["data"]
         estimate = self._estimates.apply(event)
+        self.labels.learn(event)
         if not path:
             if kind in WARNINGS:
                 self.warnings += data.get("warnings") or [data["message"]]
