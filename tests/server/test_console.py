@@ -171,7 +171,7 @@ def test_a_failed_run_resumes_and_runs_again_from_a_node_by_keyboard(server, pag
     workflow = "nodes: [{id: a, bash: echo x >> firsts}, {id: b, depends_on: [a], bash: echo no >&2; test -e mended}]"
     page.goto(f"{server.url}/runs/{server.start('mend', workflow, until='failed')}")
     server.project.write("mended")
-    page.get_by_role("button", name="Resume").press("Enter")
+    page.get_by_role("button", name="Resume", exact=True).press("Enter")
     in_state(page, "b", "completed")
     page.locator('[data-node="a"]').press("ArrowDown")
     page.keyboard.press("Enter")

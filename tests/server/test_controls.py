@@ -193,6 +193,7 @@ def test_running_again_with_a_rewind_and_another_model(server, page):
     page.get_by_label("Provider").clear()
     page.get_by_label("Model").fill("claude-other")
     expect(will_run(page)).to_have_text(["build", "write"])
+    expect(page.get_by_role("dialog")).to_contain_text("the rewind undoes its changes")
     expect(page.get_by_label("Model")).to_be_focused()
     confirm(page)
     attempts = pick(page, "write").locator(".attempt > summary")

@@ -42,7 +42,12 @@ SCRIPTS = (
 )
 LONGEST_TEXT = 20_000
 NO_SECRETS = Masker({})
-REASONS = {traces.FROM: "you picked it, or a node before it", traces.ALWAYS_RUN: "it has always_run"}
+REASONS = {
+    traces.FROM: "you picked it, or a node before it",
+    traces.ALWAYS_RUN: "it has always_run",
+    traces.DEFINITION: "it has been edited",
+    traces.REWIND: "the rewind undoes its changes",
+}
 """Those of a dry resume that do not speak for themselves on a page."""
 
 
