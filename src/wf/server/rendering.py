@@ -19,6 +19,7 @@ from wf.host.secrets import Masker
 from wf.language.values import canonical
 from wf.records import clock, traces, wording
 from wf.server.view import colours, files
+from wf.server.view.controls import Controls
 from wf.server.view.layout import lay_out
 from wf.server.view.library import status_of
 from wf.server.view.markdown import markdown
@@ -27,13 +28,30 @@ from wf.server.view.run_view import last_moment
 from wf.server.view.timeline import critical_path
 
 STATIC = Path(__file__).parent / "static"
-STYLES = ("base.css", "pages.css", "run.css", "graph.css", "text.css")
-SCRIPTS = ("morph.js", "access.js", "aim.js", "edges.js", "live.js", "run.js", "forms.js", "fields.js", "dialogs.js", "page.js")
+STYLES = ("base.css", "pages.css", "run.css", "graph.css", "text.css", "controls.css")
+SCRIPTS = (
+    "morph.js",
+    "access.js",
+    "aim.js",
+    "edges.js",
+    "live.js",
+    "run.js",
+    "forms.js",
+    "fields.js",
+    "dialogs.js",
+    "controls.js",
+    "page.js",
+)
 LONGEST_TEXT = 20_000
 LONGEST_LABEL = 600
 """Up to this length, an ellipsis is enough to say that a text was cut."""
 NO_SECRETS = Masker({})
-REASONS = {traces.FROM: "you picked it, or a node before it", traces.ALWAYS_RUN: "it has always_run"}
+REASONS = {
+    traces.FROM: "you picked it, or a node before it",
+    traces.ALWAYS_RUN: "it has always_run",
+    traces.DEFINITION: "it has been edited",
+    traces.REWIND: "the rewind undoes its changes",
+}
 """Those of a dry resume that do not speak for themselves on a page."""
 
 
@@ -139,6 +157,7 @@ def _environment() -> Environment:
         LONGEST_TEXT=LONGEST_TEXT,
         clock=time.time,
         content_policy=content_policy,
+        controls_of=Controls,
         critical_path=critical_path,
         last_moment=last_moment,
         lay_out=lay_out,

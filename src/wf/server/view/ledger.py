@@ -9,7 +9,7 @@ from typing import Any
 
 from wf.records.calls import CALL_ENDED, NO_ESTIMATE, TERMINAL_ROWS, Call, RowEstimates
 from wf.records.clock import epoch_seconds
-from wf.records.conversations import INTERRUPTED
+from wf.records.conversations import INTERRUPTED, STEER_DELIVERED, STEER_RECEIVED
 from wf.records.events import Event, NodePath, Position, path_of
 from wf.records.file_changes import CHANGED, CHECKOUT
 from wf.records.labels import Labels
@@ -70,6 +70,7 @@ class Entry(Standing):
         super().__init__(path)
         self.notes: list[Event] = []
         """Its questions, their answers, and its warnings."""
+        self.steering: list[Event] = []
         self.is_replayed = False
         self.spends: list[Data] = []
         """Of each row that ended an attempt, which is what `wf get` adds up."""
@@ -146,6 +147,8 @@ class Ledger:
             self._said(data)
         elif kind == "run_notice" and path in self.states.latest:
             self.states.latest[path].notes.append(event)
+        elif kind in (STEER_RECEIVED, STEER_DELIVERED) and path in self.states.latest:
+            self.states.latest[path].steering.append(event)
         elif entry and kind in STATE_OF_ROW:
             self._execution_row(entry, event)
             entry.attempts[-1].estimate = entry.attempts[-1].estimate.plus(estimate)
