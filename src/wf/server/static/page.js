@@ -13,6 +13,7 @@ async function begin() {
   if (!isSignedIn) await enter();
   main = document.querySelector("main");
   isLive = "poll" in main.dataset;
+  if (main.matches(".run")) followHistory();
   localiseTimes(document);
   document.querySelector(".theme").addEventListener("click", switchTheme);
   document.addEventListener("submit", onSubmit);

@@ -22,7 +22,7 @@ function showChoices() {
   for (const panel of main.querySelectorAll(".panel")) panel.hidden = (panel.dataset.key ?? "") !== key;
 }
 
-if (main.matches(".run")) {
+function followHistory() {
   history.replaceState(null, ""); // A saved page that is reloaded starts afresh.
   addEventListener("popstate", showChoices);
 }
