@@ -34,6 +34,16 @@ def test_a_server_on_another_port_gets_nothing_and_its_links_open_signed_in(serv
     assert server.get(RUNS, {"Authorization": None, **received[0]}).status == 401
 
 
+def test_a_wrong_token_is_called_wrong(server, page):
+    page.evaluate("localStorage.clear()")
+    page.goto(server.url)
+    expect(page.get_by_label("Token")).to_be_focused()
+    expect(page.get_by_role("alert")).to_have_count(0)
+    page.get_by_label("Token").fill("guess")
+    page.get_by_role("button", name="Sign in").click()
+    expect(page.get_by_role("alert")).to_have_text("That token is wrong.")
+
+
 def test_streams_downloads_and_pictures_carry_the_token(server, page):
     script = f"{held_until('go')}; cd $ARTIFACTS_DIR; echo {DOT} | base64 -d > é.gif; echo '<b>x</b>' > z.html"
     run = server.start("leaves", f'nodes: [{{id: a, bash: "{script}"}}]')

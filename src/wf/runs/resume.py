@@ -110,7 +110,9 @@ def _request(
 ) -> tuple[Launch, Compiled, dict[str, Any] | None]:
     """The launch from then on, its workflow, and the request for a new pass unless the present one goes on."""
     if asked.rewind and not asked.is_directed:
-        raise RefusedError("invalid_request", "--rewind needs --from NODE or --reload, to say what runs again.")
+        raise RefusedError(
+            "invalid_request", "A rewind needs a node to start from, or a reload, to say what runs again."
+        )
     _check_resumable(row, asked.is_directed)
     if row.document["workspace"] and not row.is_remote:
         _check_worktree(row)

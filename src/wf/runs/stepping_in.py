@@ -109,9 +109,9 @@ def _listener(context: Context, row: RunRow, node: str | None) -> Listener:
         return meant[0]
     choices = some_of([each.label for each in meant or listeners], 20)
     if meant:
-        raise RefusedError("ambiguous_node", f"Run {row.id[:8]} has several agents at work. Give --node: {choices}.")
+        raise RefusedError("ambiguous_node", f"Run {row.id[:8]} has several agents at work. Name the node: {choices}.")
     problem = f"no unfinished agent {node!r}" if node else "no agent at work"
-    advice = f" With --node, a message waits for one of these: {choices}." if listeners else ""
+    advice = f" If you name its node, a message waits for one of these: {choices}." if listeners else ""
     raise RefusedError("no_agent", f"Run {row.id[:8]} is {row.status}, and has {problem}.{advice}")
 
 

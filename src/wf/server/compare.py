@@ -9,7 +9,7 @@ from wf.runs.context import Context
 from wf.runs.edits import edited_files
 from wf.runs.searching import Wanted, find_runs
 from wf.server.api import Here, Run
-from wf.server.console import Refresh, _page
+from wf.server.console import Refresh, page
 from wf.server.view.comparison import side_of
 from wf.server.view.library import status_of
 from wf.server.view.run_view import version_of
@@ -26,7 +26,7 @@ def fork_form(request: Request, context: Here, row: Run, node: Annotated[str, Qu
     with library.lock:
         launch, plan = library.terms(row)
     terms = {"launch": launch, "inputs": plan.inputs if plan else {}, "edited": edited_files(context, launch)}
-    return _page(context, "fork.html", library.masker, row=row, node=node, **terms)
+    return page(context, "fork.html", library.masker, row=row, node=node, **terms)
 
 
 @router.get("/runs/{run_id}/compare")
@@ -50,7 +50,7 @@ def compare(
     libraries = request.app.state.libraries
     sides = [side_of(libraries.of(each), each) for each in rows]
     values = {"row": row, "other": other, "offered": offered, "sides": sides, "versions": versions}
-    return _page(context, "compare.html", libraries.masker_of(row), refresh, **values)
+    return page(context, "compare.html", libraries.masker_of(row), refresh, **values)
 
 
 def _offered(context: Context, row: RunRow) -> list[RunRow]:

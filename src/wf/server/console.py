@@ -40,7 +40,7 @@ Refresh = Annotated[str | None, Header(alias="wf-refresh")]
 Keys = Annotated[list[str] | None, Query()]
 
 
-def _page(
+def page(
     context: Context, template: str, masker: Masker = NO_SECRETS, refresh: str | None = None, **values: Any
 ) -> Response:
     project = os.path.basename(context.places.project)
@@ -80,7 +80,7 @@ def runs(
         "asking": open_questions(context),
         "queued": {row.root_id: name for name, queue in queues_of(context).items() for row in queue},
     }
-    return _page(context, "runs.html", NO_SECRETS, refresh, label_of=partial(label_of, context), **listed)
+    return page(context, "runs.html", NO_SECRETS, refresh, label_of=partial(label_of, context), **listed)
 
 
 @router.get("/runs/{run_id}")
@@ -103,7 +103,7 @@ def run(
     library = request.app.state.libraries.of(row)
     with library.lock:
         shown = RunView(library, row, Choice(view, node, set(open or ()), set(shut or ()), seen.split()))
-        return _page(context, "run.html", library.masker, refresh, view=shown)
+        return page(context, "run.html", library.masker, refresh, view=shown)
 
 
 @router.get("/runs/{run_id}/files")
@@ -111,7 +111,7 @@ def files(request: Request, context: Here, row: Run, node: str | None = None) ->
     """Apart from the run's page, which is fetched far more often than a diff is worth making."""
     found = files_of(context, row) if node is None else files_of_node(context, row, node)
     masker = request.app.state.libraries.of(row).masker_for(found)
-    return _page(context, "files.html", masker, files=found, of_node=node)
+    return page(context, "files.html", masker, files=found, of_node=node)
 
 
 @router.get("/runs/{run_id}/outlook")
@@ -127,7 +127,7 @@ def outlook(
 ) -> Response:
     """The dialog that says what a resume on these terms would run."""
     asked = Resumption(start, reload, rewind, provider=provider.strip() or None, model=model.strip() or None)
-    return _page(context, "outlook.html", _masker(request, row), row=row, offer=offer_of(context, row, asked))
+    return page(context, "outlook.html", _masker(request, row), row=row, offer=offer_of(context, row, asked))
 
 
 @router.get("/runs/{run_id}/edits")
@@ -140,7 +140,7 @@ def edits(request: Request, context: Here, row: Run) -> Response:
     nodes = list(map(Labels(context.store.log.read(root.id, provider_events=False)).of, found.nodes))
     starts = list(dict.fromkeys(re.split(r"[.\[]", name)[0] for name in nodes))
     shown: dict[str, Any] = {"row": root, "files": found.files, "nodes": nodes, "starts": starts}
-    return _page(context, "edits.html", _masker(request, root), **shown)
+    return page(context, "edits.html", _masker(request, root), **shown)
 
 
 @router.get("/runs/{run_id}/output")
@@ -159,10 +159,10 @@ def export(context: Here, row: Run) -> Response:
 
 @router.get("/workflows")
 def workflows(context: Here) -> Response:
-    return _page(context, "workflows.html", workflows=offered_workflows(context))
+    return page(context, "workflows.html", workflows=offered_workflows(context))
 
 
 @router.get("/workflows/{name:path}")
 def start_form(context: Here, name: str) -> Response:
     plan = compile_discovered(context, name, StartRequest()).require()
-    return _page(context, "start.html", name=name, plan=plan, fields=fields_of(plan))
+    return page(context, "start.html", name=name, plan=plan, fields=fields_of(plan))
