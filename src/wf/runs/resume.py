@@ -111,7 +111,7 @@ def _request(
     """The launch from then on, its workflow, and the request for a new pass unless the present one goes on."""
     if asked.rewind and not asked.is_directed:
         raise RefusedError(
-            "invalid_request", "A rewind needs a node to start from, or a reload, to say what runs again."
+            "invalid_request", "To rewind, say what runs again: pick a node, or reload."
         )
     _check_resumable(row, asked.is_directed)
     if row.document["workspace"] and not row.is_remote:
