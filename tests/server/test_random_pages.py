@@ -22,6 +22,7 @@ def check_page(flows):
     # An item of a single node is drawn as that node.
     recorded = {path: state for path, state in flows.get().states.items() if path in shown or "fan_out" not in path}
     assert shown == recorded
+    assert row.status != "completed" or not any(box.is_stale for box in boxes)
 
 
 @pytest.mark.parametrize("seed", range(4))

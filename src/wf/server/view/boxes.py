@@ -146,6 +146,8 @@ class Builder:
         path, action = place.prefix + node.id, node.action
         box = _box_of(key, node.id, _kind_of(action), place.run, path, entry)
         box.node = node
+        if place.ceiling is not None and box.state in UNSETTLED:
+            box.state = "interrupted"
         if entry is None or box.state in ("pending", "skipped"):
             return box
         inner = place._replace(key=f"{box.key}/", floor=entry.began_at)
