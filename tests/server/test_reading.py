@@ -86,3 +86,7 @@ def test_highlighting_keeps_every_character():
     assert [
         re.sub("<.*?>", "", html).replace("&#34;", '"').replace("&lt;", "<") for _, html in diff_lines(lines, "a.py")
     ] == lines
+
+
+def test_a_colour_outlasts_a_default_background():
+    assert terminal("\x1b[31;49mno\x1b[0m", MASKER) == '<i class="ink red">no</i>'

@@ -50,7 +50,7 @@ def terminal(text: str, masker: Masker) -> Markup:
 def _classes_of(style: Any) -> str:
     from rich.color import ColorSystem
 
-    colour = style.bgcolor or style.color
+    colour = style.color if style.transparent_background else style.bgcolor
     number = colour.downgrade(ColorSystem.STANDARD).number if colour else None
     name = "" if number is None else TERMINAL_COLOURS[number % 8]
     return f"{name or 'grey' * bool(style.dim)} {'bold' * bool(style.bold)}".strip()
