@@ -197,8 +197,6 @@ def test_running_again_with_a_rewind_and_another_model(server, page):
     expect(page.get_by_label("Model")).to_be_focused()
     confirm(page)
     attempts = pick(page, "write").locator(".attempt > summary")
-    expect(attempts).to_have_text(
-        ["Attempt 2 completed", "Attempt 1 completed"]
-    )
+    expect(attempts).to_have_text(["Attempt 2 completed", "Attempt 1 completed"])
     assert project.model.requests[-1]["body"]["model"] == "claude-other"
     assert Path(run["working_path"], "story.txt").read_text() == "one\n"

@@ -116,7 +116,7 @@ def edits(request: Request, context: Here, row: Run) -> Response:
         raise RefusedError("not_found", "The files are as the run left them again. Try once more.")
     nodes = list(map(Labels(context.store.log.read(root.id, provider_events=False)).of, found.nodes))
     starts = list(dict.fromkeys(re.split(r"[.\[]", name)[0] for name in nodes))
-    shown = {"row": root, "files": found.files, "nodes": nodes, "starts": starts}
+    shown: dict[str, Any] = {"row": root, "files": found.files, "nodes": nodes, "starts": starts}
     return _page(context, "edits.html", _masker(request, root), **shown)
 
 
