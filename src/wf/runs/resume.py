@@ -110,9 +110,7 @@ def _request(
 ) -> tuple[Launch, Compiled, dict[str, Any] | None]:
     """The launch from then on, its workflow, and the request for a new pass unless the present one goes on."""
     if asked.rewind and not asked.is_directed:
-        raise RefusedError(
-            "invalid_request", "To rewind, say what runs again: pick a node, or reload."
-        )
+        raise RefusedError("invalid_request", "To rewind, say what runs again: pick a node, or reload.")
     _check_resumable(row, asked.is_directed)
     if row.document["workspace"] and not row.is_remote:
         _check_worktree(row)

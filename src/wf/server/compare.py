@@ -9,7 +9,7 @@ from wf.runs.context import Context
 from wf.runs.edits import edited_files
 from wf.runs.searching import Wanted, find_runs
 from wf.server.api import Here, Run
-from wf.server.console import Refresh, page
+from wf.server.console import Refresh, library_of, page
 from wf.server.view.comparison import side_of
 from wf.server.view.library import status_of
 from wf.server.view.run_view import version_of
@@ -22,7 +22,7 @@ router = APIRouter()
 
 @router.get("/runs/{run_id}/fork")
 def fork_form(request: Request, context: Here, row: Run, node: Annotated[str, Query(alias="from")] = "") -> Response:
-    library = request.app.state.libraries.of(row)
+    library = library_of(request, row)
     with library.lock:
         launch, plan = library.terms(row)
     terms = {"launch": launch, "inputs": plan.inputs if plan else {}, "edited": edited_files(context, launch)}
@@ -47,10 +47,9 @@ def compare(
     versions = [f"{status_of(each)}-{version_of(context, each, context.store.log.length(each.id))}" for each in rows]
     if refresh == "+".join(versions):
         return Response(status_code=204)
-    libraries = request.app.state.libraries
-    sides = [side_of(libraries.of(each), each) for each in rows]
+    sides = [side_of(library_of(request, each), each) for each in rows]
     values = {"row": row, "other": other, "offered": offered, "sides": sides, "versions": versions}
-    return page(context, "compare.html", libraries.masker_of(row), refresh, **values)
+    return page(context, "compare.html", library_of(request, row).masker_of(row), refresh, **values)
 
 
 def _offered(context: Context, row: RunRow) -> list[RunRow]:

@@ -24,6 +24,7 @@ from wf.server.api import INERT, Here, Run
 from wf.server.export import run_page
 from wf.server.rendering import NO_SECRETS, render
 from wf.server.view.files import files_of, files_of_node
+from wf.server.view.library import Libraries, Library
 from wf.server.view.offers import offer_of
 from wf.server.view.run_list import listed_runs, queues_of, workflow_choices
 from wf.server.view.run_view import Choice, RunView, version_of
@@ -47,9 +48,9 @@ def page(
     return HTMLResponse(render(template, masker, refresh is not None, project=project, **values))
 
 
-def _masker(request: Request, row: RunRow) -> Masker:
-    masker: Masker = request.app.state.libraries.masker_of(row)
-    return masker
+def library_of(request: Request, row: RunRow) -> Library:
+    libraries: Libraries = request.app.state.libraries
+    return libraries.of(row)
 
 
 @router.get("/")
@@ -100,7 +101,7 @@ def run(
         return RedirectResponse(f"/runs/{row.id}?{request.url.query}".removesuffix("?"), 303)
     if row.status in ENDED and refresh == version_of(context, row, context.store.log.length(row.id)):
         return Response(status_code=204)
-    library = request.app.state.libraries.of(row)
+    library = library_of(request, row)
     with library.lock:
         shown = RunView(library, row, Choice(view, node, set(open or ()), set(shut or ()), seen.split()))
         return page(context, "run.html", library.masker, refresh, view=shown)
@@ -110,7 +111,7 @@ def run(
 def files(request: Request, context: Here, row: Run, node: str | None = None) -> Response:
     """Apart from the run's page, which is fetched far more often than a diff is worth making."""
     found = files_of(context, row) if node is None else files_of_node(context, row, node)
-    masker = request.app.state.libraries.of(row).masker_for(found)
+    masker = library_of(request, row).masker_for(found)
     return page(context, "files.html", masker, files=found, of_node=node)
 
 
@@ -127,7 +128,9 @@ def outlook(
 ) -> Response:
     """The dialog that says what a resume on these terms would run."""
     asked = Resumption(start, reload, rewind, provider=provider.strip() or None, model=model.strip() or None)
-    return page(context, "outlook.html", _masker(request, row), row=row, offer=offer_of(context, row, asked))
+    return page(
+        context, "outlook.html", library_of(request, row).masker_of(row), row=row, offer=offer_of(context, row, asked)
+    )
 
 
 @router.get("/runs/{run_id}/edits")
@@ -140,7 +143,7 @@ def edits(request: Request, context: Here, row: Run) -> Response:
     nodes = list(map(Labels(context.store.log.read(root.id, provider_events=False)).of, found.nodes))
     starts = list(dict.fromkeys(re.split(r"[.\[]", name)[0] for name in nodes))
     shown: dict[str, Any] = {"row": root, "files": found.files, "nodes": nodes, "starts": starts}
-    return page(context, "edits.html", _masker(request, root), **shown)
+    return page(context, "edits.html", library_of(request, root).masker_of(root), **shown)
 
 
 @router.get("/runs/{run_id}/output")

@@ -71,12 +71,15 @@ class Library:
                 learn_given_secrets(self.masker, plan, launch.inputs)
         return launch, self._plans.get(launch.source)
 
-    def masker_for(self, files: Files) -> Masker:
-        """Knowing the secrets of each run whose files these are."""
+    def masker_of(self, *rows: RunRow) -> Masker:
+        """Knowing the secrets of each of these runs."""
         with self.lock:
-            for each in (files, *files.children):
-                self.terms(each.row)
+            for row in rows:
+                self.terms(row)
         return self.masker
+
+    def masker_for(self, files: Files) -> Masker:
+        return self.masker_of(files.row, *(each.row for each in files.children))
 
 
 class Libraries:
