@@ -109,6 +109,18 @@ def test_two_runs_stand_side_by_side_and_a_fork_counts_only_its_own_spend(server
     assert server.get(f"/runs/{fork}/compare?with=nothing").status in (400, 404)
 
 
+def test_what_a_fork_has_yet_to_run_again_is_not_shown_as_kept(server, page):
+    server.project.commit()
+    flow = "nodes: [{id: ask, approval: {message: Go}}, {id: after, depends_on: [ask], bash: echo}]"
+    first = server.start("asks", flow, "paused", worktree=True)
+    server.post(f"{RUNS}/{first}/approve", {})
+    server.reaches(first, "completed")
+    fork = server.post(f"{RUNS}/{first}/fork", {"from": "ask"}).json["run"]["id"]
+    server.reaches(fork, "paused")
+    page.goto(f"{server.url}/runs/{fork}/compare")
+    expect(cells(page, "after")).to_have_text(["completed", "pending"])
+
+
 def test_a_fork_takes_another_input_and_model_and_the_edited_workflow(server, page):
     project = server.project
     project.commit()

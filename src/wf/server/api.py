@@ -35,12 +35,11 @@ from wf.runs.stepping_in import pause_run, steer_run
 from wf.runs.workspaces import diff_of
 from wf.server import bodies, documents
 from wf.server.streams import Streams
+from wf.server.view.files import PICTURES
 from wf.store.rows import RunRow
 
 RUN = "/workflows/runs/{run_id}"
 LARGEST_NUMBER = 2**31 - 1
-PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp")
-"""What a browser may show as other than text. SVG and HTML can hold scripts."""
 INERT = {"Content-Security-Policy": "sandbox; default-src 'none'"}
 
 router = APIRouter(

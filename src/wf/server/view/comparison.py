@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from wf.language.values import canonical
@@ -11,7 +11,7 @@ from wf.records import wording
 from wf.records.calls import TERMINAL_ROWS, Estimate, RowEstimates
 from wf.records.events import Event, path_of
 from wf.records.totals import Tally
-from wf.server.view.boxes import Builder
+from wf.server.view.boxes import Box, Builder
 from wf.server.view.library import Library, Reading
 from wf.store.rows import RunRow
 
@@ -38,13 +38,13 @@ def side_of(library: Library, row: RunRow) -> Side:
     spent = _spend_by_node(log, since=row.document["started_at"] if is_fork else "")
     with library.lock:
         run = library.read(row)
-        nodes = {
-            box.label: NodeFigures(
-                box.state, spent.get(box.label, ""), is_fork and box.state == "completed" and box.label not in spent
-            )
-            for box in Builder(library).run(run)
-        }
+        nodes = {box.label: _figures(box, spent, is_fork) for box in Builder(library).run(run)}
         return Side(row, {name: library.masker.mask(text) for name, text in _terms(run).items() if text}, nodes)
+
+
+def _figures(box: Box, spent: Mapping[str, str], is_fork: bool) -> NodeFigures:
+    state = "pending" if box.is_stale else box.state
+    return NodeFigures(state, spent.get(box.label, ""), is_fork and state == "completed" and box.label not in spent)
 
 
 def _terms(run: Reading) -> dict[str, str]:

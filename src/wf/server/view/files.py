@@ -26,6 +26,7 @@ LONGEST_DOCUMENT = 100_000
 PREVIEW_BYTES = 4 * LONGEST_DOCUMENT + 12_000
 """More than a page shows of a text in any script, so that a secret at the cut is masked whole."""
 PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+"""What a browser may show as other than text. SVG and HTML can hold scripts."""
 LARGEST_PICTURE = 2_000_000
 MOST_PICTURE_BYTES = 8_000_000
 
