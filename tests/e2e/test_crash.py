@@ -140,7 +140,7 @@ def test_a_crash_neither_lifts_the_retry_bound_nor_hides_lost_tokens(project):
     project.write("flow.yaml", "nodes: [{id: a, prompt: Private words, retry: {max_attempts: 1, delay_ms: 1000}}]")
     runner = project.start("run", "flow.yaml")
     eventually(lambda: len(project.model.requests) == 2, 60)
-    [entry] = eventually(lambda: [each for each in status(project)["active"] if each["attempt"] == 1])
+    [entry] = eventually(lambda: status(project)["active"])
     assert not any(word in json.dumps(entry) for word in ("anthropic", "claude", "Private"))
     kill(runner)
     totals = project.json("resume", "last", code=1)["metadata"]

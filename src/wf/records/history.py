@@ -14,10 +14,10 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
-from wf.records.calls import ESTIMATING_EVENTS, PATH_SEPARATOR, Calls
+from wf.records.calls import CALL_COUNTED, CALL_ENDED, ESTIMATING_EVENTS, PATH_SEPARATOR, Calls
 from wf.records.cleanups import CLEANUP_DUE, CLEANUP_FINISHED, Cleanups
 from wf.records.clock import epoch_seconds
-from wf.records.conversations import INTERRUPTED, SESSION_BEGAN, STEER_DELIVERED, STEER_RECEIVED
+from wf.records.conversations import INTERRUPTED, REQUEST_REPEATED, SESSION_BEGAN, STEER_DELIVERED, STEER_RECEIVED
 from wf.records.events import Event, EventType, NodePath, Position, RowData
 from wf.records.file_changes import FileChange, FileHistory
 from wf.records.node_states import START, STATE_OF_ROW, NodeStates, Standing
@@ -48,6 +48,8 @@ class Progress:
         """By iteration: whether it met completion, and the position of that finding."""
         self.session: Data | None = None
         """Of the agent's turn that has no answer yet."""
+        self.repeats = 0
+        """How often in a row its agent's request has been repeated, in a call that has not ended."""
         self.broke_contract_at = START
         """The position of its last `output_contract` failure."""
         self.check_exits: dict[int, int] = {}
@@ -295,6 +297,8 @@ class History:
             self._verified(entry, set(data["reasons"]))
         elif kind == SESSION_BEGAN:
             entry.progress.session = data if data["session"] else None
+        elif kind in (REQUEST_REPEATED, CALL_COUNTED, CALL_ENDED):
+            entry.progress.repeats = data.get("retry_attempt", 0)
         elif kind == INTERRUPTED and "spend" in data:
             entry.progress.unreported = Tally.of([data["spend"]])
         elif kind == "node_exited":

@@ -74,7 +74,8 @@ class Caller:
         """One for each call to a provider, however it ended."""
         last_row = attempt.entry.data if attempt.record else {}
         self._rejection = last_row["error"] if last_row.get("failure_kind") == "output_contract" else None
-        self._in_a_row = self._restarts = 0
+        self._in_a_row = attempt.entry.progress.repeats if attempt.record else 0  # A crash gives no repeat back.
+        self._restarts = 0
         self._call: Supervision | None = None
         """The latest."""
         self._tools_at_refusal = 0
