@@ -66,12 +66,12 @@ def test_questions_are_asked_in_place_until_an_answer_fits(project):
         """,
     )
     terminal.expect("Ship [bold]it?")
-    for typed, comment in (("maybe", ""), ("approve", "fine"), ("b, a", "")):
+    for typed in ("looks fine", "y", "b, a"):
         terminal.expect("later): ", typed)
-        terminal.expect("Comment, if any: ", comment)
+    terminal.expect("Comment, if any: ", "")
     assert terminal.ends("of flow: completed") == 0
     run = project.get()
-    assert (run.output("gate"), run.output("pick")) == ("fine", '{"decisions":["b","a"],"text":""}')
+    assert (run.output("gate"), run.output("pick")) == ("looks fine", '{"decisions":["b","a"],"text":""}')
 
 
 @pytest.mark.parametrize("how", ["interrupt", "end of file", "--json"])

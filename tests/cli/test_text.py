@@ -103,7 +103,7 @@ def test_secrets_are_masked_wherever_people_or_transcripts_see_them(flows, monke
         shown[command] = flows.cli(*command.split()).out
     shown["errors"] = flows.get().error("a") + flows.get().error("c")
     assert {where: text for where, text in shown.items() if "-1234" in text} == {}
-    assert flows.cli("output", "last", "b").out == "dummy-one-1234\n"
+    assert flows.cli("output", "last", "b").out == "[REDACTED]\n"
 
 
 def test_a_nodes_text_cannot_steer_the_terminal(flows):

@@ -169,10 +169,11 @@ def test_reports_get_out_and_refusals_get_back(place):
     source = """
 import os
 from wf.errors import WfError
-from wf.host.sandbox.reports import VARIABLE, Report, send
+from wf.host.sandbox import REPORT_SOCKET
+from wf.host.sandbox.reports import Report, send
 for status in ("done", "done", "approved"):
     try:
-        send(os.environ[VARIABLE], Report("run", "a", {"status": status, "data": "é" * 100_000}))
+        send(os.environ[REPORT_SOCKET], Report("run", "a", {"status": status, "data": "é" * 100_000}))
     except WfError as error:
         print(error.code)
 """
