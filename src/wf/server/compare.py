@@ -1,6 +1,6 @@
 """The pages for trying another way: the form that forks a run, and two runs side by side."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request
 from starlette.responses import RedirectResponse, Response
@@ -25,7 +25,11 @@ def fork_form(request: Request, context: Here, row: Run, node: Annotated[str, Qu
     library = library_of(request, row)
     with library.lock:
         launch, plan = library.terms(row)
-    terms = {"launch": launch, "inputs": plan.inputs if plan else {}, "edited": edited_files(context, launch)}
+    terms: dict[str, Any] = {
+        "launch": launch,
+        "inputs": plan.inputs if plan else {},
+        "edited": edited_files(context, launch),
+    }
     return page(context, "fork.html", library.masker, row=row, node=node, **terms)
 
 
