@@ -25,6 +25,10 @@ def button(within, name):
 
 
 def test_a_pause_lets_work_finish_and_a_pause_now_ends_it(server, page):
+    def press(name):
+        expect(page.locator("[aria-busy]")).to_have_count(0)
+        button(page, name).press("Enter")
+
     project = server.project
     workflow = f"""
         nodes:
@@ -41,14 +45,13 @@ def test_a_pause_lets_work_finish_and_a_pause_now_ends_it(server, page):
     in_state(page, "a", "completed")
     assert project.words("begun") == ["a"]
 
-    button(page, "Resume").press("Enter")
+    press("Resume")
     eventually(lambda: project.words("begun") == ["a", "b"])
-    for name in ("Pause", "Pause now"):
-        expect(page.locator("[aria-busy]")).to_have_count(0)
-        button(page, name).press("Enter")
+    press("Pause")
+    press("Pause now")
     expect(page.locator("#hold")).to_contain_text("Paused on request")
     project.write("b-may-end")
-    button(page, "Resume").press("Enter")
+    press("Resume")
     expect(page.locator("#status")).to_have_text("completed")
     expect(page.locator("#hold, #pause")).to_have_count(0)
     assert project.words("begun") == ["a", "b", "b"]

@@ -2,19 +2,26 @@
 const MOST_SEEN = 100; // More would not fit in a header.
 let main;
 let isLive;
-const live = { isBusy: false, isWanted: false, isForced: false, isBehind: false, timer: 0, stream: null };
+const live = { isBusy: false, isWanted: false, isForced: false, isBehind: false, timer: 0, stream: null, waiting: [] };
 
-/** Fetches the page again and patches it in. Calls that come while one is under way become one more. */
-async function refresh({ isForced = false } = {}) {
+/** Fetches the page again, and resolves once that is patched in. Calls that come while one is under way become one more. */
+function refresh({ isForced = false } = {}) {
+  if (!isLive) return Promise.resolve();
   if (isForced) live.isForced = true;
   live.isWanted = true;
-  if (live.isBusy || !isLive) return;
+  const shown = new Promise((resolve) => live.waiting.push(resolve));
+  if (!live.isBusy) refreshWhileWanted();
+  return shown;
+}
+
+async function refreshWhileWanted() {
   live.isBusy = true;
   clearTimeout(live.timer);
   while (live.isWanted) {
     live.isWanted = false;
-    const began = performance.now();
+    const [began, waiting] = [performance.now(), live.waiting.splice(0)];
     await fetchAndPatch();
+    waiting.forEach((resolve) => resolve());
     // A large run gets as much rest as its last refresh took, so that it cannot hog the server or the tab.
     if (live.isWanted && !live.isForced) await sleep(Math.max(100, performance.now() - began));
   }
