@@ -102,6 +102,12 @@ def test_the_list_knows_vendors_prefixes_and_long_requests():
     assert (short.input, long.input, find_price({}, "ollama/claude-sonnet-4-5")) == (3, 6, None)
 
 
+def test_an_agents_sdk_and_prices_load_while_the_steps_before_it_run(project):
+    project.write("flow.yaml", "nodes: [{id: a, bash: exit 1}, {id: b, depends_on: [a], prompt: Hi}]")
+    program = "import sys, wf; wf.run('flow.yaml'); assert {'anthropic', 'genai_prices'} <= set(sys.modules)"
+    subprocess.run([sys.executable, "-c", program], cwd=project.dir, env=project.env, check=True)
+
+
 def test_a_workflow_without_agents_imports_no_price_list(project):
     project.write("flow.yaml", "budget: {max_spend_usd: 1}\nnodes: [{id: a, bash: 'true'}]")
     program = (

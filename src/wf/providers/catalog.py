@@ -1,6 +1,7 @@
 """Which providers exist, what they can do, and how to load one. Only `load` imports a back end's SDK."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from importlib import import_module
 from importlib.util import find_spec
 from types import MappingProxyType
@@ -9,6 +10,7 @@ from typing import Any, cast
 from wf.errors import RefusedError, install_command
 from wf.language.capabilities import Capabilities
 from wf.providers.declarations import ACP, ACP_PRESETS, CLAUDE, CODEX, external_readiness
+from wf.providers.prices import price_list
 from wf.providers.protocol import Provider
 from wf.providers.readiness import Readiness
 
@@ -99,6 +101,17 @@ def load(name: str, settings: Mapping[str, object]) -> Provider:
     if plugin is None:
         raise RefusedError("unknown_provider", _unknown(name))
     return cast(Provider, plugin)
+
+
+def load_ahead(names: Iterable[str]) -> None:
+    """In the order in which a node loads them, so that it waits behind this and the two never import side by side.
+
+    Whatever goes wrong is said by the node that needs the provider, if the run gets that far.
+    """
+    price_list()
+    for name in names:
+        with suppress(RefusedError):
+            load(name, {})
 
 
 def added_names() -> list[str]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from typing import Any, Generic, TypeAlias, TypeVar, cast
 
 from wf.engine.base.failures import NodeError, Skip
@@ -12,6 +12,7 @@ from wf.engine.context.references import Reader
 from wf.engine.context.scope import Scope
 from wf.engine.log.open_attempt import Location, OpenAttempt, Traits
 from wf.language.plan import Action, Child, Exec, Graph, Node, Sandbox
+from wf.providers import catalog
 from wf.records.events import Position
 from wf.records.history import Entry
 from wf.records.traces import TRACED, Trace
@@ -29,6 +30,11 @@ class World:
 
     makes_files = True
     """Whether promises of files can be checked."""
+
+    def expect(self, providers: Collection[str]) -> None:
+        """Their SDKs take a second or two to import, which can pass while the first steps run."""
+        if providers:
+            asyncio.get_running_loop().run_in_executor(None, catalog.load_ahead, providers)
 
     async def agent(self, attempt: Attempt[Action], prompt: str, call: Effect[Turn]) -> Turn:
         return await call()

@@ -12,7 +12,7 @@ from wf.engine.base.tasks import uninterrupted
 from wf.engine.context.attempt import World
 from wf.engine.context.run import Run
 from wf.engine.context.scope import Scope, top_scope
-from wf.engine.drive.heading import about_agents
+from wf.engine.drive.heading import Expected, about_agents, agents_of
 from wf.engine.drive.inbox import take_hold
 from wf.engine.execute.graph import run_graph
 from wf.engine.execute.recovery import discard, drop_removed_nodes, schedule_takeover_retry, take_over
@@ -59,14 +59,16 @@ async def open_and_work(run: Run, world: World) -> Scope | None:
     if placement and run.history.takeovers > MOST_TAKEOVERS:
         raise WfError("too_many_takeovers", f"{run.history.takeovers} workers died while they had this run.")
     learn_given_secrets(run.masker, run.plan, run.launch.inputs)
+    agents = [] if run.parent else agents_of(run)
     if not run.history.started:
         _begin(run)
+        world.expect({provider for _, provider in agents if provider})
     if hold := messages.get(HOLD, {"now": False} if run.parent and run.parent.hold else None):
         take_hold(run, hold)
     run.budgets.publish(run.plan.budget)
     if run.journal.document["checkout_baseline"] is None:
         await run.resources.take()  # Before the worktree, which should be cut from the base as it is by then.
-    await _ready_checkout(run)
+    await _ready_checkout(run, agents)
     if run.history.files.rewind or run.history.files.is_rewind_due:
         await _rewind(run)
     if run.history.passes:
@@ -120,12 +122,12 @@ async def _rewind(run: Run) -> None:
     await uninterrupted(rewind(run))
 
 
-async def _ready_checkout(run: Run) -> None:
+async def _ready_checkout(run: Run, agents: list[Expected]) -> None:
     if run.launch.worktree or run.placement:
         from wf.engine.drive.workspace import ready_workspace
 
         await ready_workspace(run)
-    facts = () if run.parent else about_agents(run)
+    facts = () if run.parent else about_agents(run, agents)
     run.services.observer.driving(run.row, run.plan, run.cwd, facts)
     if run.journal.document["checkout_baseline"] is None:
         await run.seats.lock_checkout()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -51,6 +51,9 @@ class StubbedWorld(World):
     @cached_property
     def _placeholders(self) -> Placeholders:
         return Placeholders(self._plan.graph)
+
+    def expect(self, providers: Collection[str]) -> None:
+        """None is ever called."""
 
     async def agent(self, attempt: Attempt[Action], prompt: str, call: Effect[Turn]) -> Turn:
         action = attempt.node.action
