@@ -90,6 +90,7 @@ def list_of_runs() -> list[Row]:
 def signed_in(browser: Browser, address: str) -> Page:
     page = browser.new_page()
     page.goto(f"http://{address}/?token={TOKEN}")
+    page.wait_for_url(f"http://{address}/")
     return page
 
 
@@ -153,6 +154,7 @@ def statistics_page(browser: Browser, runs: int = 10_000) -> Row:
         for _ in range(timing.rounds):
             with serving(scratch) as address, closing(signed_in(browser, address)) as page:
                 page.goto(f"http://{address}/stats?since=")
+                page.wait_for_selector("#totals")
                 taken.append(page.evaluate(PAINTED) / 1000)
                 if not (totals := page.inner_text("#totals")).startswith(f"{runs:,} runs"):
                     raise RuntimeError(f"the page counts {totals!r}, not {runs:,} runs")
