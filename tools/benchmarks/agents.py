@@ -38,7 +38,7 @@ def overhead(name: str, count: int, model: ModelServer) -> Row:
         prepare(scratch, name, count, model)
         commands = {
             "bare": (sys.executable, PROGRAMS / "bare_agent.py", name, str(count)),
-            "wf": ("wf", "run", "flow.yaml"),
+            "wf": ("wf", "run", "flow.yaml", "--no-sandbox"),  # The group `sandbox` measures that.
         }
         contenders = {who: partial(gaps, scratch, model, count, command) for who, command in commands.items()}
         taken = timing.interleave(contenders, timing.slow_rounds())
