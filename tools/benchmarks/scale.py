@@ -59,19 +59,24 @@ def many_runs() -> list[Row]:
     return rows
 
 
-def store_runs(scratch: Scratch, count: int) -> None:
-    """One real run, and copies of its rows and events."""
-    scratch.write("flow.yaml", shapes.workflow(shapes.chain(1)))
-    scratch.wf("run", "flow.yaml")
+def copy_rows(scratch: Scratch, count: int, tables: dict[str, dict[str, str]]) -> None:
+    """Makes `count` of the one stored run. `tables` has the SQL for each column that differs in a copy."""
     (path,) = scratch.wf_home.glob("*.db")
     numbers = f"WITH RECURSIVE copies(copy) AS (SELECT 1 UNION ALL SELECT copy + 1 FROM copies LIMIT {count - 1})"
     with closing(sqlite3.connect(path)) as database:
         database.execute("PRAGMA journal_mode = OFF")
-        for table, changed in COPIED_COLUMNS.items():
+        for table, changed in tables.items():
             columns = ", ".join(changed.get(row[1], row[1]) for row in database.execute(f"PRAGMA table_info({table})"))
             database.execute(f"INSERT INTO {table} {numbers} SELECT {columns} FROM copies CROSS JOIN {table}")
         database.commit()
         database.execute("PRAGMA journal_mode = WAL")
+
+
+def store_runs(scratch: Scratch, count: int) -> None:
+    """One real run, and copies of its rows and events."""
+    scratch.write("flow.yaml", shapes.workflow(shapes.chain(1)))
+    scratch.wf("run", "flow.yaml")
+    copy_rows(scratch, count, COPIED_COLUMNS)
     scratch.wf("runs", "--json")
     if (total := json.loads(scratch.stdout)["total"]) != count:
         raise RuntimeError(f"wf sees {total} stored runs, not {count}")

@@ -1,11 +1,9 @@
 """`wf stats` over many runs of 20 nodes must cost little more than a run of one, and grow no faster than the store."""
 
 import json
-import sqlite3
-from contextlib import closing
 from functools import partial
 
-from benchmarks.scale import COPIED_COLUMNS, COPY_ID
+from benchmarks.scale import COPIED_COLUMNS, COPY_ID, copy_rows
 from benchmarks.support import shapes, timing
 from benchmarks.support.rows import Row, compared, peak_memory
 from benchmarks.support.scratch import Scratch, scratch_project
@@ -40,15 +38,7 @@ def store_runs(scratch: Scratch, count: int) -> None:
     """One real run, and copies of its rows."""
     scratch.write("flow.yaml", shapes.workflow(shapes.chain(20)))
     scratch.wf("run", "flow.yaml")
-    (path,) = scratch.wf_home.glob("*.db")
-    numbers = f"WITH RECURSIVE copies(copy) AS (SELECT 1 UNION ALL SELECT copy + 1 FROM copies LIMIT {count - 1})"
-    with closing(sqlite3.connect(path)) as database:
-        database.execute("PRAGMA journal_mode = OFF")
-        for table, changed in TABLES.items():
-            columns = ", ".join(changed.get(row[1], row[1]) for row in database.execute(f"PRAGMA table_info({table})"))
-            database.execute(f"INSERT INTO {table} {numbers} SELECT {columns} FROM copies CROSS JOIN {table}")
-        database.commit()
-        database.execute("PRAGMA journal_mode = WAL")
+    copy_rows(scratch, count, TABLES)
     scratch.wf("stats", "--by", "node", "--json")
     if (found := [row["runs"] for row in json.loads(scratch.stdout)["rows"]]) != [count] * 20:
         raise RuntimeError(f"wf counts {found} runs for its nodes, not {count} for each of 20")
