@@ -5,7 +5,6 @@ import shutil
 
 import pytest
 
-from tests.support.programs import require
 from tests.support.project import eventually
 
 STEPS = """
@@ -20,15 +19,6 @@ nodes:
   - {id: build, bash: 'echo "build$INPUTS_N" > "build$INPUTS_N"'}
   - {id: test, depends_on: [build], bash: 'echo "test$INPUTS_N" > "test$INPUTS_N"'}
 """
-
-
-@pytest.fixture
-def repo(project):
-    require("git")
-    project.write(".gitignore", "*.yaml\n")
-    project.write("notes.txt", "first\n")
-    project.commit()
-    return project
 
 
 def added(repo, *args):
