@@ -2,11 +2,12 @@
 
 import asyncio
 import os
+import shutil
 import signal
 import subprocess
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import cache, partial
 
 # A shell's `&`, `nohup` and command substitution leave these ignored. `subprocess` itself restores SIGPIPE and SIGXFSZ.
 _OFTEN_IGNORED = (
@@ -123,6 +124,7 @@ def _popen(
     try:
         return subprocess.Popen(
             argv,
+            executable=_bash_on(env.get("PATH", os.defpath)) if argv[0] == "bash" else None,
             cwd=cwd,
             env=env,
             stdin=subprocess.DEVNULL,
@@ -133,6 +135,12 @@ def _popen(
         )
     finally:
         _set_handlers(caught, signal.SIG_IGN)
+
+
+@cache
+def _bash_on(path: str) -> str | None:
+    """Looked up once, since wf stands still while a child tries each folder in turn."""
+    return shutil.which("bash", path=path) if all(map(os.path.isabs, path.split(os.pathsep))) else None
 
 
 def _set_handlers(numbers: Sequence[signal.Signals], handler: signal.Handlers | Callable[..., None]) -> None:
