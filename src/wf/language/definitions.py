@@ -5,7 +5,7 @@ The digests are of a canonical form, by field name and without defaults, so a fi
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from wf.language.plan import (
@@ -29,7 +29,7 @@ from wf.language.plan import (
     VariableRef,
 )
 from wf.language.source import Source
-from wf.language.walk import all_nodes, inner_graph, parts_in
+from wf.language.walk import Part, all_nodes, inner_graph, parts_in
 from wf.records.traces import CHECK, DEFINITION, INSIDE, Trace, digest
 
 LIMITS = {
@@ -117,17 +117,20 @@ class Definitions:
             digests[INSIDE] = digest(self._plain(inner or action, whole=True))
         own = {each.id for each in inside} if isinstance(action, LoopGroup) else set()
         resumed = (each.action.resume_from for each in inside if isinstance(each.action, Agent))
+        work_parts, check_parts = list(parts_in(work)), list(parts_in(check))
         return Definition(
             digests,
-            tuple(dict.fromkeys(_reads(work))),
-            tuple(dict.fromkeys(ref for ref in _reads(check) if getattr(ref, "node", None) not in own)),
-            any(isinstance(part, JinjaTemplate) and part.inputs is None for part in parts_in(work, check)),
+            tuple(dict.fromkeys(_reads(work_parts))),
+            tuple(dict.fromkeys(ref for ref in _reads(check_parts) if getattr(ref, "node", None) not in own)),
+            any(isinstance(part, JinjaTemplate) and part.inputs is None for part in (*work_parts, *check_parts)),
             tuple(each for each in resumed if each and each not in {one.id for one in inside}),
             self.has_rechecks(inner) if inner else self._calls_rechecks(node),
         )
 
     def _plain(self, value: Any, whole: bool) -> Json:
         """Unless `whole` is set, without the nodes inside and the choice of model, which have names of their own."""
+        if not isinstance(value, (tuple, list, Mapping)):
+            return value
         if isinstance(value, Graph | ModelChoice) and not whole:
             return None
         if isinstance(value, Code):
@@ -138,8 +141,6 @@ class Definitions:
             return {"jinja": value.source}
         if isinstance(value, Mapping):
             return {str(key): self._plain(each, whole) for key, each in value.items() if key != BUDGET_OPTION}
-        if not isinstance(value, tuple | list):
-            return value
         if not hasattr(value, "_fields"):
             return [self._plain(each, whole) for each in value]
         fields = {name: self._plain(each, whole) for name, each in _without(value).items()}
@@ -164,10 +165,10 @@ def _without(record: Any, *names: str) -> dict[str, Any]:
     }
 
 
-def _reads(*pieces: object) -> Iterator[Ref]:
-    for part in parts_in(*pieces):
+def _reads(parts: Iterable[Part]) -> Iterator[Ref]:
+    for part in parts:
         if isinstance(part, Graph):
-            inner = _reads(*part.nodes.values())
+            inner = _reads(parts_in(*part.nodes.values()))
             # The inputs that the nodes inside see are made of the container's own, which its trace has in full.
             outer = (ref for ref in inner if not isinstance(ref, InputRef))
             yield from (ref for ref in outer if getattr(ref, "node", None) not in part.nodes)
