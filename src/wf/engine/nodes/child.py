@@ -7,7 +7,7 @@ from functools import partial
 
 from wf.engine.base.failures import NodeError
 from wf.engine.base.launch import Launch
-from wf.engine.base.outputs import Output, capped, stored
+from wf.engine.base.outputs import Output, capped, result_of, stored
 from wf.engine.context.attempt import Attempt
 from wf.engine.execute.graph import run_items
 from wf.engine.execute.kind import Kind, Work
@@ -42,12 +42,18 @@ async def _run_children(attempt: Attempt[Child]) -> Output:
 
 
 async def _result(attempt: Attempt[Child], children: Children, index: int) -> Output | FailedItem:
-    run, child_id = attempt.run, children.id_of(index)
-    if run.store.runs.get(child_id).document["outcome"] == "failed":
-        field = run.services.plan(Launch.load(run.store, child_id)).outcome_field
+    run = attempt.run
+    row = run.store.runs.get(children.id_of(index))
+    if row.document["outcome"] == "failed":
+        field = run.services.plan(Launch.load(run.store, row.id)).outcome_field
         if problem := unheeded_outcome(attempt, field):
             return FailedItem(problem)
-    return await children.result(index)
+    if row.status != "completed":
+        return FailedItem(row.document["metadata"].get("error", row.status), row.status)
+    output = result_of(run.store, run.services.home, row, run.vault)
+    if output.size is not None and run.placement:
+        await run.placement.fetch_files(row)
+    return output
 
 
 async def _fan_out(attempt: Attempt[Child], fan_out: FanOut, children: Children) -> Output:

@@ -8,14 +8,12 @@ from functools import partial
 
 from wf.engine.base.launch import child_base, create_run
 from wf.engine.base.masking import sealed
-from wf.engine.base.outputs import Output, result_of
 from wf.engine.base.ownership import TICK_SECONDS, claim, is_owned
 from wf.engine.context.attempt import Attempt
 from wf.engine.context.run import CalledBy
 from wf.engine.log.budgets import REFUSED
 from wf.engine.log.watching import Writer
 from wf.engine.nodes.child_terms import ChildTerms
-from wf.engine.nodes.fan_out import FailedItem
 from wf.engine.work.pauses import is_read
 from wf.errors import WorkflowError
 from wf.host.processes.identity import this_process
@@ -114,16 +112,6 @@ class Children:
         stop_reason = row.document["metadata"].get("stop_reason", {})
         if stop_reason.get("reason") == REFUSED and stop_reason["budget_of"] != row.id:
             run.budgets.note_refusal(stop_reason["budget_of"], row.document["metadata"]["error"])
-
-    async def result(self, index: int) -> Output | FailedItem:
-        run = self._run
-        row = run.store.runs.get(self.id_of(index))
-        if row.status != "completed":
-            return FailedItem(row.document["metadata"].get("error", row.status), row.status)
-        output = result_of(run.store, run.services.home, row, run.vault)
-        if output.size is not None and run.placement:
-            await run.placement.fetch_files(row)
-        return output
 
     async def _drive(self, row: RunRow) -> RunRow:
         run = self._run
