@@ -17,7 +17,6 @@ from wf.records.wording import first_line
 from wf.runs.answerers import answerer
 from wf.runs.context import Context
 from wf.runs.documents import pending_of
-from wf.runs.remote.rehearsal import fetch_sources
 from wf.store.ids import new_id
 from wf.store.inbox import SIGNAL
 from wf.store.rows import ENDED, Message, RunRow
@@ -130,6 +129,8 @@ def _will_wait_for(context: Context, row: RunRow, event: str) -> bool:
     if root.status in ENDED:
         return False
     if root.is_remote:
+        from wf.runs.remote.rehearsal import fetch_sources
+
         fetch_sources(context, root)
     compiled = frozen_plan(Launch.load(context.store, root.id), context.home)
     history = fold_history(context.store, root.id)

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from wf.engine.base.failures import NodeError
 from wf.engine.base.outputs import Session
 from wf.engine.context.attempt import Attempt
 from wf.engine.context.scope import Scope
-from wf.engine.work.turns import Caller
 from wf.language.plan import Action, Agent, LoopGroup, Node
 from wf.records.history import Entry
+
+if TYPE_CHECKING:
+    from wf.engine.work.turns import Caller
 
 
 class Continued(NamedTuple):
