@@ -96,6 +96,20 @@ def test_a_worker_rewinds_what_another_did_and_a_third_goes_on_from_there(cluste
     assert from_outside(project.get(run.id)) == []
 
 
+def test_a_rewind_that_no_worker_could_make_is_refused(cluster, project):
+    flow = """
+        nodes:
+          - {id: large, bash: 'head -c 21000000 /dev/zero > "$ARTIFACTS_DIR/large"'}
+          - {id: shrink, bash: 'echo small > "$ARTIFACTS_DIR/large"', depends_on: [large]}
+    """
+    project.write("tracked", "tracked\n")
+    cluster.add_remote()
+    hand_over(cluster, "one")
+    run = project.run(flow, "--remote")
+    assert project.json("resume", run.id, "--from", "shrink", "--rewind", code=2)["error"] == "not_restorable"
+    assert project.get(run.id).status == "completed"
+
+
 @pytest.mark.parametrize("options", [(), ("--worktree",)])
 def test_a_childs_worktree_starts_with_its_parents_work_and_its_nodes_can_be_named(cluster, project, options):
     look = 'echo look >> "$SIGNS/looks"; echo $(ls) $(git log -1 --format=%s)'

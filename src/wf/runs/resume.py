@@ -110,7 +110,8 @@ def _request(
 ) -> tuple[Launch, Compiled, dict[str, Any] | None]:
     """The launch from then on, its workflow, and the request for a new pass unless the present one goes on."""
     if asked.rewind and not asked.is_directed:
-        raise RefusedError("invalid_request", "To rewind, say what runs again: pick a node, or reload.")
+        refusal = RefusedError("bad_usage", "--rewind needs --from NODE or --reload, which say what runs again.")
+        raise refusal.without_flags("To rewind, say what runs again: pick a node, or reload.")
     _check_resumable(row, asked.is_directed)
     if row.document["workspace"] and not row.is_remote:
         _check_worktree(row)
@@ -131,8 +132,9 @@ async def _check(context: Context, run: Run, asked: Resumption) -> None:
     edits = None if is_own_doing else find_hand_edits(run)
     if edits and not (asked.keep or asked.from_node):
         raise EditedByHandError(run.id, edits)
-    if asked.rewind and not run.row.is_remote:
-        await plan_rewind(run)
+    if asked.rewind:
+        with with_its_files(run):
+            await plan_rewind(run)
     if edits:
         kept_by = answerer(context, "keep edits that were made outside the run's nodes")
         change = {"id": new_id(), "place": CHECKOUT, "before": edits.before, "after": edits.after, "by": []}
