@@ -44,6 +44,24 @@ def test_agents_get_their_own_settings_and_the_command_line_sees_the_run(project
     assert run.to_dict() == project.json("get", run.id, "--verbose")
 
 
+def test_a_conversation_goes_on_across_runs(model):
+    model.load([{"text": "Noted"}, {"text": "Blue"}])
+    flow = wf.Workflow("chat")
+    flow.add("reply", prompt="$ARGUMENTS", persist_session=True)
+    for message in ("My colour is blue", "Which colour?"):
+        wf.run(flow, message, conversation="colours")
+    assert "My colour is blue" in str(model.requests[-1]["body"])
+
+
+def test_the_sandbox_holds_until_the_caller_opts_out(monkeypatch):
+    monkeypatch.setenv("DEPLOY_TOKEN", "a made-up secret")
+    flow = wf.Workflow("one")
+    flow.add("a", bash='test -n "$DEPLOY_TOKEN"', sandbox=True)
+    confined = wf.run(flow)
+    assert confined.status == "failed"
+    assert wf.resume(confined, no_sandbox=True).status == wf.run(flow, no_sandbox=True).status == "completed"
+
+
 def test_a_path_a_name_and_another_folder(project, tmp_path):
     path = project.write("sub/.wf/workflows/one.yaml", one_node('basename "$PWD"').to_yaml())
     assert wf.run(path).output() == project.dir.name

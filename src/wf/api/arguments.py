@@ -16,7 +16,7 @@ def check_text(name: str, value: object, *, optional: bool = False) -> None:
         raise _wrong(name, "text", value)
 
 
-def check_texts(name: str, value: object) -> None:
+def check_names(name: str, value: object) -> None:
     if not (isinstance(value, list | tuple) and all(isinstance(each, str) for each in value)):
         raise _wrong(name, "a list of names", value)
 

@@ -42,8 +42,10 @@ def run(
     worktree: bool | None = None,
     base: str | None = None,
     max_parallel: int | None = None,
+    conversation: str | None = None,
     key: str | None = None,
     approve: Sequence[str] = (),
+    no_sandbox: bool = False,
     stay: float = DEFAULT_STAY_SECONDS,
     cwd: str | os.PathLike[str] | None = None,
 ) -> Run:
@@ -56,15 +58,16 @@ def run(
         arguments.check_path("workflow", workflow, "a wf.Workflow, a file's path or a workflow's name")
     arguments.check_message(message)
     arguments.check_inputs(inputs)
-    for name, text in {"provider": provider, "model": model, "base": base, "key": key}.items():
-        arguments.check_text(name, text, optional=True)
-    arguments.check_texts("approve", approve)
-    arguments.check_flag("worktree", worktree)
+    _check_texts(provider=provider, model=model, base=base, conversation=conversation, key=key)
+    _check_flags(worktree=worktree, no_sandbox=no_sandbox)
+    arguments.check_names("approve", approve)
     arguments.check_count("max_parallel", max_parallel)
     arguments.check_seconds("stay", stay)
     places = places_at(cwd)
-    request = Request(message, plain_data(inputs or {}, "`inputs`"), provider, model, worktree, base, max_parallel)
-    request = request._replace(key=key, approve=approve)
+    given = plain_data(inputs or {}, "`inputs`")
+    request = Request(
+        message, given, provider, model, worktree, base, max_parallel, conversation, key, approve, bool(no_sandbox)
+    )
 
     def start_and_drive(signals: Future[Signals]) -> Run:
         with closing(Context(places)) as context:
@@ -88,6 +91,7 @@ class _Resuming(TypedDict, total=False):
     keep: bool
     provider: str | None
     model: str | None
+    no_sandbox: bool
     stay: float
 
 
@@ -105,16 +109,18 @@ def resume(
     keep: bool = False,
     provider: str | None = None,
     model: str | None = None,
+    no_sandbox: bool = False,
     stay: float = DEFAULT_STAY_SECONDS,
 ) -> Run | list[dict[str, Any]]:
     """Continue a run as `wf resume` does, and return it once it has ended or paused. A refusal raises WfError.
 
     With `dry_run` nothing changes, and it returns each node's `path`, `verdict` and `reasons`.
     """
-    _check_terms(run, stay, from_node=from_node, provider=provider, model=model)
-    for name, flag in {"dry_run": dry_run, "reload": reload, "rewind": rewind, "keep": keep}.items():
-        arguments.check_flag(name, flag)
-    asked = Resumption(from_node, reload, rewind, keep, provider, model)
+    _check_run(run)
+    _check_texts(from_node=from_node, provider=provider, model=model)
+    _check_flags(dry_run=dry_run, reload=reload, rewind=rewind, keep=keep, no_sandbox=no_sandbox)
+    arguments.check_seconds("stay", stay)
+    asked = Resumption(from_node, reload, rewind, keep, provider, model, bool(no_sandbox))
 
     def resume_and_drive(signals: Future[Signals]) -> Run | list[dict[str, Any]]:
         with run._open() as (context, row):
@@ -134,14 +140,17 @@ def fork(
     reload: bool = False,
     provider: str | None = None,
     model: str | None = None,
+    no_sandbox: bool = False,
     stay: float = DEFAULT_STAY_SECONDS,
 ) -> Run:
     """Start a new run from a node of `run`, as `wf fork` does, and return it once it has ended or paused."""
-    _check_terms(run, stay, provider=provider, model=model)
+    _check_run(run)
     arguments.check_text("from_node", from_node)
     arguments.check_inputs(inputs)
-    arguments.check_flag("reload", reload)
-    asked = Forking(from_node, reload, provider, model, plain_data(inputs or {}, "`inputs`"))
+    _check_texts(provider=provider, model=model)
+    _check_flags(reload=reload, no_sandbox=no_sandbox)
+    arguments.check_seconds("stay", stay)
+    asked = Forking(from_node, reload, provider, model, plain_data(inputs or {}, "`inputs`"), bool(no_sandbox))
 
     def fork_and_drive(signals: Future[Signals]) -> Run:
         with run._open() as (context, first):
@@ -178,11 +187,14 @@ def _check_run(run: object) -> None:
     arguments.check_instance("run", run, Run, "a wf.Run, such as `wf.get` returns")
 
 
-def _check_terms(run: object, stay: object, **texts: object) -> None:
-    _check_run(run)
-    arguments.check_seconds("stay", stay)
+def _check_texts(**texts: object) -> None:
     for name, text in texts.items():
         arguments.check_text(name, text, optional=True)
+
+
+def _check_flags(**flags: object) -> None:
+    for name, flag in flags.items():
+        arguments.check_flag(name, flag)
 
 
 def _compile(context: Context, workflow: Workflow | str | os.PathLike[str], request: Request) -> Compiled:
