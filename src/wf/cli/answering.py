@@ -29,7 +29,7 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 
 
 def _continues_a_run(command: Command) -> Command:
-    node = click.option("--node", metavar="PATH", help="Which node is meant, if several are waiting.")
+    node = click.option("--node", metavar="NODE", help="Which node is meant, if several are waiting.")
     occurrence = click.option(
         "--occurrence", metavar="ID", help="Which pause is meant, as `wf status --json` names it."
     )

@@ -4,19 +4,18 @@ from __future__ import annotations
 
 import click
 
-from wf.cli.options import Duration
+from wf.cli.options import Duration, Number
 
 SHORTEST_HEARTBEAT_TIMEOUT = 5
 
 
 @click.command()
-@click.option("--slots", type=click.IntRange(1, 1000), default=4, show_default=True, help="Runs to drive at once.")
+@click.option("--slots", type=Number(1, 1000), default=4, help="Runs to drive at once. [4]")
 @click.option(
     "--heartbeat-timeout",
     type=Duration(),
     default="60s",
-    show_default=True,
-    help="How long a worker may be silent before its runs are offered to another.",
+    help="How long a worker may be silent before its runs are offered to another. [60s]",
 )
 def worker(slots: int, heartbeat_timeout: float) -> None:
     """Drive the runs that `wf run --remote` starts, until stopped.

@@ -56,6 +56,18 @@ class Duration(click.ParamType):  # type: ignore[type-arg]
             self.fail(f"{value!r} is not a duration such as 90s, 5m, 2h or 3d", param, ctx)
 
 
+class Number(click.ParamType):  # type: ignore[type-arg]
+    """A whole number. Its bounds show only in the error, where click's own range would clutter the help."""
+
+    name = "n"
+
+    def __init__(self, least: int, most: int | None = None) -> None:
+        self._range = click.IntRange(least, most)
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        return int(self._range.convert(value, param, ctx))
+
+
 def parsed_data(text: str | None, key: str) -> dict[str, Any]:
     """`{key: value}` for a `--data` option; empty if it was not given, since null is a value."""
     from wf.language.values import parse_json

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import click
 
-from wf.cli.options import json_option, optional_run_argument, run_argument
+from wf.cli.options import Number, json_option, optional_run_argument, run_argument
 from wf.cli.printing import print_bytes, print_json, show, show_table
 
 STATUSES = ("pending", "running", "paused", "completed", "failed", "cancelled")
@@ -63,7 +63,7 @@ def output(reference: str, node: str | None, as_json: bool) -> None:
 @click.option("--workflow", metavar="NAME", help="Only runs of this workflow.")
 @click.option("--since", metavar="PERIOD", help="Only runs begun within this time, such as 7d, or since this date.")
 @click.option("--search", metavar="TEXT", help="Only runs with this in their message or inputs, in any case.")
-@click.option("--limit", type=click.IntRange(0, 2**31 - 1), default=20, show_default=True, help="How many to list.")
+@click.option("--limit", type=Number(0, 2**31 - 1), default=20, help="How many to list. [20]")
 @click.option("--all", "everywhere", is_flag=True, help="Of every project, not only this one.")
 @json_option
 def runs(statuses: Sequence[str], limit: int, everywhere: bool, as_json: bool, **filters: str | None) -> None:
@@ -101,8 +101,10 @@ def status(reference: str | None, as_json: bool) -> None:
 @click.command()
 @run_argument
 @click.option("--follow", "-f", is_flag=True, help="Keep reading for as long as a process drives the run.")
-@click.option("--node", metavar="PATH", help="Only this node, and the nodes inside it.")
-@click.option("--format", "form", type=click.Choice(["text", "jsonl"]), default="text", help="jsonl is the transcript.")
+@click.option("--node", metavar="NODE", help="Only this node, and the nodes inside it.")
+@click.option(
+    "--format", "form", type=click.Choice(["text", "jsonl"]), default="text", help="jsonl is the transcript. [text]"
+)
 def logs(reference: str, follow: bool, node: str | None, form: str) -> None:
     """Show what a run's agents said and its commands printed."""
     from wf.cli.log_view import show_logs

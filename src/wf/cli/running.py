@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from wf.cli.options import (
+    Number,
     complete_target,
     detach_option,
     find_or_refuse,
@@ -18,7 +19,7 @@ from wf.cli.options import (
 )
 from wf.errors import RefusedError
 
-_no_sandbox_option = click.option("--no-sandbox", is_flag=True, help="Confine no agent and no step, from now on.")
+_no_sandbox_option = click.option("--no-sandbox", is_flag=True, help="Confine none of the run's agents and steps.")
 
 
 @click.command()
@@ -26,16 +27,16 @@ _no_sandbox_option = click.option("--no-sandbox", is_flag=True, help="Confine no
 @click.argument("message", default="")
 @click.option("--input", "pairs", multiple=True, metavar="NAME=VALUE", help="An input. May be repeated.")
 @click.option("--input-file", "file_pairs", multiple=True, metavar="NAME=PATH", help="An input, read from a file.")
-@click.option("--provider", help="Replace the workflow's default provider.")
-@click.option("--model", help="Replace the workflow's default model.")
+@click.option("--provider", metavar="NAME", help="Replace the workflow's default provider.")
+@click.option("--model", metavar="NAME", help="Replace the workflow's default model.")
 @click.option("--worktree/--no-worktree", default=None, help="Run in a new git worktree, or in this directory.")
 @click.option("--base", metavar="BRANCH", help="The base branch, from which a worktree is cut.")
-@click.option("--max-parallel", type=click.IntRange(min=1), help="Agents and commands at work at once. [16]")
+@click.option("--max-parallel", type=Number(1), help="Agents and commands at work at once. [16]")
 @click.option("--conversation", metavar="NAME", help="Runs with the same name share their `persist_session` sessions.")
 @_no_sandbox_option
 @stay_option
 @detach_option
-@click.option("--key", help="Start it only once for this key. A second start follows the first run.")
+@click.option("--key", metavar="KEY", help="Start it only once for this key. A second start follows the first run.")
 @click.option("--approve", multiple=True, metavar="NODE", help="Approve this gate in advance. May be repeated.")
 @click.option("--remote", is_flag=True, help="Have the cluster's workers run it.")
 @click.option("--dry-run", is_flag=True, help="Walk the graph with stubs: nothing runs, and nothing is stored.")
@@ -117,8 +118,8 @@ def _read_input(name: str, path: str) -> str:
 @click.option("--reload", is_flag=True, help="Take the edited workflow, and run again what the edit changed.")
 @click.option("--rewind", is_flag=True, help="First put the files back as they were before the nodes that run again.")
 @keep_option
-@click.option("--provider", help="Replace the default provider, for the nodes that run from now on.")
-@click.option("--model", help="Replace the default model, for the nodes that run from now on.")
+@click.option("--provider", metavar="NAME", help="Replace the default provider, for the nodes that run from now on.")
+@click.option("--model", metavar="NAME", help="Replace the default model, for the nodes that run from now on.")
 @click.option("--dry-run", is_flag=True, help="Only say what would run, and why.")
 @_no_sandbox_option
 @stay_option
@@ -148,8 +149,8 @@ def resume(reference: str, dry_run: bool, stay: float | None, detach: bool, as_j
 @click.command()
 @run_argument
 @click.option("--from", "from_node", metavar="NODE", required=True, help="Run this node and its descendants again.")
-@click.option("--provider", help="Replace the default provider, for the nodes that run in the fork.")
-@click.option("--model", help="Replace the default model, for the nodes that run in the fork.")
+@click.option("--provider", metavar="NAME", help="Replace the default provider, for the nodes that run in the fork.")
+@click.option("--model", metavar="NAME", help="Replace the default model, for the nodes that run in the fork.")
 @click.option("--input", "pairs", multiple=True, metavar="NAME=VALUE", help="Replace an input. May be repeated.")
 @click.option("--input-file", "file_pairs", multiple=True, metavar="NAME=PATH", help="The same, read from a file.")
 @click.option("--reload", is_flag=True, help="Take the edited workflow, and also run again what the edit changed.")

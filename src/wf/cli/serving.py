@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from wf.cli.options import json_option
+from wf.cli.options import Number, json_option
 from wf.cli.printing import harmless, print_json, say, show, show_table
 from wf.errors import missing_extra
 
@@ -19,8 +19,8 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
-@click.option("--port", type=click.IntRange(0, 65535), default=3090, show_default=True, help="0 picks a free one.")
+@click.option("--host", metavar="ADDRESS", default="127.0.0.1", help="The address to listen on. [127.0.0.1]")
+@click.option("--port", type=Number(0, 65535), default=3090, help="0 picks a free one. [3090]")
 @click.option(
     "--allow-host", "names", multiple=True, metavar="NAME", help="A DNS name that it is reached by. May be repeated."
 )

@@ -22,7 +22,7 @@ FORMULA_STARTS = ("=", "+", "-", "@")
 @click.command()
 @click.argument("workflow", required=False)
 @click.option("--since", metavar="PERIOD", help="Only runs begun within this time, such as 7d, or since this date.")
-@click.option("--by", type=click.Choice(GROUPINGS), default="workflow", show_default=True, help="What a row is.")
+@click.option("--by", type=click.Choice(GROUPINGS), default="workflow", help="What a row is. [workflow]")
 @click.option("--all", "everywhere", is_flag=True, help="Of every project, not only this one.")
 @json_option
 @click.option("--csv", "as_csv", is_flag=True, help="Print the rows as CSV.")

@@ -10,7 +10,7 @@ from wf.cli.printing import print_json, say
 
 @click.command()
 @run_argument
-@click.option("--timeout", type=Duration(), metavar="SECONDS", help="Give up after this long, with exit code 124.")
+@click.option("--timeout", type=Duration(), help="Give up after this long, with exit code 124.")
 @json_option
 def wait(reference: str, timeout: float | None, as_json: bool) -> int:
     """Block until a run ends, needs an answer or has no process to drive it."""
@@ -49,7 +49,7 @@ def pause(reference: str, now: bool, as_json: bool) -> None:
 @click.command()
 @run_argument
 @click.argument("text")
-@click.option("--node", metavar="PATH", help="Which agent is meant, if several are at work or it has yet to begin.")
+@click.option("--node", metavar="NODE", help="Which agent is meant, if several are at work or it has yet to begin.")
 @json_option
 def steer(reference: str, text: str, node: str | None, as_json: bool) -> None:
     """Give TEXT to an agent in mid-turn. On a paused or failed run, it waits for that node's next attempt."""
