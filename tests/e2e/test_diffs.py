@@ -41,7 +41,7 @@ def test_each_node_has_its_own_and_reading_writes_nothing(repo, where):
     assert (added(repo, "one"), added(repo, "two")) == (["one"], ["two"])
     assert added(repo) == (["mine", "one", "two"] if where else ["one", "two"])
     assert "'idle' has changed nothing" in repo.wf("diff", "last", "idle").stderr
-    assert "Did you mean 'idle'?" in repo.wf("diff", "last", "idel", code=2).stderr
+    assert "Did you mean 'idle'?" in repo.wf("diff", "last", "idel", code=1).stderr
     assert git_files(repo) == before
 
 

@@ -213,7 +213,7 @@ def test_an_agent_that_has_yet_to_begin_has_to_be_named(flows):
     assert code == "no_agent" and message.endswith("one of these: a.")
     assert refusal(flows, "steer", "last", WORD, "--node", "gate")[0] == "no_agent"
     for text in (" ", "a\0b", "\udcff"):
-        assert refusal(flows, "steer", "last", text, "--node", "a")[0] == "invalid_request"
+        assert refusal(flows, "steer", "last", text, "--node", "a")[0] == "bad_usage"
     flows.cli("steer", "last", WORD, "--node", "a")
     assert run.approve().result == f"Work.\n\n{WORD}"
     assert refusal(flows, "steer", "last", WORD, "--node", "a")[0] == "no_agent"

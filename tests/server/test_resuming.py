@@ -25,7 +25,7 @@ def test_a_dry_resume_a_fork_a_diff_and_a_rewind(server):
     fork = server.reaches(conforms(server, reply.json, "Accepted")["run"]["id"], "completed")
     assert (fork["metadata"]["forked_from"], server.output(fork["id"], "build")) == (first, "plan\ntwo")
     assert b"\n plan\n+two\n" in server.get(f"{RUNS}/{fork['id']}/diff?node=build").body
-    assert server.get(f"{RUNS}/{fork['id']}/diff?node=nowhere").status in (400, 404)
+    assert server.get(f"{RUNS}/{fork['id']}/diff?node=nowhere").refusal == (404, "not_found")
 
     assert server.post(f"{RUNS}/{first}/resume", {"from": "build", "rewind": True}).status == 200
     assert Path(server.reaches(first, "completed")["working_path"], "work.txt").read_text() == "plan\none\n"

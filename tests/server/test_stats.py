@@ -17,4 +17,4 @@ def test_statistics_fit_their_schema(server, by):
 
 
 def test_a_malformed_period_is_refused(server):
-    assert server.get("/api/stats?since=soon").refusal == (400, "bad_period")
+    assert server.get("/api/stats?since=soon").refusal == (400, "bad_usage")

@@ -13,7 +13,7 @@ from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
 from wf.engine.log.journal import fold_history
-from wf.errors import RefusedError
+from wf.errors import RefusedError, WfError
 from wf.host.checkpoints.checkout import Checkout
 from wf.host.checkpoints.places import Watched
 from wf.language.diagnostics import closest
@@ -145,7 +145,7 @@ class _Nodes:
         if not found:
             meant = closest(name, [label for _, _, label in everything])
             hint = f"Did you mean '{meant}'?" if meant else f"`wf get {self.row.id[:8]}` lists them."
-            raise RefusedError("unknown_node", f"Run {self.row.id[:8]} has no record of a node {name!r}. {hint}")
+            raise WfError("not_found", f"Run {self.row.id[:8]} has no record of a node {name!r}. {hint}")
         return found
 
     def label(self, address: Address) -> str:

@@ -99,7 +99,7 @@ def _check_forkable(row: RunRow, launch: Launch, node: str) -> None:
     if row.parent_id is not None:
         raise RefusedError("child_run", f"{name} is a child run. `wf fork {root} --from CALLER.NODE` forks it too.")
     if row.is_remote:
-        raise RefusedError("remote_run", f"{name} ran in a cluster, and only a run of this machine can be forked.")
+        raise RefusedError("not_forkable", f"{name} ran in a cluster, and only a run of this machine can be forked.")
     if has_live_owner(row):
         raise still_live(row)
     if row.status in ("pending", "running"):

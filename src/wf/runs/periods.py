@@ -22,9 +22,7 @@ def start_of(period: str | None) -> float:
         if text[-1:] in ("s", "m", "h", "d"):  # A bare number could mean any unit.
             return max(time.time() - parse_duration(text) / 1000, 0)
         return min(max(datetime.fromisoformat(text).timestamp(), 0), LATEST)
-    raise RefusedError(
-        "bad_period", f"{period!r} is not a period such as 90m, 12h or 7d, or a date such as 2027-01-05."
-    )
+    raise RefusedError("bad_usage", f"{period!r} is not a period such as 90m, 12h or 7d, or a date such as 2027-01-05.")
 
 
 def end_of(day: str | None) -> float:
@@ -33,4 +31,4 @@ def end_of(day: str | None) -> float:
         return LATEST
     with suppress(ValueError, OverflowError):
         return datetime.combine(date.fromisoformat(day.strip()), datetime.max.time()).timestamp()
-    raise RefusedError("bad_period", f"{day!r} is not a date such as 2027-01-05.")
+    raise RefusedError("bad_usage", f"{day!r} is not a date such as 2027-01-05.")

@@ -102,7 +102,7 @@ def run_id_for(context: Context, compiled: Compiled, request: Request) -> str:
     if request.key is None:
         return new_id()
     if not request.key.strip():
-        raise RefusedError("invalid_request", "The key is empty.")
+        raise RefusedError("bad_usage", "The key is empty.")
     project = filing_path(context.home, context.places.project) or context.places.project
     return derived_id(json.dumps(["key", project, compiled.require().name, request.key]))
 

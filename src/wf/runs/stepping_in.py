@@ -62,9 +62,9 @@ def pause_run(context: Context, row: RunRow, now: bool = False) -> RunRow:
 def steer_run(context: Context, row: RunRow, text: str, node: str | None = None) -> Listener:
     """Raises RefusedError unless exactly one agent is meant, and the message is in time for it."""
     if not text.strip():
-        raise RefusedError("invalid_request", "The message is empty.")
+        raise RefusedError("bad_usage", "The message is empty.")
     if "\0" in text or text != text.encode(errors="replace").decode():
-        raise RefusedError("invalid_request", "The message holds a NUL, or bytes that are not UTF-8.")
+        raise RefusedError("bad_usage", "The message holds a NUL, or bytes that are not UTF-8.")
     listener = _listener(context, row, node)
     run, said = listener.run, sealed({"id": new_id(), "text": text}, context.vault(listener.run))
     message = Message(run.id, STEER + said["id"], {**said, "path": listener.path, "may_wait": not listener.has_begun})

@@ -177,7 +177,7 @@ for status in ("done", "done", "approved"):
     except WfError as error:
         print(error.code)
 """
-    assert place.run(f"{sys.executable} -c '{source}'", on_report=receive) == (0, "report_ignored\ninvalid_report\n")
+    assert place.run(f"{sys.executable} -c '{source}'", on_report=receive) == (0, "report_ignored\nbad_usage\n")
     assert taken == [Report("run", "a", {"status": "done", "data": "é" * 100_000})]
 
 

@@ -60,4 +60,4 @@ def _parsed(message: bytearray) -> Report:
         match json.loads(message):
             case [str(run), str(node), {"status": "done" | "failed", **rest} as result] if set(rest) <= {"data"}:
                 return Report(run, node, dict(result))
-    raise WfError("invalid_report", "A report names a run and a node, and has the status `done` or `failed`.")
+    raise WfError("bad_usage", "A report names a run and a node, and has the status `done` or `failed`.")

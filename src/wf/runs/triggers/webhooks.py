@@ -70,5 +70,5 @@ def _key(starter: Starter, trigger: Trigger, headers: Mapping[str, str], body: b
     digest = hashlib.sha256(body).hexdigest()
     delivery = headers.get("x-github-delivery") or headers.get("x-gitea-delivery") or digest
     if len(delivery) > LONGEST_ID:
-        raise RefusedError("invalid_request", f"A delivery's id may have {LONGEST_ID} characters at most.")
+        raise RefusedError("bad_usage", f"A delivery's id may have {LONGEST_ID} characters at most.")
     return str(starter.memory.bodies.first(f"{trigger.workflow} {digest}", delivery))
