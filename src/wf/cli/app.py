@@ -104,4 +104,5 @@ def app() -> None:
     """Run workflows of AI agents, shell steps, loops, gates and fan-outs.
 
     RUN is a run id, a unique prefix of one, or `last`. TARGET is a YAML file or a workflow's name.
+    `wf init` sets a project up, and `wf docs` prints the manual.
     """
