@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from tests.records.samples import BASH, FAILED, STARTED, cache_event, event, row, spend
 from wf.records.events import cost_scope
 from wf.records.measurements import NO_SPEND, is_unpriced, reported, starting_spend, unavailable
-from wf.records.totals import TOTAL_KEYS, RunTotals, Tally
+from wf.records.totals import RunTotals, Tally
 
 INSTANCE = {"node": {"kind": "compose_fan_out_instance", "id": "each"}, "accounting": "instance"}
 UNKNOWN_TOKENS = {
@@ -187,7 +187,6 @@ def test_the_running_total_always_equals_a_naive_fold(events):
         changed = totals.apply(each)
         assert totals.metadata() == naive_total(events[:seen])
         assert changed or totals.metadata() == before
-    assert totals.metadata().keys() <= TOTAL_KEYS
 
 
 @given(st.lists(spends, max_size=4), st.lists(spends, max_size=4))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Final, Literal, NewType, TypeAlias, TypedDict, cast
+from typing import TYPE_CHECKING, Any, Final, Literal, NewType, TypeAlias, TypedDict
 
 if TYPE_CHECKING:
     from wf.records.models import PersistedEventData
@@ -61,11 +61,6 @@ class Event(TypedDict):
 def path_of(event: Event) -> NodePath:
     """Empty for an event of the whole run."""
     return event["step_name"] or NodePath("")
-
-
-def row_data(event: Event) -> RowData:
-    """The data of an event whose type is among `NODE_EVENT_TYPES`."""
-    return cast("RowData", event["data"])
 
 
 EXECUTION_EVENT_TYPES: Mapping[RowState, EventType] = {

@@ -16,11 +16,6 @@ _TOKEN_KEYS = {
 }
 _SPENDING_EVENT_TYPES = frozenset(("node_completed", "node_failed", "node_deferred_usage"))
 
-TOTAL_KEYS = frozenset(
-    ("total_cost_usd", "total_cost_partial", *_TOKEN_KEYS.values(), "total_cache_partial", "total_tokens_unknown")
-)
-"""Every key that a total may put in a run's metadata. A later total can lack one, so replace them all together."""
-
 
 class Tally:
     """A running sum of spend. What nobody reported stays absent."""
