@@ -52,15 +52,26 @@ SORTS = """
 nodes:
   - id: a
     prompt: Sort it.
-    output_format: {type: object, required: [kind, ok], properties: {kind: {enum: [bug]}, ok: {type: boolean}}}
+    output_format:
+      type: object
+      required: [kind, ok, why]
+      properties: {kind: {enum: [bug]}, ok: {type: boolean}, why: {type: string}}
   - {id: b, bash: echo}
 """
 
 
-@pytest.mark.parametrize("returns", ["{node: a}", "{node: a, outcome: kind}"])
-def test_returns_may_be_a_mapping(folder, returns):
-    plan = folder.plan(f"returns: {returns}{SORTS}")
-    assert (plan.graph.returns, plan.outcome_field) == ("a", None)
+@pytest.mark.parametrize("field", [None, "kind", "ok"])
+def test_returns_may_be_a_mapping(folder, field):
+    plan = folder.plan(f"returns: {{node: a{f', outcome: {field}' if field else ''}}}{SORTS}")
+    assert (plan.graph.returns, plan.outcome_field) == ("a", field)
+
+
+@pytest.mark.parametrize(
+    ("key", "severity"), [("summary: why", "warning"), ("ends: [bug]", "warning"), ("waits: on", "error")]
+)
+def test_other_keys_of_returns_are_named(folder, key, severity):
+    text = f"dialect: archon\nreturns: {{node: a, outcome: kind, {key}}}{SORTS}"
+    assert folder.problems(text) == [(severity, "unsupported")]
 
 
 @pytest.mark.parametrize(
@@ -69,7 +80,8 @@ def test_returns_may_be_a_mapping(folder, returns):
         ("{node: c}", "unknown_node"),
         ("{outcome: kind}", "invalid_value"),
         ("{node: a, outcome: knd}", "invalid_field"),
-        ("{node: a, outcome: ok}", "invalid_field"),
+        ("{node: a, outcome: why}", "invalid_field"),
+        ("{node: a, outcome: kind}\noutcome_field: ok", "invalid_field"),
     ],
 )
 def test_a_mapping_under_returns_is_checked(folder, returns, code):

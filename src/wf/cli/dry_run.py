@@ -63,7 +63,7 @@ def _block(label: str, text: str) -> str:
 
 
 def _ending(run: DryRunDocument) -> Iterator[str]:
-    outcome = f", outcome {run['authoredOutcome']}" if run["authoredOutcome"] else ""
+    outcome = f", outcome {name}" if (name := run["authoredOutcome"] or run["namedOutcome"]) else ""
     yield f"Dry run of {run['workflow']}: {run['outcome']}{outcome}. No model was called, and no run was stored."
     yield from stub_problems(run) or filter(None, [run["error"]])
     if run["missingStubs"] or run["outcome"] == "paused":

@@ -52,8 +52,8 @@ def elapsed(row: RunRow) -> str:
 
 
 def headline(row: RunRow) -> str:
-    outcome = row.document["outcome"] and f"outcome {row.document['outcome']}"
-    facts = (elapsed(row), wording.run_spend(spend_keys(row)), outcome)
+    outcome = row.document["outcome"] or row.document["metadata"].get("named_outcome")
+    facts = (elapsed(row), wording.run_spend(spend_keys(row)), outcome and f"outcome {outcome}")
     return f"Run {row.id[:8]} of {row.document['workflow_name']}: {state_of(row)} ({', '.join(filter(None, facts))})"
 
 

@@ -39,6 +39,7 @@ class DryRunDocument(TypedDict):
     workflow: str
     outcome: Annotated[str, doc("The status that the run came to: `completed`, `failed`, `paused` or `cancelled`.")]
     authoredOutcome: Annotated[str | None, doc("What `outcome_field` gave: `succeeded`, `failed` or null.")]
+    namedOutcome: Annotated[str | None, doc("What `returns.outcome` gave, if neither of those.")]
     error: str | None
     result: Annotated[str | None, doc("Null unless the run completed.")]
     trace: list[Step]

@@ -43,6 +43,7 @@ class RunMetadata(TypedDict, total=False):
     total_cache_partial: Annotated[bool | None, doc("The cache totals are lower bounds.")]
     total_tokens_unknown: Annotated[bool, doc("Some attempt's count was lost, so there are no token totals.")]
     spent_so_far: SpentSoFar
+    named_outcome: Annotated[str, doc("What `returns.outcome` gave, if neither `succeeded` nor `failed`.")]
     forked_from: Annotated[str, doc("The run that this one is a fork of. Totals leave out what that one spent.")]
     pause_requested: Annotated[bool, doc("True from `wf pause` until `wf resume`.")]
     key: Annotated[str, doc("The key that it was started with.")]

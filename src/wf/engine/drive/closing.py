@@ -16,6 +16,7 @@ from wf.engine.execute.recovery import close_for_good, close_started
 from wf.engine.log.budgets import REFUSED
 from wf.engine.work.cleanup import clean_up
 from wf.engine.work.contracts import record_products
+from wf.engine.work.pauses import outcome_in
 from wf.host.files.artifacts import scan_artifacts
 from wf.host.files.writing import folder_beneath
 from wf.records.clock import epoch_seconds, now
@@ -103,10 +104,11 @@ async def _conclude(run: Run, scope: Scope, world: World) -> None:
     result = scope.settled.get(result_node or "")
     if result is not None and result.state == "completed":
         run.journal.update_metadata(result_node=result_node)
-        structured = scope.output(result).structured
-        verdict = structured.get(run.plan.outcome_field) if isinstance(structured, dict) else None
-        if isinstance(verdict, bool):
-            run.journal.update_document(outcome="succeeded" if verdict else "failed")
+        outcome = outcome_in(scope.output(result).structured, run.plan.outcome_field)
+        if outcome in ("succeeded", "failed"):
+            run.journal.update_document(outcome=outcome)
+        elif outcome:
+            run.journal.update_metadata(named_outcome=outcome)
     error = _why_it_failed(run, scope, world)
     if not error and run.history.passes:
         # What was kept for a later pass, inside a container whose failure was then forgiven.

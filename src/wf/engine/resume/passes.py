@@ -24,7 +24,8 @@ def begin_pass(run: Run, request: Mapping[str, Any]) -> None:
     resumed = {key: request[key] for key in ("from", "rewind", "forked_from") if request.get(key)}
     if error := run.journal.document["metadata"].get("error"):
         resumed["error"] = error
-    run.journal.update_metadata(error=None, stop_reason=None, result_node=None, terminal_graph=terminal_graph(run.plan))
+    run.journal.update_metadata(error=None, stop_reason=None, result_node=None, named_outcome=None)
+    run.journal.update_metadata(terminal_graph=terminal_graph(run.plan))
     run.journal.update_document(completed_at=None, outcome=None)
     run.journal.set_status("running")
     run.journal.settle_messages(run.resume_subjects)

@@ -168,6 +168,14 @@ def goes_unheeded(attempt: Attempt[Action], field: str) -> bool:
     return attempt.node.dialect == "wf" and not is_read(attempt.scope, attempt.node, field)
 
 
+def outcome_in(result: object, field: str | None) -> str | None:
+    """What a workflow's result says of its work: `succeeded`, `failed`, or a name of its own."""
+    value = result.get(field) if isinstance(result, dict) else None
+    if isinstance(value, bool):
+        return "succeeded" if value else "failed"
+    return value if isinstance(value, str) else None
+
+
 def unheeded_outcome(attempt: Attempt[Action], field: str | None) -> str | None:
     """The error of a `workflow` node whose child's `outcome_field` is false."""
     return f"Its outcome is failed: `{field}` is false." if field and goes_unheeded(attempt, field) else None

@@ -292,8 +292,7 @@ def lower_plan(unit: Unit, file: DraftFile) -> Plan:
     keys, config = file.keys, unit.models.config
     scope = file_scope(unit, file)
     graph = lower_file(scope)
-    for key in filter(keys.get, ("outcome_field", "returns.outcome")):
-        _check_outcome(scope, key)
+    outcome_field = _outcome_field(scope)
     if config.container:
         report_container(scope)
     return Plan(
@@ -311,7 +310,7 @@ def lower_plan(unit: Unit, file: DraftFile) -> Plan:
         worktree_setup=keys.get("worktree", {}).get("setup", config.worktree_setup),
         mutates_checkout=keys.get("mutates_checkout", True),
         budget=_budget(file),
-        outcome_field=keys.get("outcome_field"),
+        outcome_field=outcome_field,
         resource=_resource(file, config),
         notify=(*config.notify, *keys.get("notify", ())),
         triggers=lower_triggers(file),
@@ -336,9 +335,16 @@ def _budget(file: DraftFile) -> Budget | None:
     return Budget(keys.get("max_work_units"), keys.get("max_spend_usd"), keys.get("max_tokens"), duration)
 
 
-def _check_outcome(scope: Scope, key: str) -> None:
-    file, where = scope.file, scope.file.where.at(*key.split("."))
-    if "returns" not in file.keys:
+def _outcome_field(scope: Scope) -> str | None:
+    file = scope.file
+    key = "returns.outcome" if file.keys.get("returns.outcome") else "outcome_field"
+    field: str | None = file.keys.get(key)
+    if field is None:
+        return None
+    where = file.where.at(*key.split("."))
+    if file.keys.get("outcome_field", field) != field:
+        file.report.error(where, "invalid_field", "`outcome_field` names another field", "keep one of the two")
+    elif "returns" not in file.keys:
         file.report.error(where, "missing_key", "`outcome_field` needs `returns`", "name the node that has the field")
     elif file.result is not None:
         _, node = scope.result_of(file.result)
@@ -347,4 +353,5 @@ def _check_outcome(scope: Scope, key: str) -> None:
             file.report.error(where, "invalid_field", message, "return a later node that has an `output_format`")
         elif node.kind is not None:
             schema = node.keys.get("output_format")
-            check_deciding_field(schema, file.keys[key], key, where, file.report)
+            check_deciding_field(schema, field, key, where, file.report)
+    return field

@@ -105,20 +105,26 @@ def _requires(schema: Json, path: tuple[str, ...]) -> bool:
 
 
 def check_deciding_field(schema: Json, field: str, key: str, where: Where, report: Reporter) -> None:
-    """`until_field` and `outcome_field` must each name a required boolean, and `returns.outcome` a required string."""
-    wanted = "string" if key == "returns.outcome" else "boolean"
-    properties = dict(_properties(schema))
+    """The key must name a required boolean. `returns.outcome` may also name a choice among names."""
+    properties, takes_names = dict(_properties(schema)), key == "returns.outcome"
     required = (each["required"] for each in _alternatives(schema) if isinstance(each.get("required"), list))
     if field not in properties:
         problem = "`output_format` has no such property"
-        fix = report.suggest(field, properties, f"declare `{field}: {{type: {wanted}}}` under `properties`")
+        fix = report.suggest(field, properties, f"declare `{field}: {{type: boolean}}` under `properties`")
     elif not any(field in names for names in required):
         problem, fix = "that property is optional", f"add `{field}` to the schema's `required`"
-    elif isinstance(properties[field], dict) and properties[field].get("type", wanted) != wanted:
-        problem, fix = f"that property is not a {wanted}", f"give it `type: {wanted}`"
+    elif takes_names and _is_a_choice_of_names(properties[field]):
+        return
+    elif isinstance(properties[field], dict) and properties[field].get("type", "boolean") != "boolean":
+        problem, fix = "that property is not a boolean", "give it `type: boolean`" + " or an `enum`" * takes_names
     else:
         return
     report.error(where, "invalid_field", f"`{key}` names `{field}`, but {problem}", fix)
+
+
+def _is_a_choice_of_names(schema: Json) -> bool:
+    choices = schema.get("enum") if isinstance(schema, dict) else None
+    return isinstance(choices, list) and all(isinstance(each, str) for each in choices)
 
 
 def strictness_problem(schema: Json) -> str | None:

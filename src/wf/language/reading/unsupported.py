@@ -9,6 +9,10 @@ _ON_EXHAUSTED = "set `allow_failure: true`, and `trigger_rule: all_done` on what
 _WORKFLOW_KEYS = {
     ("inputs", "*", "result_of"): "pass the value with --input, or with `with` from a calling workflow",
     ("returns", "asks"): "ask with a `wait` node",
+    ("returns", "options"): "ask with a `wait` node",
+    ("returns", "waits"): "wait with a `wait` node",
+    ("returns", "summary"): "remove it: the whole result is printed",
+    ("returns", "ends"): "remove it: no run leads to another",
 }
 _NODE_KEYS = {
     ("on_exhausted",): _ON_EXHAUSTED,
@@ -20,6 +24,8 @@ _NODE_KEYS = {
     ("wait", "options", "*", "value"): "branch on the option's `id`",
 }
 _NODE_SECTIONS = frozenset(path[0] for path in _NODE_KEYS)
+_IGNORABLE = ("result_of", "on_exhausted", "summary", "ends")
+"""Without these no question goes unasked and no wait is skipped, so the archon dialect only warns of them."""
 
 
 def refuse(spelling: str, fix: str, where: Where, report: Reporter, loads_in_archon: bool = False) -> None:
@@ -61,5 +67,5 @@ def _without(value: Json, path: tuple[str, ...], fix: str, where: Where, report:
         return value
     if rest:
         return {**value, step: _without(value[step], rest, fix, where.at(step), report)}
-    refuse(step, fix, where.key(step), report, loads_in_archon={"wait", "returns"}.isdisjoint(where.path[-3:]))
+    refuse(step, fix, where.key(step), report, loads_in_archon=step in _IGNORABLE)
     return {key: item for key, item in value.items() if key != step}

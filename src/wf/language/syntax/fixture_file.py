@@ -17,7 +17,7 @@ Expectations = TypedDict(
         "message": str,
         "inputs": dict[str, Any],
         "expect": Literal["completed", "failed", "paused", "cancelled"],
-        "outcome": Literal["succeeded", "failed"],
+        "outcome": Words,
         "fail-node": Names,
         "reached": Names,
         "not-reached": Names,

@@ -66,7 +66,7 @@ class Returns(Keys, total=False):
     """The result, as newer Archon releases name it."""
 
     node: Required[Annotated[Words, doc("The node whose output is the result.")]]
-    outcome: Annotated[Words, doc("A required field of it that names how the work ended. No name counts as a failure.")]
+    outcome: Annotated[Words, doc("A required boolean of it, as for `outcome_field`, or an `enum` of names.")]
 
 
 class EvidencePolicy(Keys):

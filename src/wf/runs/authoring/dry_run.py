@@ -93,6 +93,7 @@ def _document(driver: Driver, row: RunRow, plan: Plan, world: StubbedWorld, mask
             "workflow": plan.name,
             "outcome": row.status,
             "authoredOutcome": row.document["outcome"],
+            "namedOutcome": row.document["metadata"].get("named_outcome"),
             "error": row.document["metadata"].get("error"),
             "result": result_of(driver.store, driver.services.home, row).whole_text()
             if row.status == "completed"

@@ -108,7 +108,7 @@ class _Recorder:
             "message": launch.message,
             "inputs": dict(launch.inputs),
             "expect": row.status,
-            "outcome": row.document["outcome"],
+            "outcome": row.document["outcome"] or row.document["metadata"].get("named_outcome"),
             "fail-node": [] if row.status == "cancelled" else list(self._names("failed")),
             "reached": list(self._names("completed")),
             "not-reached": [name for name in self._names("skipped") if name not in started],

@@ -12,7 +12,7 @@ from wf.engine.base.outputs import Output, Session, Turn, as_json, json_output
 from wf.engine.context.attempt import Attempt, Effect, World
 from wf.engine.context.references import Reader
 from wf.engine.nodes.fan_out import FailedItem, items_of, joined
-from wf.engine.work.pauses import unheeded_outcome
+from wf.engine.work.pauses import outcome_in, unheeded_outcome
 from wf.host.files.folders import sources_folder
 from wf.language.compiler import compile_child
 from wf.language.fixtures import EXIT_CODE, FAILS, PAUSE, TIMEOUT, Fixture, is_directive
@@ -142,8 +142,7 @@ class StubbedWorld(World):
         stub = self.stubs.take(attempt, item=item)
         output = self._output(attempt, stub, schema)
         field = plan.outcome_field if plan else None
-        is_negative = isinstance(output.structured, dict) and output.structured.get(field) is False
-        if is_negative and (problem := unheeded_outcome(attempt, field)):
+        if outcome_in(output.structured, field) == "failed" and (problem := unheeded_outcome(attempt, field)):
             raise NodeError("child_failed", problem)
         return json_output(stub) if schema is None and isinstance(stub, dict | list) else output
 

@@ -57,8 +57,8 @@ def _of_the_run(fixture: Fixture, run: DryRunDocument) -> Iterator[str]:
         waiting = [step["site"] for step in run["trace"] if step["state"] == "paused"]
         why = run["error"] or (f"'{waiting[-1]}' has no answer. Give it a stub." if waiting else "")
         yield f"The run should be {fixture.expect}, but is {run['outcome']}. {why}".rstrip()
-    if fixture.outcome not in (None, run["authoredOutcome"]):
-        yield f"The outcome should be {fixture.outcome}, but is {run['authoredOutcome'] or 'not set'}."
+    if fixture.outcome not in (None, outcome := run["authoredOutcome"] or run["namedOutcome"]):
+        yield f"The outcome should be {fixture.outcome}, but is {outcome or 'not set'}."
     for fragment in fixture.result_contains:
         if fragment not in (run["result"] or ""):
             yield f"The result should contain {fragment!r}, but is {first_line(run['result'] or '', 200)!r}."
