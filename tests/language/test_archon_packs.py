@@ -38,7 +38,7 @@ def test_a_published_pack_includes_across_its_folders(folder):
     folder.write(".wf/workflows/other.yaml", "name: demo-check\nnodes: [{id: b, bash: echo other}]")
     plan = folder.plan(ship, "ship/ship.yaml")
     assert (list(plan.graph.nodes), plan.dialect) == (["c__a"], "archon")
-    assert folder.target("demo-check").require().dialect == "wf"
+    assert [folder.target(name).require().dialect for name in ("demo-check", "ship")] == ["wf", "archon"]
 
 
 def test_a_script_of_a_published_pack_is_frozen_with_its_workflows_folder(folder):

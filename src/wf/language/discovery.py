@@ -13,11 +13,13 @@ from wf.language.config import config_from, read_settings
 from wf.language.diagnostics import Findings
 from wf.language.documents import UnreadableError
 from wf.language.loading import parse_document, read_bytes
-from wf.language.places import Places, bundled_folder, find_roots, is_within
+from wf.language.packs import read_manifest
+from wf.language.places import Places, bundled_folder, is_pack, is_within, workflow_folders
 
 YAML_SUFFIXES = (".yaml", ".yml")
-_RESOURCE_FOLDERS = ("commands", "scripts", "fixtures", "node_modules")
+RESOURCE_FOLDERS = ("commands", "scripts", "fixtures", "node_modules")
 _LARGEST_PARSED_FOR_NAME = 64 * 1024
+_NODES_KEY = rb"""(?m)(?:^|\A\xef\xbb\xbf)["']?nodes["']? *:|\A\s*\{[\s\S]*["']?\bnodes["']? *: *\["""
 _SIMPLE_NAME = rb"""(?m)^name:[ ]+(["']?)(\w[\w ./-]*?)\1[ ]*(?:[ ]\#.*)?\r?$(?!\s*\n[ ]+[^\s\#])"""
 _FIRST_NAME = rb"""(?:\A\s*\{\s*|\n)["']?name["']?:\s*["']?([^"',\r\n]+)"""
 
@@ -68,9 +70,8 @@ def _describe(entry: Entry, is_repeated: bool, places: Places) -> Found:
 
 def discover(places: Places, with_bundled: bool) -> list[Entry]:
     """Strongest first. A file hides those of the same file name in weaker folders."""
-    folders = [(os.path.join(root.folder, "workflows"), str(root.scope)) for root in find_roots(places)]
     entries: list[Entry] = []
-    for rank, (folder, scope) in enumerate(folders + [(bundled_folder(), "bundled")] * with_bundled):
+    for rank, (folder, scope) in enumerate(workflow_folders(places) + [(bundled_folder(), "bundled")] * with_bundled):
         hidden = {stem(entry.path) for entry in entries}
         paths = (path for path in yaml_files(folder, depth=2) if stem(path) not in hidden)
         entries += [Entry(peek_name(path, is_workflow=True) or stem(path), path, scope, rank) for path in paths]
@@ -84,12 +85,14 @@ def neighbours(folder: str, rank: int, depth: int = 0) -> list[Entry]:
 
 
 def folder_named(target: str, places: Places) -> str | None:
-    """The folder that a target means: a path, or a pack in `workflows/`. A bare word is first a workflow's name."""
+    """The folder that a target means: a path, or the name of a pack. A bare word is first a workflow's name."""
     folders = [os.path.normpath(os.path.join(places.cwd, os.path.expanduser(target)))]
     if os.sep not in target and not target.startswith("."):
         if not target or match_name(target, discover(places, with_bundled=True)):
             return None
-        folders = [*(os.path.join(root.folder, "workflows", target) for root in find_roots(places)), *folders]
+        searched = [folder for folder, _ in workflow_folders(places)]
+        named = [folder for folder in searched if is_pack(folder) and read_manifest(folder).name == target]
+        folders = [*named, *(os.path.join(folder, target) for folder in searched), *folders]
     return next(filter(os.path.isdir, folders), None)
 
 
@@ -120,9 +123,30 @@ def visible_entries(folder: str) -> list[os.DirEntry[str]]:
 
 
 def yaml_files(folder: str, depth: int) -> Iterator[str]:
+    """Those that may be workflows. A pack is often a whole repository, so its other YAML files are passed over."""
+    if not (depth and is_pack(folder)):
+        return _yaml_files(folder, depth)
+    entrypoints = {os.path.join(folder, each) for each in read_manifest(folder).entrypoints}
+    return (path for path in _yaml_files(folder, depth=1) if path in entrypoints or _may_have_nodes(path))
+
+
+def _may_have_nodes(path: str) -> bool:
+    try:
+        data = read_bytes(path)
+    except UnreadableError:
+        return False
+    return has_nodes(data) or b"\0" in data
+
+
+def has_nodes(data: bytes) -> bool:
+    """Whether YAML has the key `nodes` at its top. It need not parse."""
+    return re.search(_NODES_KEY, data) is not None
+
+
+def _yaml_files(folder: str, depth: int) -> Iterator[str]:
     for entry in visible_entries(folder):
         if os.path.isdir(entry.path):
-            if depth and entry.name not in _RESOURCE_FOLDERS:
+            if depth and entry.name not in RESOURCE_FOLDERS:
                 yield from yaml_files(entry.path, depth - 1)
         elif entry.name.lower().endswith(YAML_SUFFIXES) and not stem(entry.name).endswith(".stubs"):
             yield entry.path

@@ -53,11 +53,21 @@ def find_roots(places: Places) -> list[Root]:
     """The roots that exist, strongest first."""
     homes = [places.home, archon_home()]
     real_homes = {os.path.realpath(home) for home in homes}
-    folders = [folder for folder in ancestors(places.cwd) if is_within(folder, places.project)]
-    candidates = [os.path.join(folder, name) for folder in folders for name in PROJECT_FOLDERS]
+    candidates = [os.path.join(folder, name) for folder in _up_to_the_project(places) for name in PROJECT_FOLDERS]
     roots = [Root(folder, "project") for folder in candidates if folder not in real_homes]
     roots += [Root(home, "home") for home in dict.fromkeys(homes)]
     return [root for root in roots if os.path.isdir(root.folder)]
+
+
+def workflow_folders(places: Places) -> list[tuple[str, str]]:
+    """Where names are found, with the scope of each, strongest first. A project may itself be a pack."""
+    folders = [(os.path.join(root.folder, "workflows"), str(root.scope)) for root in find_roots(places)]
+    packs = [(folder, "project") for folder in _up_to_the_project(places) if is_pack(folder)]
+    return sorted(folders + packs, key=lambda each: each[1] == "home")
+
+
+def _up_to_the_project(places: Places) -> list[str]:
+    return [folder for folder in ancestors(places.cwd) if is_within(folder, places.project)]
 
 
 def env_files(places: Places) -> list[str]:
@@ -70,12 +80,16 @@ def enclosing_root(path: str) -> str | None:
     return next((folder for folder in ancestors(path) if os.path.basename(folder) in PROJECT_FOLDERS), None)
 
 
+def is_pack(folder: str) -> bool:
+    return os.path.isfile(os.path.join(folder, PACK_MANIFEST))
+
+
 def published_pack(path: str) -> str | None:
     """The folder with Archon's manifest, if this file is in one of the workflow folders that it holds."""
     folder = os.path.dirname(path)
     pack = os.path.dirname(folder)
     is_hidden = os.path.basename(folder).startswith(".")
-    return pack if not is_hidden and os.path.isfile(os.path.join(pack, PACK_MANIFEST)) else None
+    return pack if not is_hidden and is_pack(pack) else None
 
 
 def default_dialect(path: str) -> Literal["wf", "archon"]:

@@ -11,7 +11,7 @@ from contextlib import suppress
 from fnmatch import fnmatch
 
 from wf.language import limits
-from wf.language.discovery import YAML_SUFFIXES, stem
+from wf.language.discovery import YAML_SUFFIXES, has_nodes, stem
 from wf.language.documents import UnreadableError
 from wf.language.places import PROJECT_FOLDERS, is_within, published_pack
 
@@ -19,7 +19,6 @@ _SECRETS = (".env", ".env.*", ".envrc", "*.env")
 _GENERATED = (".git", "__pycache__", ".DS_Store", ".*.sw?", "*~", "#*#")
 _MARKS_OF_A_GENERATED_FOLDER = ("pyvenv.cfg", "CACHEDIR.TAG")
 _MARKS_OF_A_PROJECT = (".git", *PROJECT_FOLDERS)
-_NODES_KEY = rb"""(?m)(?:^|\A\xef\xbb\xbf)["']?nodes["']? *:|\A\s*\{[\s\S]*["']?\bnodes["']? *: *\["""
 _IMPORT_BY_PATH = rb"""(?:from|import|require)[ (]*["'][./]+/node_modules/"""
 
 
@@ -105,5 +104,5 @@ def _is_workflow_file(relative: str, data: bytes) -> bool:
     if "scripts" in folders:
         return False
     if name.endswith(YAML_SUFFIXES):
-        return stem(name).endswith(".stubs") or (not folders and bool(re.search(_NODES_KEY, data)))
+        return stem(name).endswith(".stubs") or (not folders and has_nodes(data))
     return name.endswith(".md") and folders[:1] == ["commands"]

@@ -14,7 +14,7 @@ from wf.language.compiler import Compiled
 from wf.language.diagnostics import InvalidWorkflowError
 from wf.language.discovery import YAML_SUFFIXES, folder_named, match_name, neighbours, visible_entries
 from wf.language.fixtures import Fixture, read_fixture
-from wf.language.places import display_path, find_roots
+from wf.language.places import display_path, is_pack, is_within, workflow_folders
 from wf.runs.authoring.dry_run import USUAL_BASE, dry_run
 from wf.runs.authoring.verdicts import stub_warnings, unmet
 from wf.runs.context import Context
@@ -34,6 +34,7 @@ def fixtures_beside(folder: str) -> list[str]:
 
 def _fixtures_under(folder: str, depth: int = DEEPEST_FOLDER) -> Iterator[str]:
     yield from fixtures_beside(folder)
+    depth = min(depth, 1) if is_pack(folder) else depth
     for entry in visible_entries(folder) if depth else ():
         if entry.name not in (FOLDER, "node_modules") and os.path.isdir(entry.path):
             yield from _fixtures_under(entry.path, depth - 1)
@@ -61,16 +62,18 @@ class Suite:
 
     @cached_property
     def _of_the_project(self) -> list[str]:
-        roots = (root.folder for root in find_roots(self._context.places) if root.scope == "project")
-        return [path for root in roots for path in _fixtures_under(os.path.join(root, "workflows"))]
+        folders = (folder for folder, scope in workflow_folders(self._context.places) if scope == "project")
+        return [path for folder in folders for path in _fixtures_under(folder)]
 
     def _of_target(self, target: str) -> dict[str, str | None]:
         path = os.path.normpath(os.path.join(self._cwd, os.path.expanduser(target)))
         if path.lower().endswith(SUFFIXES):
             return {path: None}
         if folder := folder_named(target, self._context.places):
-            is_fixtures = os.path.basename(folder) == FOLDER
-            return dict.fromkeys(fixtures_beside(os.path.dirname(folder)) if is_fixtures else _fixtures_under(folder))
+            if os.path.basename(folder) == FOLDER:
+                return dict.fromkeys(fixtures_beside(os.path.dirname(folder)))
+            known = (each for each in self._of_the_project if is_within(each, folder))
+            return dict.fromkeys([*known, *_fixtures_under(folder)])
         compiled = self._compile(target)
         if any(each.code in ("not_found", "ambiguous") for each in compiled.diagnostics):
             raise WfError("not_found", InvalidWorkflowError(compiled.diagnostics).message)
