@@ -3,8 +3,10 @@ import shlex
 import shutil
 
 import pytest
+from jsonschema import validate
 
 from tests.support.project import Project
+from wf.runs.adding import copies
 
 SHIP = "name: ship\nnodes:\n  - id: a\n    bash: echo first\n\n\n\n  - id: b\n    bash: echo other\n"
 COPY = ".wf/workflows/tools/"
@@ -59,11 +61,12 @@ def test_it_lists_what_it_brings_and_runs_none_of_it(author, source):
     """
     source.write("scripts/püsh.py", "import os; os.environ['GH_TOKEN']").chmod(0o755)
     source.write(".claude/settings.json", "{}")
+    source.write("scripts/.gitattributes", "* -diff")
     source.write(".shared/a.txt", "shared")
     publish(source, "review.yaml", workflow)
     said = author.wf("add", source.url).stdout
     for line in (
-        "Hides: review (bundled)\nLeft out: .claude\n",
+        "Hides: review (bundled)\nLeft out: .claude, scripts/.gitattributes\n",
         "review: setup: touch set-up",
         "review.ask: sandbox: false",
         "review.group: until_bash: touch checked",
@@ -99,6 +102,9 @@ def test_a_packs_name_cannot_lead_elsewhere(author, source):
 def test_the_line_in_the_error_mends_a_missing_archon_command(author, source):
     source.write(".archon/commands/defaults/archon-plan.md", "Their plan.")
     publish(source, ".archon/commands/defaults/archon-fix.md", "Their fix.")
+    source.git("tag", "v0.10.0")
+    source.git("rm", "-r", ".archon")
+    source.commit()
     author.write(".archon/commands/archon-fix.md", "My fix.")
     author.write("flow.yaml", "nodes: [{id: a, command: archon-plan}, {id: b, command: archon-fix}]")
     (problem,) = author.json("validate", "flow.yaml", code=1)["diagnostics"]
@@ -114,6 +120,7 @@ def test_the_line_in_the_error_mends_a_missing_archon_command(author, source):
         (["--ref", "v9"], "no branch, tag or commit"),
         (["--ref", "main:other"], "no branch, tag or commit"),
         (["--ref", "--all"], "no branch, tag or commit"),
+        (["--ref", ""], "no branch, tag or commit"),
         (["--path", "../up"], "leaves the repository"),
         (["--path", "/top"], "leaves the repository"),
         (["--path", "gone"], "is no folder"),
@@ -127,7 +134,12 @@ def test_bad_input_changes_nothing(author, source, options, said):
 
 
 def test_a_repository_that_is_not_there_changes_nothing(author, source):
-    assert "gone" in refused(author, source.url + "/gone", code=1)
+    said = refused(author, source.url + "/gone", code=1)
+    assert said.startswith("wf: git fetch failed: ") and "gone" in said
+
+
+def test_a_url_is_never_taken_for_an_option(author):
+    assert "--upload-pack=touch ran" in refused(author, "--", "--upload-pack=touch ran", code=1)
 
 
 @pytest.mark.parametrize("target", ["../ship.yaml", "absolute", "link", "."])
@@ -184,7 +196,9 @@ def test_an_update_shows_its_changes_and_keeps_edits(author, source):
     assert "up to date" in author.wf("add", "--update", "tools").stdout
 
 
-@pytest.mark.parametrize("edit", ["same line", "deleted", "same new file", "link in the way", "history gone"])
+@pytest.mark.parametrize(
+    "edit", ["same line", "deleted", "more/a.txt", "More/A.txt", "link in the way", "history gone"]
+)
 def test_an_update_that_collides_with_an_edit_changes_nothing(author, source, edit):
     author.wf("add", source.url)
     source.write("more/a.txt", "theirs")
@@ -194,8 +208,8 @@ def test_an_update_that_collides_with_an_edit_changes_nothing(author, source, ed
     source.commit()
     if edit == "deleted":
         (author.dir / COPY / "ship.yaml").unlink()
-    elif edit == "same new file":
-        author.write(COPY + "more/a.txt", "mine")
+    elif edit.endswith(".txt"):
+        author.write(COPY + edit, "mine")
     elif edit == "link in the way":
         (author.dir / COPY / "more").symlink_to(author.dir / ".wf")
     else:
@@ -230,8 +244,85 @@ def test_an_update_takes_no_name_of_the_projects(author, source):
     assert "mine: .wf/workflows/mine.yaml" in refused(author, "--update")
 
 
-@pytest.mark.parametrize("damage", [("{", "<<<<<<<"), ('"ship.yaml"', '"../mine.yaml"')])
+@pytest.mark.parametrize("damage", [("{", "<<<<<<<"), ('"ship.yaml"', '"../mine.yaml"'), ("HEAD", r"\u0000")])
 def test_a_damaged_record_changes_nothing(author, source, damage):
     author.wf("add", source.url)
     author.write(COPY + ".wf-origin.json", author.read(COPY + ".wf-origin.json").replace(*damage))
     assert "Restore it" in refused(author, "--update")
+
+
+def test_the_json_document_of_an_addition_and_of_an_update(author, source):
+    schema = author.json("schema", "add")
+    validate(added := author.json("add", source.url), schema)
+    commit = publish(source, "ship.yaml", SHIP.replace("first", "second"))
+    validate(updated := author.json("add", "--update"), schema)
+    (before,), (after,) = added["copies"], updated["copies"]
+    assert (before["folder"] + "/", before["workflows"], before["changes"]) == (COPY, ["ship"], {})
+    assert (after["previous_commit"], after["commit"]) == (before["commit"], commit)
+    assert "+    bash: echo second" in after["changes"][COPY + "ship.yaml"]
+    author.write(COPY + "ship.yaml", SHIP.replace("first", "mine"))
+    publish(source, "ship.yaml", SHIP)
+    assert author.json("add", "--update", code=2)["error"] == "local_edits"
+
+
+def test_one_workflow_of_a_pack_keeps_its_dialect_and_may_not_need_the_rest(author, source):
+    source.write("archon-plugin.json", "{}")
+    source.write(".shared/io.ts", "")
+    source.write("lax/lax.yaml", "nodes: [{id: a, bash: 'false; echo on'}]")
+    source.write("needy/needy.yaml", "nodes: [{id: a, script: go}]")
+    publish(source, "needy/scripts/go.ts", "import '../../.shared/io.ts'")
+    assert "Add the whole pack: --path ." in refused(author, source.url, "--path", "needy")
+    author.wf("add", source.url, "--path", "lax")
+    assert author.wf("run", "lax").stdout == "on\n"
+
+
+def test_a_plugin_without_workflows_changes_nothing(author, source):
+    publish(source, "forge/archon-plugin.json", '{"kind": "forge"}')
+    assert "holds no pack" in refused(author, source.url, "--path", "forge")
+
+
+def test_a_workflow_that_no_name_finds_takes_no_name(author, source):
+    publish(source, "tests/samples/mine.yaml", "nodes: [{id: a, bash: echo sample}]")
+    author.write(".wf/workflows/mine.yaml", "nodes: []")
+    (copy,) = author.json("add", source.url)["copies"]
+    assert copy["workflows"] == ["ship"] and "mine.a: bash: echo sample" in copy["steps"]
+
+
+def test_a_file_name_that_cannot_be_written_changes_nothing(author, source):
+    source.git("update-index", "--add", "--cacheinfo", "100644", source.git("rev-parse", "HEAD:ship.yaml"), "n" * 256)
+    source.git("commit", "-m", "long")
+    assert "too long" in refused(author, source.url)
+
+
+@pytest.mark.parametrize("given", ["../tools.git", COPY])
+def test_an_update_takes_the_path_that_was_added_or_that_of_the_copy(author, source, given):
+    author.wf("add", "../tools.git")
+    assert "up to date" in author.wf("add", "--update", given).stdout
+
+
+def test_an_empty_folder_does_not_stop_an_update_halfway(author, source):
+    author.wf("add", source.url)
+    (author.dir / COPY / "notes/empty").mkdir(parents=True)
+    publish(source, "notes", "theirs")
+    author.wf("add", "--update")
+    assert author.read(COPY + "notes") == "theirs"
+
+
+def test_an_interrupted_update_is_finished_by_the_next(author, source, monkeypatch):
+    author.wf("add", source.url)
+    author.write(COPY + "ship.yaml", SHIP.replace("other", "mine"))
+    source.write("ship.yaml", SHIP.replace("first", "second"))
+    publish(source, "z.txt", "last")
+    write = copies.write_atomically
+
+    def interrupted(path, *rest):
+        if path.endswith("z.txt"):
+            raise KeyboardInterrupt
+        write(path, *rest)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(copies, "write_atomically", interrupted)
+        author.wf("add", "--update", code=130)
+    author.wf("add", "--update")
+    assert author.read(COPY + "ship.yaml") == SHIP.replace("other", "mine").replace("first", "second")
+    assert author.read(COPY + "z.txt") == "last"

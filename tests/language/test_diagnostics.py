@@ -226,7 +226,7 @@ def test_each_cycle_names_only_its_members(folder):
 
 def test_a_missing_archon_command_gives_the_line_that_adds_it(folder):
     (found,) = folder.compile("nodes: [{id: a, command: archon-plan}]").diagnostics
-    assert found.fix.endswith("wf add https://github.com/coleam00/Archon --path .archon/commands/defaults")
+    assert found.fix.endswith("/coleam00/Archon --ref v0.10.0 --path .archon/commands/defaults")
 
 
 def test_checking_one_node_for_the_python_api():

@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING
 
 import click
 
-from wf.cli.printing import harmless, say, show
+from wf.cli.options import json_option
+from wf.cli.printing import harmless, print_json, say, show
 from wf.errors import RefusedError
 
 if TYPE_CHECKING:
+    from wf.records.authoring_documents import Copy
     from wf.runs.adding.copies import Added, Change, Update
 
 
@@ -19,56 +21,88 @@ if TYPE_CHECKING:
 @click.option("--ref", metavar="REF", help="The branch, tag or commit to take. [the default branch]")
 @click.option("--path", metavar="DIR", help="The folder to take. [the top of the repository]")
 @click.option("--update", is_flag=True, help="Update every copy, or those from GIT_URL. A copy's name does as well.")
-def add(source: str | None, ref: str | None, path: str | None, update: bool) -> None:
+@json_option
+def add(source: str | None, ref: str | None, path: str | None, update: bool, as_json: bool) -> None:
     """Copy a pack, a workflow's folder or a folder of commands into .wf/. Nothing in it is run."""
-    from wf.language.places import display_path, find_places
+    from wf.language.places import find_places
     from wf.runs.adding.copies import add_copy, plan_updates
 
     places = find_places()
     if update:
         if path or (ref and not source):
             raise click.UsageError("--update takes no --path, and takes --ref only with the name of a copy.")
-        _update(plan_updates(places, source, ref), places.cwd)
-        return
-    if not source:
+        copies = _update(plan_updates(places, source, ref), places.cwd)
+    elif source:
+        copies = [_described(add_copy(places, source, "HEAD" if ref is None else ref, path or "."), places.cwd)]
+    else:
         raise click.UsageError("Give a GIT_URL, or --update.")
-    added = add_copy(places, source, ref or "HEAD", path or ".")
-    where = display_path(str(added.copy), places.cwd)
-    show(harmless(f"Added {where} from {added.origin.url} at {added.origin.commit[:8]}."))
-    _show_contents(added)
-    say("\nNothing was run. Read the files, check them with `wf validate`, and commit them.")
+    if as_json:
+        print_json({"copies": copies})
+    else:
+        show(harmless("\n".join(line for copy in copies for line in _lines(copy))))
+    if not update:
+        say("\nNothing was run. Read the files, check them with `wf validate`, and commit them.")
 
 
-def _update(updates: Sequence[Update], cwd: str) -> None:
-    from wf.language.places import display_path
+def _update(updates: Sequence[Update], cwd: str) -> list[Copy]:
     from wf.runs.adding.copies import apply_update
 
-    folders = [(display_path(str(each.added.copy), cwd), each) for each in updates]
-    if collisions := [(f"{where}/{change.name}", change) for where, each in folders for change in each.collisions]:
-        for name, change in collisions:
-            show(harmless("\n".join(_diff(name, change))))
-        names = ", ".join(name for name, _ in collisions)
+    collisions = {name: diff for each in updates for name, diff in _diffs(each.added, each.collisions, cwd).items()}
+    if collisions:
+        say("\n".join(collisions.values()))
+        problem = f"Nothing was updated: it would overwrite your edits of {', '.join(collisions)}."
         advice = "Undo those edits, or take the published lines shown above, and update again."
-        raise RefusedError("local_edits", f"Nothing was updated: it would overwrite your edits of {names}. {advice}")
+        raise RefusedError("local_edits", f"{problem} {advice}")
     for each in updates:
         apply_update(each)
-    for where, each in folders:
-        before, after = each.previous.commit[:8], each.added.origin.commit[:8]
-        show(harmless(f"Updated {where} from {before} to {after}." if each.changes else f"{where} is up to date."))
-        for change in each.changes:
-            show(harmless("\n".join(_diff(f"{where}/{change.name}", change))))
-        if each.changes:
-            _show_contents(each.added)
+    return [_described(each.added, cwd, each.previous.commit, each.changes) for each in updates]
 
 
-def _show_contents(added: Added) -> None:
-    contents = added.contents
-    names = {"Workflows": contents.workflows, "Commands": contents.commands, "Hides": added.hides}
-    for title, words in {**names, "Left out": added.left_out}.items():
-        if words:
-            show(harmless(f"{title}: {', '.join(words)}"))
-    for title, lines in (("Steps", contents.steps), ("Secrets", contents.secrets), ("Triggers", contents.triggers)):
-        show(harmless(f"{title}:" + ("".join(f"\n  {line}" for line in lines) or " none")))
+def _described(added: Added, cwd: str, previous_commit: str | None = None, changes: Sequence[Change] = ()) -> Copy:
+    origin, contents = added.origin, added.contents
+    return {
+        "folder": _folder(added, cwd),
+        "url": origin.url,
+        "ref": origin.ref,
+        "path": origin.path,
+        "commit": origin.commit,
+        "previous_commit": previous_commit,
+        "workflows": contents.workflows,
+        "commands": contents.commands,
+        "steps": contents.steps,
+        "secrets": contents.secrets,
+        "triggers": contents.triggers,
+        "hides": added.hides,
+        "left_out": added.left_out,
+        "changes": _diffs(added, changes, cwd),
+    }
+
+
+def _folder(added: Added, cwd: str) -> str:
+    from wf.language.places import display_path
+
+    return display_path(str(added.copy), cwd)
+
+
+def _lines(copy: Copy) -> Iterator[str]:
+    if copy["previous_commit"] is None:
+        yield f"Added {copy['folder']} from {copy['url']} at {copy['commit'][:8]}."
+    elif copy["changes"]:
+        yield f"Updated {copy['folder']} from {copy['previous_commit'][:8]} to {copy['commit'][:8]}."
+        yield from copy["changes"].values()
+    else:
+        yield f"{copy['folder']} is up to date."
+        return
+    for names in ("workflows", "commands", "hides", "left_out"):
+        if copy[names]:
+            yield f"{names.replace('_', ' ').capitalize()}: {', '.join(copy[names])}"
+    for lines in ("steps", "secrets", "triggers"):
+        yield f"{lines.capitalize()}:" + ("".join(f"\n  {line}" for line in copy[lines]) or " none")
+
+
+def _diffs(added: Added, changes: Sequence[Change], cwd: str) -> dict[str, str]:
+    named = {f"{_folder(added, cwd)}/{change.name}": change for change in changes}
+    return {name: "\n".join(_diff(name, change)) for name, change in named.items()}
 
 
 def _diff(name: str, change: Change) -> Iterator[str]:

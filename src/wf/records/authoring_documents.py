@@ -1,4 +1,7 @@
-"""What `run --dry-run`, `test` and `graph` print with `--json`. It loads pydantic, so import it under TYPE_CHECKING."""
+"""What `run --dry-run`, `test`, `graph` and `add` print with `--json`.
+
+It loads pydantic, so import it under TYPE_CHECKING.
+"""
 
 from typing import Annotated, NotRequired
 
@@ -88,3 +91,28 @@ class GraphDocument(TypedDict):
     run_id: str | None
     status: str | None
     nodes: list[GraphNode]
+
+
+class Copy(TypedDict):
+    """A folder that was added or updated, and what it brings."""
+
+    folder: Annotated[str, doc("Where it lies in the project.")]
+    url: str
+    ref: Annotated[str, doc("The branch, tag or commit that it follows.")]
+    path: Annotated[str, doc("Its folder in the repository; empty for the top.")]
+    commit: str
+    previous_commit: Annotated[str | None, doc("The commit before an update; null for a new copy.")]
+    workflows: list[str]
+    commands: list[str]
+    steps: Annotated[list[str], doc("For people: what runs outside an agent's sandbox, or changes that sandbox.")]
+    secrets: Annotated[list[str], doc("The secret variables that its files name.")]
+    triggers: Annotated[list[str], doc("For people: what would start its workflows.")]
+    hides: Annotated[list[str], doc("The user's and the bundled workflows whose names it takes.")]
+    left_out: Annotated[list[str], doc("The files and folders that were not copied.")]
+    changes: Annotated[dict[str, str], doc("By file: the diff of what an update changed.")]
+
+
+class AddDocument(TypedDict):
+    """What `add` prints."""
+
+    copies: list[Copy]

@@ -43,6 +43,7 @@ _OTHER_MODELS: dict[str, Any] = {
     "dry-run": authoring_documents.DryRunDocument,
     "test": authoring_documents.FixturesDocument,
     "graph": authoring_documents.GraphDocument,
+    "add": authoring_documents.AddDocument,
     "error": documents.ErrorDocument,
 }
 

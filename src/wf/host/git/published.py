@@ -62,7 +62,11 @@ class Published:
 def published_at(url: str) -> Iterator[Published]:
     with tempfile.TemporaryDirectory(prefix="wf-add-") as scratch:
         git(scratch, "init", "--quiet", "--template=")
-        yield Published(scratch, url)
+        try:
+            yield Published(scratch, url)
+        except WfError as error:
+            # The user knows nothing of the scratch folder, and it is gone by the time they read this.
+            raise type(error)(error.code, error.message.replace(f" in {scratch}", "")) from None
 
 
 def merged(ours: bytes, base: bytes, theirs: bytes) -> bytes | None:

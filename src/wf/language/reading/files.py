@@ -27,6 +27,8 @@ from wf.language.syntax.workflow import Workflow, WorkflowBasics
 _VITAL_KEYS = frozenset(
     {"nodes", "dialect", "budget", "container", "deprecated", "evidence_policy", "returns", "outcome_field"}
 )
+# Archon has announced that a release after this one removes them.
+_ARCHONS_DEFAULTS = "https://github.com/coleam00/Archon --ref v0.10.0"
 _SPLIT_IT = "use `fan_out`, or split it into child workflows"
 
 
@@ -126,7 +128,7 @@ def lookup_problem(
         files = listed([display_path(path, report.findings.cwd) for path in found[:10]], "and")
         return f"ambiguous_{noun}", f"the {noun} `{name}` could be any of {files}", "use a name that only one has"
     if name.startswith("archon-") and noun != "script":
-        fix = f"it ships with Archon: wf add https://github.com/coleam00/Archon --path .archon/{noun}s/defaults"
+        fix = f"it ships with Archon: wf add {_ARCHONS_DEFAULTS} --path .archon/{noun}s/defaults"
     else:
         creations = {
             "command": f"create commands/{name}.md beside the workflow, or in .wf/"

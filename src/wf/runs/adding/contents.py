@@ -11,7 +11,7 @@ from wf.host.secrets import is_secret
 from wf.language.discovery import stem
 from wf.language.documents import Document
 from wf.language.plan import Json
-from wf.runs.adding.folders import File, commands_in, workflows_in
+from wf.runs.adding.folders import File, commands_in, named_workflows_in, workflows_in
 
 _STEP_KEYS = ("bash", "script", "until_bash", "cleanup", "setup", "mcp", "hooks", "sandbox", "notify")
 """Those that run something outside an agent's sandbox, or change that sandbox."""
@@ -29,12 +29,12 @@ class Contents(NamedTuple):
 
 
 def contents_of(files: Mapping[str, File], are_commands: bool) -> Contents:
-    found = Contents([], sorted(commands_in(files)) if are_commands else [], [], [], [])
+    workflows = sorted(map(workflow_name, named_workflows_in(files).values()))
+    found = Contents(workflows, sorted(commands_in(files)) if are_commands else [], [], [], [])
     mentioned = {name.decode() for file in files.values() for name in _VARIABLE.findall(file.data)}
     secrets = set(filter(is_secret, mentioned))
     for document in workflows_in(files).values():
         name, triggers = workflow_name(document), document.tree.value.get("on")
-        found.workflows.append(name)
         for place, key, value in _keys(document.tree.value, name):
             if key in _STEP_KEYS:
                 found.steps.append(f"{place}: {key}: {_one_line(value)}")

@@ -49,13 +49,12 @@ class Update(NamedTuple):
 
 def add_copy(places: Places, url: str, ref: str, path: str) -> Added:
     root, path = project_folder(places), _inner_path(path)
-    if ":" not in url.partition("/")[0]:
-        url = os.path.normpath(os.path.join(places.cwd, url))
-    origin, folder = _fetch(url, ref, path)
+    origin, folder = _fetch(_located(url, places), ref, path)
     copy = root / folder.kind / folder.name
     if os.path.lexists(copy):
-        advice = f"`wf add --update {copy.name}` updates it" if (copy / RECORD).exists() else "Rename it first"
-        raise RefusedError("name_clash", f"{display_path(str(copy), places.cwd)} is there already. {advice}.")
+        update = f", or update it: wf add --update {copy.name}" if (copy / RECORD).exists() else "."
+        where = display_path(str(copy), places.cwd)
+        raise RefusedError("name_clash", f"{where} is there already. Rename it first{update}")
     folder = without_overridden(folder, path, copy, places)
     added = _describe(copy, origin, folder, check_names(folder, folder.files, copy, places))
     copy.parent.mkdir(parents=True, exist_ok=True)
@@ -68,9 +67,12 @@ def add_copy(places: Places, url: str, ref: str, path: str) -> Added:
 
 
 def plan_updates(places: Places, name: str | None, ref: str | None) -> list[Update]:
-    """For the copies with that folder name or URL, or for all. `ref` replaces the one that they follow."""
+    """For the copies with that name, path or URL, or for all. `ref` replaces the one that they follow."""
     every = copies_in(project_folder(places))
-    copies = [copy for copy in every if name in (None, copy.name) or name == read_origin(copy).url]
+    copies = [copy for copy in every if name in (None, copy.name)]
+    if name and not copies:
+        place = _shown(_located(name, places))
+        copies = [copy for copy in every if place in (str(copy), read_origin(copy).url)]
     if not copies:
         known = f"There are: {', '.join(each.name for each in every)}." if every else "`wf add GIT_URL` adds one."
         raise RefusedError("not_found", f"This project has no added folder{f' {name!r}' if name else ''}. {known}")
@@ -82,6 +84,8 @@ def apply_update(update: Update) -> None:
     copy = update.added.copy
     for name, _, after in sorted(update.changes, key=lambda change: change.after is not None):
         if after is not None:
+            for empty, _, _ in os.walk(copy / name, topdown=False):
+                os.rmdir(empty)  # A file in there would have been a collision.
             _write(copy / name, after)
         else:
             (copy / name).unlink()
@@ -92,7 +96,7 @@ def apply_update(update: Update) -> None:
 
 def _plan_update(places: Places, copy: Path, ref: str | None) -> Update:
     previous = read_origin(copy)
-    origin, folder = _fetch(previous.url, ref or previous.ref, previous.path)
+    origin, folder = _fetch(previous.url, previous.ref if ref is None else ref, previous.path)
     if folder.kind != copy.parent.name:
         raise RefusedError("nothing_to_add", f"{copy.name} now holds {folder.kind}. Delete it, and add it again.")
     folder, local = without_overridden(folder, previous.path, copy, places), _files_in(copy)
@@ -112,8 +116,17 @@ def _plan_update(places: Places, copy: Path, ref: str | None) -> Update:
     return Update(_describe(copy, origin, folder, hides), previous, changes, collisions)
 
 
+def _located(url: str, places: Places) -> str:
+    is_path = ":" not in url.partition("/")[0]
+    return os.path.normpath(os.path.join(places.cwd, url)) if is_path else url
+
+
+def _shown(url: str) -> str:
+    return without_credentials(Remote("origin", url)).url
+
+
 def _fetch(url: str, ref: str, path: str) -> tuple[Origin, Folder]:
-    shown = without_credentials(Remote("origin", url)).url
+    shown = _shown(url)
     with published_at(url) as repository:
         commit = repository.commit(ref)
         folder = read_folder(repository, commit, shown, path)
@@ -153,8 +166,9 @@ def _files_in(copy: Path) -> dict[str, File]:
 
 
 def _is_blocked(name: str, local: Mapping[str, File], previous: Origin) -> bool:
-    """Whether something of the project's own lies where the file needs a folder, or under the file's name."""
-    in_the_way = (each for each in local if name.startswith(f"{each}/") or each.startswith(f"{name}/"))
+    """Whether something of the project's own lies at, above or under the file's place. Some disks ignore case."""
+    place, places = f"{name.lower()}/", {each: f"{each.lower()}/" for each in local}
+    in_the_way = (each for each, other in places.items() if place.startswith(other) or other.startswith(place))
     return any(digest(local[each]) != previous.files.get(each) for each in in_the_way)
 
 

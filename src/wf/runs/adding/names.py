@@ -11,7 +11,7 @@ from wf.language.config import load_config
 from wf.language.discovery import discover, stem
 from wf.language.places import Places, display_path, find_roots, is_within
 from wf.runs.adding.contents import workflow_name
-from wf.runs.adding.folders import Folder, commands_in, workflows_in
+from wf.runs.adding.folders import Folder, commands_in, named_workflows_in
 
 
 def without_overridden(folder: Folder, path: str, copy: Path, places: Places) -> Folder:
@@ -40,7 +40,7 @@ def check_names(folder: Folder, new: Collection[str], copy: Path, places: Places
 def _workflows_in_the_way(
     folder: Folder, new: Collection[str], copy: Path, places: Places
 ) -> Iterator[tuple[str, str, str]]:
-    coming = workflows_in({name: folder.files[name] for name in new})
+    coming = named_workflows_in({name: folder.files[name] for name in new})
     names, stems = {workflow_name(each).lower() for each in coming.values()}, set(map(stem, coming))
     for entry in discover(places, load_config(places).bundled_workflows):
         # Between the folders that wf searches, a file also hides one of the same file name.

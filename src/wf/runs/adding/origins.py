@@ -41,7 +41,7 @@ def copies_in(root: Path) -> list[Path]:
 def read_origin(copy: Path) -> Origin:
     try:
         origin = Origin.model_validate_json((copy / RECORD).read_bytes().removeprefix(b"\xef\xbb\xbf"))
-        if all(map(stays_inside, origin.files)):
+        if all(map(stays_inside, origin.files)) and "\0" not in origin.url + origin.ref + origin.commit:
             return origin
     except ValidationError:
         pass
