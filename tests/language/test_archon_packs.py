@@ -114,3 +114,21 @@ def test_an_import_of_archons_module_is_named_where_a_script_would_load_it(folde
 def test_only_pi_takes_a_level_of_thinking(folder, provider, options, problems):
     text = f"dialect: archon\nprovider: {provider}\nnodes: [{{id: a, prompt: Go., thinking: off}}]"
     assert (folder.nodes(text)["a"].action.settings.options, folder.problems(text)) == (options, problems)
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        "on: {webhook: {}}",
+        "on: {webhook: {secret: HOOK, match: opened}}",
+        "on: {webhook: {secret: HOOK, filter: {action: opened}}}",
+        "notify: [{bash: ls}]",
+    ],
+)
+def test_no_part_of_a_malformed_trigger_or_notifier_is_kept(folder, key):
+    assert folder.compile(f"dialect: archon\n{key}\n{ONE}").plan is None
+
+
+def test_a_malformed_notifier_in_archons_config_is_an_error(folder):
+    folder.write(".archon/config.yaml", "notify: [{bash: ls}]")
+    assert folder.problems(ONE) == [("error", "missing_key")]

@@ -120,7 +120,7 @@ def _read_file(path: str, places: Places, report: Reporter) -> dict[str, Json]:
     raw = {key: value for key, value in raw.items() if value is not None}
     if report.lenient:
         raw = without_archons_own(raw, where, report)
-    settings = validate(ConfigFile, raw, where, report, droppable=keys_of(ConfigFile) - {"container"})
+    settings = validate(ConfigFile, raw, where, report, droppable=keys_of(ConfigFile) - {"container", "notify"})
     warn_of_ignored(settings, where, report)
     _check_rules(settings, where, report)
     return settings

@@ -26,6 +26,7 @@ from wf.language.syntax.workflow import Workflow, WorkflowBasics
 # In the archon dialect any other malformed key is dropped with a warning.
 _VITAL_KEYS = frozenset(
     {"nodes", "dialect", "budget", "container", "deprecated", "evidence_policy", "returns", "outcome_field"}
+    | {"on", "notify"}  # What is left of a malformed trigger or notifier would fire at other times than was meant.
 )
 # Archon has announced that a release after this one removes them.
 _ARCHONS_DEFAULTS = "https://github.com/coleam00/Archon --ref v0.10.0"

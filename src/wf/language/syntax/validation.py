@@ -19,7 +19,7 @@ from wf.language.values import canonical
 Path: TypeAlias = tuple[str | int, ...]
 
 # An unknown key inside these would change what a run may do or what a test checks, so it is never just a warning.
-_CLOSED_SECTIONS = ("hooks", "wait", "budget", "fixture", "sandbox", "container")
+_CLOSED_SECTIONS = ("hooks", "wait", "budget", "fixture", "sandbox", "container", "on")
 _HABITS = {
     "needs": "depends_on",
     "depends": "depends_on",
