@@ -86,8 +86,16 @@ def test_an_entrypoint_that_has_lost_its_nodes_is_not_passed_over(pack):
 
 
 @pytest.mark.parametrize(
-    "manifest", ["", "[]", '{"entrypoints": 3, "name": null}', pytest.param("[" * 10_000, id="deep")]
+    ("manifest", "said"),
+    [
+        ('{"name": "demo",}', "not JSON"),
+        pytest.param("[" * 10_000, "not JSON", id="deep"),
+        ('{"entrypoints": 3}', "must be objects"),
+        ('\ufeff{"entrypoints": {"go": "go/go.yaml"}}', "no entrypoint `go/go.yaml`"),
+    ],
 )
-def test_a_damaged_manifest_still_marks_a_pack(pack, manifest):
+def test_a_damaged_manifest_is_named_and_still_marks_a_pack(pack, manifest, said):
     pack.write("archon-plugin.json", manifest)
+    (found,) = pack.json("validate")["diagnostics"]
+    assert found["file"] == "archon-plugin.json" and said in found["message"]
     assert own_workflows(pack) == ["check", "ship"]

@@ -2,7 +2,6 @@
 
 import json
 import os
-from contextlib import suppress
 from typing import NamedTuple
 
 from wf.language.documents import UnreadableError
@@ -14,19 +13,27 @@ class Manifest(NamedTuple):
     name: str = ""
     entrypoints: tuple[str, ...] = ()
     """The files of its public workflows, from the pack's folder."""
+    problem: str | None = None
 
 
 def parse_manifest(data: bytes) -> Manifest:
-    with suppress(ValueError, RecursionError):
-        if isinstance(keys := json.loads(data), dict):
-            entrypoints = keys.get("entrypoints")
-            files = entrypoints.values() if isinstance(entrypoints, dict) else ()
-            return Manifest(str(keys.get("name") or ""), tuple(os.path.normpath(str(each)) for each in files))
-    return Manifest()
+    try:
+        keys = json.loads(data)
+    except (ValueError, RecursionError) as error:
+        return Manifest(problem=f"the file is not JSON: {error}")
+    if not isinstance(keys, dict) or not isinstance(entrypoints := keys.get("entrypoints", {}), dict):
+        return Manifest(problem="the file and its `entrypoints` must be objects")
+    return Manifest(str(keys.get("name") or ""), tuple(os.path.normpath(str(each)) for each in entrypoints.values()))
 
 
 def read_manifest(pack: str) -> Manifest:
     try:
         return parse_manifest(read_bytes(os.path.join(pack, PACK_MANIFEST)))
-    except UnreadableError:
-        return Manifest()
+    except UnreadableError as error:
+        return Manifest(problem=error.message)
+
+
+def manifest_problems(pack: str) -> list[str]:
+    manifest = read_manifest(pack)
+    missing = (each for each in manifest.entrypoints if not os.path.isfile(os.path.join(pack, each)))
+    return [manifest.problem] if manifest.problem else [f"there is no entrypoint `{each}`" for each in missing]

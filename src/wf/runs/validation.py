@@ -11,7 +11,8 @@ from wf.language.compiler import Compiled, compile_target
 from wf.language.config import load_dotenv_files
 from wf.language.diagnostics import Diagnostic
 from wf.language.discovery import folder_named, list_workflows, workflows_under
-from wf.language.places import display_path
+from wf.language.packs import manifest_problems
+from wf.language.places import PACK_MANIFEST, display_path, published_pack
 from wf.providers.catalog import capabilities
 from wf.runs.context import Context
 from wf.runs.preflight import find_lacks
@@ -37,10 +38,17 @@ def validate_targets(context: Context, targets: Sequence[str]) -> tuple[int, lis
         files += held
     for target in files:
         compiled = compile_target(target, places, capabilities)
-        found += compiled.diagnostics
+        found += [*compiled.diagnostics, *_of_its_pack(compiled.source.entry, places.cwd)]
         if compiled.plan is not None:
             found += _lacks(context, compiled)
     return len(files), list(dict.fromkeys(found))
+
+
+def _of_its_pack(path: str, cwd: str) -> Iterator[Diagnostic]:
+    """Only warnings: no run needs the manifest."""
+    if pack := published_pack(path):
+        file = display_path(os.path.join(pack, PACK_MANIFEST), cwd)
+        yield from (Diagnostic("warning", "invalid_manifest", file, 1, 1, each) for each in manifest_problems(pack))
 
 
 def _lacks(context: Context, compiled: Compiled) -> Iterator[Diagnostic]:
