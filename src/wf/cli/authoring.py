@@ -63,7 +63,7 @@ def graph(target: str, style: str, as_json: bool) -> None:
 def test(targets: Sequence[str], junit: str | None, record: str | None, as_json: bool) -> int:
     """Run the fixtures of these workflows, or all of the project's. No model is called.
 
-    A TARGET may also be one fixture's file, or a folder's path.
+    A TARGET may also be one fixture's file, a folder's path or a pack's name.
     """
     from wf.runs.authoring.testing import Suite
     from wf.runs.context import Context
