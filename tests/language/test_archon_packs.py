@@ -38,7 +38,7 @@ def test_a_published_pack_includes_across_its_folders(folder):
     folder.write(".wf/workflows/other.yaml", "name: demo-check\nnodes: [{id: b, bash: echo other}]")
     plan = folder.plan(ship, "ship/ship.yaml")
     assert (list(plan.graph.nodes), plan.dialect) == (["c__a"], "archon")
-    assert folder.target("demo-check").require().dialect == "wf"
+    assert [folder.target(name).require().dialect for name in ("demo-check", "ship")] == ["wf", "archon"]
 
 
 def test_a_script_of_a_published_pack_is_frozen_with_its_workflows_folder(folder):
@@ -52,15 +52,26 @@ SORTS = """
 nodes:
   - id: a
     prompt: Sort it.
-    output_format: {type: object, required: [kind, ok], properties: {kind: {enum: [bug]}, ok: {type: boolean}}}
+    output_format:
+      type: object
+      required: [kind, ok, why]
+      properties: {kind: {enum: [bug]}, ok: {type: boolean}, why: {type: string}}
   - {id: b, bash: echo}
 """
 
 
-@pytest.mark.parametrize("returns", ["{node: a}", "{node: a, outcome: kind}"])
-def test_returns_may_be_a_mapping(folder, returns):
-    plan = folder.plan(f"returns: {returns}{SORTS}")
-    assert (plan.graph.returns, plan.outcome_field) == ("a", None)
+@pytest.mark.parametrize("field", [None, "kind", "ok"])
+def test_returns_may_be_a_mapping(folder, field):
+    plan = folder.plan(f"returns: {{node: a{f', outcome: {field}' if field else ''}}}{SORTS}")
+    assert (plan.graph.returns, plan.outcome_field) == ("a", field)
+
+
+@pytest.mark.parametrize(
+    ("key", "severity"), [("summary: why", "warning"), ("ends: [bug]", "warning"), ("waits: on", "error")]
+)
+def test_other_keys_of_returns_are_named(folder, key, severity):
+    text = f"dialect: archon\nreturns: {{node: a, outcome: kind, {key}}}{SORTS}"
+    assert folder.problems(text) == [(severity, "unsupported")]
 
 
 @pytest.mark.parametrize(
@@ -69,7 +80,8 @@ def test_returns_may_be_a_mapping(folder, returns):
         ("{node: c}", "unknown_node"),
         ("{outcome: kind}", "invalid_value"),
         ("{node: a, outcome: knd}", "invalid_field"),
-        ("{node: a, outcome: ok}", "invalid_field"),
+        ("{node: a, outcome: why}", "invalid_field"),
+        ("{node: a, outcome: kind}\noutcome_field: ok", "invalid_field"),
     ],
 )
 def test_a_mapping_under_returns_is_checked(folder, returns, code):
@@ -102,3 +114,21 @@ def test_an_import_of_archons_module_is_named_where_a_script_would_load_it(folde
 def test_only_pi_takes_a_level_of_thinking(folder, provider, options, problems):
     text = f"dialect: archon\nprovider: {provider}\nnodes: [{{id: a, prompt: Go., thinking: off}}]"
     assert (folder.nodes(text)["a"].action.settings.options, folder.problems(text)) == (options, problems)
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        "on: {webhook: {}}",
+        "on: {webhook: {secret: HOOK, match: opened}}",
+        "on: {webhook: {secret: HOOK, filter: {action: opened}}}",
+        "notify: [{bash: ls}]",
+    ],
+)
+def test_no_part_of_a_malformed_trigger_or_notifier_is_kept(folder, key):
+    assert folder.compile(f"dialect: archon\n{key}\n{ONE}").plan is None
+
+
+def test_a_malformed_notifier_in_archons_config_is_an_error(folder):
+    folder.write(".archon/config.yaml", "notify: [{bash: ls}]")
+    assert folder.problems(ONE) == [("error", "missing_key")]
