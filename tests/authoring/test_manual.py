@@ -32,6 +32,11 @@ def test_init_writes_the_skill_for_both_agents_and_keeps_an_edit(author):
     assert author.read(SKILLS[0]) == "Mine."
 
 
+def test_a_guessed_topic_leads_to_the_page_about_it(author):
+    for guess, page in (("resume", "resuming"), ("cleanup", "unattended"), ("until_bash", "loops")):
+        assert f"Try: {page}" in author.wf("docs", guess, code=1).stderr
+
+
 def test_the_topics_that_the_skill_names_exist(author):
     named = [text.partition("`")[0] for text in SKILL.read_text().split("`wf docs ")[1:]]
     assert named and all(author.wf("docs", topic).stdout for topic in named)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from difflib import get_close_matches
 from pathlib import Path
 from textwrap import shorten
 
@@ -36,8 +37,18 @@ def docs(topic: str | None) -> None:
     # A link in one page, such as ../steps.md#scripts, names a topic too.
     name = topic.lower().partition("#")[0].removeprefix("../").removesuffix(".md")
     if not (page := pages.get(name) or pages.get(f"reference/{name}")):
-        raise WfError("not_found", f"The manual has no page {topic!r}. There are: {', '.join(pages)}.")
+        raise WfError("not_found", f"The manual has no page {topic!r}. {_where_to_look(name, pages)}")
     show(page.read_text(encoding="utf-8").rstrip("\n"))
+
+
+def _where_to_look(word: str, pages: dict[str, Path]) -> str:
+    """A guessed topic is usually a key or a command, so name the pages in which the word is most at home."""
+    texts = {topic: path.read_text(encoding="utf-8").lower() for topic, path in pages.items()}
+    shares = {topic: text.count(word) / len(text) for topic, text in texts.items() if word in text}
+    likely = [*get_close_matches(word, pages, cutoff=0.7), *sorted(shares, key=shares.__getitem__, reverse=True)]
+    if likely:
+        return f"Try: {', '.join(list(dict.fromkeys(likely))[:4])}."
+    return f"There are: {', '.join(pages)}."
 
 
 def _sections(page: Path) -> str:
