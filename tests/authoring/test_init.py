@@ -6,7 +6,7 @@ import pytest
 from jsonschema import validate
 
 from tests.conftest import ROOT
-from wf.language.loading import load_yaml_file
+from tests.support.yaml_files import load_yaml_file
 from wf.providers import catalog
 from wf.providers.readiness import Readiness
 

@@ -1,4 +1,4 @@
-from wf.language.loading import load_yaml_file
+from tests.support.yaml_files import load_yaml_file
 
 FLOW = """
     nodes:

@@ -1,6 +1,6 @@
 import pytest
 
-from wf.language.loading import load_yaml_file
+from tests.support.yaml_files import load_yaml_file
 
 
 def recorded(author):

@@ -6,12 +6,10 @@ Text comes back as UTF-8 with LF line ends and no BOM. A file that cannot be use
 import os
 import stat
 
-from wf.errors import WorkflowError
 from wf.language import limits
-from wf.language.diagnostics import Findings, Reporter, render_errors
+from wf.language.diagnostics import Reporter
 from wf.language.documents import Document, UnreadableError
 from wf.language.parsing.cache import parse_cached
-from wf.language.plan import Json
 
 
 def read_bytes(path: str) -> bytes:
@@ -66,18 +64,3 @@ def report_misreads(report: Reporter, document: Document) -> None:
         report.strict(document.at_offset(offset), "duplicate_key", message, "keep one, or start a new item with `- `")
     for message, fix, offset in document.tree.misreads:
         report.warning(document.at_offset(offset), "misread_value", message, fix)
-
-
-def load_yaml_file(path: str | os.PathLike[str]) -> Json:
-    """The value of any YAML file, read by the same rules as a workflow. Raises WorkflowError."""
-    path = os.path.abspath(path)
-    report, value = Reporter(Findings(os.getcwd())), None
-    try:
-        document = parse_document(path, read_bytes(path), None)
-        report_misreads(report, document)
-        value = document.tree.value
-    except UnreadableError as error:
-        report_unreadable(report, path, error)
-    if report.findings.error_count:
-        raise WorkflowError(render_errors(report.findings.in_order()))
-    return value
