@@ -20,6 +20,16 @@ def test_cards_and_timeline_rows_show_the_spend_of_all_attempts_as_wf_get_does(f
         assert shown == re.findall(rf"(?m)^{key} .*(\$[\d.]+)", table) * 2 == ["$0.50"] * 2
 
 
+def test_a_forks_nodes_show_only_what_the_fork_spent(flows):
+    flows.commit()
+    flows.agent.script = ["one"] * 3
+    first = flows.run("nodes: [{id: a, prompt: Go}, {id: b, depends_on: [a], prompt: Go}]", worktree=True)
+    flows.cli("fork", first.id, "--from", "b")
+    page, table = run_page(flows.context, flows.context.find("last")), flows.cli("get", "last").out
+    assert re.findall(r"(?m)^(\w) .*(\$[\d.]+)", table) == [("b", "$0.25")]
+    assert re.findall('class="spend"[^>]*>(.*?)<', page) == ["$0.25"] * 2
+
+
 def test_a_tool_call_without_a_title_shows_its_command():
     said = Conversation()
     said.hear(tool_call("1", "Bash", raw_input={"description": "Test it", "command": "make test"}))

@@ -10,12 +10,11 @@ from wf.cli.endings import elapsed, headline, held_by_request, next_steps, state
 from wf.cli.narration import waiting_for
 from wf.cli.printing import harmless, painted, show, show_table
 from wf.records import wording
-from wf.records.calls import Estimate, RowEstimates
 from wf.records.events import Event, path_of
 from wf.records.labels import Labels, is_item_row
+from wf.records.node_spend import RowSpends, Spend, own_since
 from wf.records.node_times import NodeTimes
 from wf.records.summaries import node_summaries
-from wf.records.totals import Tally
 from wf.runs.context import Context
 from wf.runs.documents import Document, consistent_log, pending_of, spend_keys
 from wf.runs.node_names import label_of
@@ -35,20 +34,14 @@ def show_run(context: Context, row: RunRow, verbose: bool, events: bool) -> None
     }
     labels, item_rows = Labels(log), {path_of(event) for event in log if is_item_row(event)}
     nodes |= {node["nodeId"]: node for node in node_summaries(log) if node["nodeId"] not in item_rows}
-    spent: defaultdict[str, Tally] = defaultdict(Tally)
-    estimates: defaultdict[str, Estimate] = defaultdict(Estimate)
-    priced, times = RowEstimates(), NodeTimes(with_pauses=True)
+    spent: defaultdict[str, list[Spend]] = defaultdict(list)
+    spends, since, times = RowSpends(), own_since(row.document), NodeTimes(with_pauses=True)
     for event in log:
         times.apply(event)
-        estimates[path_of(event)] = estimates[path_of(event)].plus(priced.apply(event))
-        if (
-            event["event_type"] in ("node_completed", "node_failed")
-            and event["data"].get("accounting", "amendment") != "amendment"
-        ):
-            spent[path_of(event)].add_spend(event["data"]["spend"])
+        if (spend := spends.apply(event)) and event["created_at"] >= since:
+            spent[path_of(event)].append(spend)
     rows = [
-        _node_row(node, spent[path], estimates[path], times.total_ms(path), state_of(row))
-        for path, node in nodes.items()
+        _node_row(node, Spend.sum(spent[path]), times.total_ms(path), state_of(row)) for path, node in nodes.items()
     ]
     cells = [[labels.of(cells[0]), *cells[1:-1], wording.first_line(cells[-1], 70)] for cells in rows]
     show_table(["NODE", "STATE", "TIME", "TOKENS", "COST", "RETRIES", "RESULT"], cells, state_column=1)
@@ -67,7 +60,7 @@ def _event_row(event: Event) -> list[str]:
     return [str(event["event_order"]), event["created_at"], event["event_type"], path_of(event), who]
 
 
-def _node_row(node: Document, spent: Tally, estimate: Estimate, took_ms: int | None, run_state: str) -> list[str]:
+def _node_row(node: Document, spent: Spend, took_ms: int | None, run_state: str) -> list[str]:
     """The spend and the time cover all the node's attempts and iterations."""
     state = node["state"]
     if node.get("dropped"):
@@ -82,8 +75,8 @@ def _node_row(node: Document, spent: Tally, estimate: Estimate, took_ms: int | N
         node["nodeId"],
         state,
         took,
-        wording.tokens(spent),
-        wording.cost(spent, estimate),
+        wording.tokens(spent.tally),
+        wording.cost(spent.tally, spent.estimate),
         str(node.get("retries") or ""),
         result,
     ]

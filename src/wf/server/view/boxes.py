@@ -16,6 +16,7 @@ from wf.language.walk import inner_graph, written_as
 from wf.records.clock import epoch_seconds
 from wf.records.events import Position
 from wf.records.history import inner_prefix
+from wf.records.node_spend import own_since
 from wf.records.node_states import START, LoopKey
 from wf.server.view.ledger import Attempt, Entry
 from wf.server.view.library import Library, Reading, status_of
@@ -58,6 +59,13 @@ class Box:
         if self.state != "completed" or fan_out is None or fan_out.join == "all_success":
             return 0
         return sum(item.state in ("failed", "cancelled") for item in self.inside)
+
+    @property
+    def own_attempts(self) -> Sequence[Attempt]:
+        """In a fork, without those that were copied from the first run."""
+        if not (since := own_since(self.run.row.document)):
+            return self.attempts
+        return [each for each in self.attempts if each.ended is None or each.ended >= epoch_seconds(since)]
 
     @property
     def look(self) -> str:

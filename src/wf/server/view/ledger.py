@@ -7,13 +7,15 @@ from collections.abc import Mapping
 from copy import copy
 from typing import Any
 
-from wf.records.calls import CALL_ENDED, NO_ESTIMATE, TERMINAL_ROWS, Call, RowEstimates
+from wf.records.calls import CALL_ENDED, Call, Estimate
 from wf.records.clock import epoch_seconds
 from wf.records.conversations import INTERRUPTED, STEER_DELIVERED, STEER_RECEIVED
 from wf.records.events import Event, NodePath, Position, path_of
 from wf.records.file_changes import CHANGED, CHECKOUT
 from wf.records.labels import Labels
+from wf.records.node_spend import RowSpends, Spend
 from wf.records.node_states import REPLAYED, STATE_OF_ROW, NodeStates, Standing
+from wf.records.totals import Tally
 from wf.records.wording import tally_of
 from wf.server.view.conversation import Conversation
 
@@ -26,7 +28,7 @@ ANSWERS = ("approval_received", "wait_answered", "wait_completed", "wait_expired
 class Attempt:
     """One try of a node, or one iteration of a loop. A node that goes on after a pause is still in the same try."""
 
-    __slots__ = ("began", "conversation", "data", "ended", "estimate", "ids", "order", "spent", "state", "waits")
+    __slots__ = ("began", "conversation", "data", "ended", "ids", "order", "spends", "spent", "state", "waits")
 
     def __init__(self, order: Position, began: str) -> None:
         self.order, self.began = order, epoch_seconds(began)
@@ -34,12 +36,16 @@ class Attempt:
         self.state = "running"
         self.data: Data = {}
         """Its latest row."""
-        self.estimate = NO_ESTIMATE
+        self.spends: list[Spend] = []
         self.ids: list[str] = []
         self.waits: list[tuple[float, float | None]] = []
         self.conversation: Conversation | None = None
         self.spent: Data | None = None
         """What it had spent when it was last interrupted, which no row says until its last one."""
+
+    @property
+    def estimate(self) -> Estimate:
+        return Spend.sum(self.spends).estimate
 
     def is_continued_by(self, row: Data) -> bool:
         is_same_invocation = row["invocation"]["id"] == self.data["invocation"]["id"]
@@ -72,8 +78,6 @@ class Entry(Standing):
         """Its questions, their answers, and its warnings."""
         self.steering: list[Event] = []
         self.is_replayed = False
-        self.spends: list[Data] = []
-        """Of each row that ended an attempt, which is what `wf get` adds up."""
 
     def begin_invocation(self, invocation_id: str, position: Position) -> None:
         self.set_aside(position, self.attempts)
@@ -84,7 +88,7 @@ class Entry(Standing):
     def set_aside(self, position: Position, attempts: list[Attempt]) -> None:
         if attempts:
             former = copy(self)
-            former.attempts, former.notes, former.spends = attempts.copy(), self.notes.copy(), self.spends.copy()
+            former.attempts, former.notes = attempts.copy(), self.notes.copy()
             if former.state == "cleared":  # Which is why it begins anew, and says nothing of how it went.
                 former.state = "completed"
             self.earlier.append((position, former))
@@ -129,14 +133,14 @@ class Ledger:
         """By occurrence."""
         self.changes: Counter[tuple[str, str]] = Counter()
         """By run id and path: how often the node, or one inside it, has changed the checkout."""
-        self._estimates = RowEstimates()
+        self._spends = RowSpends()
         self._open: dict[str, tuple[Entry, Attempt]] = {}
         """By attempt id."""
 
     def apply(self, event: Event) -> None:
         self.length, entry = event["event_order"], self.states.apply(event)
         kind, path, data = event["event_type"], path_of(event), event["data"]
-        estimate = self._estimates.apply(event)
+        spend = self._spends.apply(event)
         self.labels.learn(event)
         if not path:
             if kind in WARNINGS:
@@ -151,9 +155,8 @@ class Ledger:
             self.states.latest[path].steering.append(event)
         elif entry and kind in STATE_OF_ROW:
             self._execution_row(entry, event)
-            entry.attempts[-1].estimate = entry.attempts[-1].estimate.plus(estimate)
-            if kind in TERMINAL_ROWS and data.get("accounting", "amendment") != "amendment":
-                entry.spends.append(data["spend"])
+            if spend:
+                entry.attempts[-1].spends.append(spend)
         elif entry:
             _about_invocation(entry, event, self.states.position)
             if kind in OPENINGS and "form" in data:
@@ -225,8 +228,9 @@ def _about_iteration(iteration: Attempt, event: Event) -> None:
         spent = tally_of(iteration.data.get("spend"))  # A retried turn makes several calls.
         spent.add_spend(data["spend"])
         iteration.data = {"spend": spent.to_spend(data["spend"])}
+        iteration.spends.append(Spend(tally_of(data["spend"])))
     if kind == CALL_ENDED:
-        iteration.estimate = iteration.estimate.plus(Call.from_event(data).estimate)
+        iteration.spends.append(Spend(Tally(), Call.from_event(data).estimate))
     elif kind == "loop_turn_answered":
         iteration.data = {**iteration.data, "node_output": data["output"]}
     elif kind == "loop_iteration_failed":

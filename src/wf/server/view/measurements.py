@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from wf.records import wording
 from wf.records.calls import NO_ESTIMATE, Estimate
 from wf.records.measurements import NO_SPEND
+from wf.records.node_spend import Spend
 from wf.records.totals import Tally
 from wf.runs.documents import spend_keys
 from wf.server.view.boxes import Box
@@ -63,33 +64,14 @@ def _tokens(counts: Mapping[str, Any]) -> str:
     return ", ".join((f"{counts['input']:,} in", f"{counts['output']:,} out", *cached))
 
 
-class Spend(NamedTuple):
-    tally: Tally
-    estimate: Estimate
-
-    @property
-    def in_full(self) -> str:
-        return wording.spend(self.tally, self.estimate)
-
-    @property
-    def in_brief(self) -> str:
-        """The cost, or the tokens where nothing has a price."""
-        is_priced = self.tally.cost is not None or self.estimate.usd is not None
-        return wording.cost(self.tally, self.estimate) if is_priced else wording.tokens(self.tally)
-
-
 def spend_of_box(box: Box) -> Spend:
     """Over all its attempts that have ended, as `wf get` counts it."""
     if box.kind == "run" and box.child:
         keys = spend_keys(box.child)
         return Spend(Tally.from_metadata(keys), Estimate.from_keys(keys))
     if box.entry is None and box.fill:  # A group's iteration has no row of its own.
-        tally, parts = Tally(), [spend_of_box(each) for each in box.inside]
-        for part in parts:
-            tally.add(part.tally)
-        return Spend(tally, Estimate.sum(part.estimate for part in parts))
-    spends = box.entry.spends if box.entry else [each.data["spend"] for each in box.attempts if "spend" in each.data]
-    return Spend(Tally.of(spends), Estimate.sum(each.estimate for each in box.attempts))
+        return Spend.sum(map(spend_of_box, box.inside))
+    return Spend.sum(spend for attempt in box.own_attempts for spend in attempt.spends)
 
 
 def spend_of_run(row: RunRow) -> str:
