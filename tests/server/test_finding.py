@@ -27,6 +27,7 @@ def test_runs_are_found_by_words_workflow_and_date(server, page):
     assert listed(server, "search=CAF%C3%89&workflow=&since=&until=") == [other, cafe]
     assert listed(server, f"workflow=brew&since={before}&until={day}") == [cafe]
     assert listed(server, f"since={after}") == listed(server, f"until={before}") == []
+    assert listed(server, "workflow=brew&until=9999-01-01") == [cafe]
     assert server.get("/?until=soon").status == 400
 
     page.reload()

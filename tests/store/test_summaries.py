@@ -20,4 +20,12 @@ def test_a_summary_follows_its_run(store):
             share = Share._make(summary.share)
             assert (share.completed, share.failed) == ending
         assert len(store.database.query("SELECT 1 FROM summaries")) == kept
-    assert [found[1] for found in store.runs.begun_since("project", ["completed"], 0)] == ["r1"]
+
+
+def test_runs_are_found_by_a_field_newest_first_over_several_pages(store):
+    names = ['é\\"100%_', "other"]
+    for number in range(520):
+        document = {"started_at": now(), "workflow_name": names[number % 2]}
+        store.runs.create(RunRow(f"r{number:03}", "project", "r", None, "completed", document, SCHEMA_VERSION), {})
+    found = store.runs.begun_between("project", ["completed"], 0, 9e9, {"workflow_name": names[0]})
+    assert [row[1] for row in found] == [f"r{number:03}" for number in range(518, -1, -2)]

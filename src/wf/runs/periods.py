@@ -32,5 +32,6 @@ def end_of(day: str | None) -> float:
     if day is None:
         return LATEST
     with suppress(ValueError, OverflowError):
-        return datetime.combine(date.fromisoformat(day.strip()), datetime.max.time()).timestamp()
+        last_moment = datetime.combine(date.fromisoformat(day.strip()), datetime.max.time())
+        return min(max(last_moment.timestamp(), 0), LATEST)
     raise RefusedError("bad_period", f"{day!r} is not a date such as 2027-01-05.")

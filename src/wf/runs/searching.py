@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import heapq
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
 from wf.runs.context import Context
@@ -19,11 +21,17 @@ class Wanted(NamedTuple):
     last_day: str | None = None
     outcome: str | None = None
 
+    @property
+    def fields(self) -> dict[str, str]:
+        """What the run's document has to hold."""
+        fields = {"workflow_name": self.workflow, "outcome": self.outcome}
+        return {key: value for key, value in fields.items() if value is not None}
+
     def matches(self, document: str, launch: str) -> bool:
-        if self.workflow is None and self.search is None and self.outcome is None:
+        if not self.fields and self.search is None:
             return True
         run = decode(document)
-        if self.workflow not in (None, run["workflow_name"]) or self.outcome not in (None, run["outcome"]):
+        if any(run[key] != value for key, value in self.fields.items()):
             return False
         if self.search is None:
             return True
@@ -40,16 +48,23 @@ def find_runs(
     """The newest `limit` of them, and how many there are."""
     if wanted == ANY:
         return context.newest(statuses, limit, everywhere), context.count(statuses, everywhere)
-    start, end = start_of(wanted.since), end_of(wanted.last_day)
-    runs = context.store.runs
-    found = [
-        (created, run_id)
-        for project in context.project_keys(everywhere)
-        for created, run_id, document, launch in runs.begun_since(project, statuses, start)
-        if created <= end * 1e9 and wanted.matches(document, launch)
-    ]
-    newest = (runs.find(run_id) for _, run_id in sorted(found, reverse=True)[:limit])
-    return [row for row in newest if row], len(found)
+    found = list(_matching(context, statuses, everywhere, wanted))
+    return list(filter(None, map(context.store.runs.find, found[:limit]))), len(found)
+
+
+def newest_runs(context: Context, statuses: Sequence[str], limit: int, wanted: Wanted) -> list[RunRow]:
+    """The same of this project, without the count, so the search stops once it has enough."""
+    if wanted == ANY:
+        return context.newest(statuses, limit)
+    return list(filter(None, map(context.store.runs.find, islice(_matching(context, statuses, False, wanted), limit))))
+
+
+def _matching(context: Context, statuses: Sequence[str], everywhere: bool, wanted: Wanted) -> Iterator[str]:
+    """Their ids, newest first."""
+    terms = (statuses, start_of(wanted.since), end_of(wanted.last_day), wanted.fields)
+    by_project = (context.store.runs.begun_between(project, *terms) for project in context.project_keys(everywhere))
+    found = heapq.merge(*by_project, reverse=True)
+    return (run_id for _, run_id, document, launch in found if wanted.matches(document, launch))
 
 
 def _as_text(value: Any) -> str:

@@ -7,7 +7,7 @@ from starlette.responses import RedirectResponse, Response
 
 from wf.runs.context import Context
 from wf.runs.edits import edited_files
-from wf.runs.searching import Wanted, find_runs
+from wf.runs.searching import Wanted, newest_runs
 from wf.server.api import Here, Run
 from wf.server.console import Refresh, library_of, page
 from wf.server.view.comparison import side_of
@@ -57,7 +57,7 @@ def compare(
 
 
 def _offered(context: Context, row: RunRow) -> list[RunRow]:
-    found, _ = find_runs(context, (), MOST_OFFERED, False, Wanted(workflow=row.document["workflow_name"]))
+    found = newest_runs(context, (), MOST_OFFERED, Wanted(workflow=row.document["workflow_name"]))
     return [each for each in found if each.id != row.id]
 
 

@@ -70,14 +70,24 @@ class Runs:
         where, values = _top_level(project, statuses)
         return int(self._database.query(f"SELECT COUNT(*) FROM runs {where}", values)[0][0])
 
-    def begun_since(self, project: str | None, statuses: Sequence[str], since: float) -> Iterator[Row]:
-        """Of each top-level run, a page at a time: when it was made, its id, and its document and launch as JSON."""
+    def begun_between(
+        self, project: str | None, statuses: Sequence[str], start: float, end: float, fields: Mapping[str, str]
+    ) -> Iterator[Row]:
+        """Of each top-level run, newest first: when it was made, its id, and its document and launch as JSON.
+
+        The database passes over those whose documents lack one of `fields`. It only compares text, so check the rest.
+        """
         where, values = _top_level(project, statuses)
-        sql = f"SELECT created, id, document, launch FROM runs {where} AND (created, id) > (?, ?) ORDER BY created, id"
-        after: Row = (int(since * 1e9), "")
-        while page := self._database.query(f"{sql} LIMIT 1000", (*values, *after)):
+        # In a pattern, PostgreSQL takes a backslash for an escape. `_` stands for any character.
+        patterns = [f"%{encode(key)}:{encode(value)}%".replace("\\", "_") for key, value in fields.items()]
+        sql = (
+            f"SELECT created, id, document, launch FROM runs {where}{' AND document LIKE ?' * len(patterns)}"
+            " AND created >= ? AND (created, id) < (?, ?) ORDER BY created DESC, id DESC LIMIT 250"
+        )
+        before: Row = (int(end * 1e9) + 1, "")
+        while page := self._database.query(sql, (*values, *patterns, int(start * 1e9), *before)):
             yield from page
-            after = page[-1][:2]
+            before = page[-1][:2]
 
     def child_ids(self, run_id: str, statuses: Sequence[str] = ()) -> list[str]:
         sql = f"SELECT id FROM runs WHERE parent_id = ?{_having(statuses)} ORDER BY created"

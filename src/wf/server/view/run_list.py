@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from wf.language.discovery import discover
 from wf.runs.context import Context
-from wf.runs.searching import ANY, Wanted, find_runs
+from wf.runs.searching import Wanted, newest_runs
 from wf.runs.status import liveness
 from wf.store.rows import RunRow
 
@@ -17,21 +17,16 @@ def listed_runs(context: Context, status: str | None, wanted: Wanted, limit: int
     """Newest first. Whatever went wrong is under `failed`, and a run that nobody drives is not under `running`."""
     if status == "running":
         return _under_way(context, wanted, "live")[:limit]
-    rows = _newest(context, [status] if status else (), wanted, limit)
+    rows = newest_runs(context, [status] if status else (), limit, wanted)
     if status == "failed":
-        rows += _newest(context, ["completed"], wanted._replace(outcome="failed"), limit)
+        rows += newest_runs(context, ["completed"], limit, wanted._replace(outcome="failed"))
         rows += _under_way(context, wanted, "abandoned")
         rows.sort(key=lambda row: row.document["started_at"], reverse=True)
     return rows[:limit]
 
 
 def _under_way(context: Context, wanted: Wanted, state: str) -> list[RunRow]:
-    return [row for row in _newest(context, ["pending", "running"], wanted, ALL) if liveness(row) == state]
-
-
-def _newest(context: Context, statuses: Sequence[str], wanted: Wanted, limit: int) -> list[RunRow]:
-    """The plain list does without the count, which takes longer as the store grows."""
-    return context.newest(statuses, limit) if wanted == ANY else find_runs(context, statuses, limit, False, wanted)[0]
+    return [row for row in newest_runs(context, ["pending", "running"], ALL, wanted) if liveness(row) == state]
 
 
 def workflow_choices(context: Context, also: Iterable[str | None]) -> list[str]:
