@@ -144,7 +144,7 @@ def test_a_fork_takes_another_input_and_model_and_the_edited_workflow(server, pa
     with page.expect_response(f"{server.url}/runs/*") as opening:
         page.keyboard.press("Enter")
     page.keyboard.press("Enter")
-    page.goto(opening.value.url)
+    expect(page).to_have_url(opening.value.url)
     expect(page.locator("#about")).to_contain_text(f"Fork of{first[:8]}")
     expect(page.locator("#status")).to_have_text("completed")
     asked = project.model.requests[-1]

@@ -5,6 +5,7 @@ The first run is only read. A fork that is refused leaves no run, worktree or br
 
 from __future__ import annotations
 
+import fcntl
 import os
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -26,12 +27,13 @@ from wf.records.traces import AMENDED
 from wf.runs.context import Context
 from wf.runs.copying import FamilyCopy
 from wf.runs.drive import still_live
+from wf.runs.periods import LATEST
 from wf.runs.rehearsal import rehearse
 from wf.runs.relaunch import changes_between, relaunch, require_runnable
 from wf.runs.restamping import amendments_for_inputs
 from wf.store.copies import insert_copies
 from wf.store.log import new_event
-from wf.store.rows import RunRow
+from wf.store.rows import RunRow, decode
 
 
 class Forking(NamedTuple):
@@ -42,11 +44,35 @@ class Forking(NamedTuple):
     inputs: Mapping[str, Json] = NOTHING
     """They replace the first run's. Strings are converted to their inputs' declared types."""
     no_sandbox: bool = False
+    key: str | None = None
+    """Stored with the fork, where `fork_once` looks for it."""
 
 
 class Fork(NamedTuple):
     row: RunRow
     compiled: tuple[Compiled, Overrides]
+
+
+def fork_once(context: Context, first: RunRow, asked: Forking) -> RunRow:
+    """As `fork_run`, but a run has only one fork for each key. A repeat gives that fork as it now stands."""
+    if asked.key is None:
+        return fork_run(context, first, asked).row
+    if not asked.key.strip():
+        raise RefusedError("invalid_request", "The key is empty.")
+    # A fork is stored only once its files are copied, so a repeat that comes meanwhile has to wait for it.
+    os.makedirs(f"{context.home}/locks", exist_ok=True)
+    with open(f"{context.home}/locks/fork-{first.project}", "ab") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        return _fork_with_key(context, first, asked.key) or fork_run(context, first, asked).row
+
+
+def _fork_with_key(context: Context, first: RunRow, key: str) -> RunRow | None:
+    """It may be `first` itself: by the time of the repeat, that is what `last` names."""
+    for _, run_id, document, _ in context.store.runs.begun_between(first.project, (), 0, LATEST, {"key": key}):
+        metadata = decode(document)["metadata"]
+        if metadata.get("key") == key and "forked_from" in metadata and first.id in (metadata["forked_from"], run_id):
+            return context.store.runs.find(run_id)
+    return None
 
 
 def fork_run(context: Context, first: RunRow, asked: Forking) -> Fork:
@@ -63,7 +89,7 @@ def fork_run(context: Context, first: RunRow, asked: Forking) -> Fork:
     request |= {"forked_from": first.id, "sender": this_process()._asdict(), "sent_at": now()}
     copy = FamilyCopy(context, first, vault)
     try:
-        _store(context, first, copy, request, {name: launch.inputs[name] for name in asked.inputs})
+        _store(context, first, copy, request, asked, launch)
         row = context.store.runs.get(copy.id)
         rehearse(context, row, plan_rewind, request, compiled)
     except BaseException as error:
@@ -76,15 +102,17 @@ def fork_run(context: Context, first: RunRow, asked: Forking) -> Fork:
 
 
 def _store(
-    context: Context, first: RunRow, copy: FamilyCopy, request: dict[str, Any], inputs: Mapping[str, Json]
+    context: Context, first: RunRow, copy: FamilyCopy, request: dict[str, Any], asked: Forking, launch: Launch
 ) -> None:
     async def amendments(run: Run) -> list[Any]:
-        return amendments_for_inputs(run, inputs)
+        return amendments_for_inputs(run, {name: launch.inputs[name] for name in asked.inputs})
 
     copy.make_files()
     records = copy.records()
     events = records[0].change.events
-    if inputs:
+    if asked.key is not None:
+        records[0].row.document["metadata"]["key"] = asked.key
+    if asked.inputs:
         events.append(new_event(copy.id, AMENDED, None, {"nodes": rehearse(context, first, amendments)}))
     request["notices"] = copy.warnings
     if context.store.runs.get(first.id).epoch != first.epoch:

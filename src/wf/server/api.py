@@ -25,7 +25,7 @@ from wf.runs.context import Context
 from wf.runs.detach import detach
 from wf.runs.discovered import compile_discovered
 from wf.runs.documents import Document, run_row, runs_document
-from wf.runs.fork import Forking, fork_run
+from wf.runs.fork import Forking, fork_once
 from wf.runs.remote.submit import submit_run
 from wf.runs.resume import Resumption, outlook_document, request_resume
 from wf.runs.run_files import artifacts_folder
@@ -64,6 +64,7 @@ def _run(context: Here, run_id: Annotated[str, Path(description="A run id, a uni
 
 Run = Annotated[RunRow, Depends(_run)]
 Everywhere = Annotated[bool, Query(alias="all", description="Of every project, not only this one.")]
+Key = Annotated[str | None, Header(description="A repeat with the same key gives the run that the first one made.")]
 OfWorkflow = Annotated[str | None, Query(description="Only runs of the workflow with this name.")]
 Since = Annotated[str | None, Query(description="Only runs begun within this time, such as `7d`, or since this date.")]
 
@@ -82,6 +83,12 @@ def _continued(context: Context, row: RunRow) -> Response:
     return _accepted(context.store.runs.get(row.id))
 
 
+def _started(context: Context, row: RunRow) -> Response:
+    """With a key, the run may be under way or over already."""
+    needs_a_process = row.status in ("pending", "running") and not is_owned(row)
+    return _continued(context, row) if needs_a_process else _accepted(row)
+
+
 def _answer(context: Context, row: RunRow, body: bodies.ToPause, choices: Sequence[str], text: str) -> Response:
     send_answer(context, row, Which(body.node, body.occurrence), choices, text, "http", body.keep)
     return _continued(context, row)
@@ -98,20 +105,11 @@ def list_discovered_workflows(context: Here) -> Response:
 
 
 @router.post("/workflows/{name:path}/run", response_model=documents.Accepted)
-def start_run(
-    context: Here,
-    name: str,
-    body: bodies.Start = bodies.Start(),
-    idempotency_key: Annotated[
-        str | None, Header(description="As `wf run --key`: a repeat gives the first run.")
-    ] = None,
-) -> Response:
+def start_run(context: Here, name: str, body: bodies.Start = bodies.Start(), idempotency_key: Key = None) -> Response:
     """Start the workflow with exactly this name. The run outlives the server."""
     request = start.Request(**body.model_dump(exclude={"remote"}), key=idempotency_key)
     compiled = compile_discovered(context, name, request)
-    row = (submit_run if body.remote else start.start_run)(context, compiled, request)
-    needs_a_process = row.status in ("pending", "running") and not is_owned(row)
-    return _continued(context, row) if needs_a_process else _accepted(row)
+    return _started(context, (submit_run if body.remote else start.start_run)(context, compiled, request))
 
 
 @router.get("/workflows/runs", response_model=RunsDocument)
@@ -199,9 +197,9 @@ def resume(context: Here, row: Run, body: bodies.Resume = bodies.Resume()) -> Re
 
 
 @router.post(f"{RUN}/fork", response_model=documents.Accepted)
-def fork(context: Here, row: Run, body: bodies.Fork) -> Response:
+def fork(context: Here, row: Run, body: bodies.Fork, idempotency_key: Key = None) -> Response:
     """Start a new run, in a new worktree, with this one's results up to a node. The reply has the new run."""
-    return _accepted(detach(context, fork_run(context, row, Forking(**body.model_dump())).row))
+    return _started(context, fork_once(context, row, Forking(**body.model_dump(), key=idempotency_key)))
 
 
 @router.get(f"{RUN}/diff", **_gives("text/plain"))

@@ -108,6 +108,9 @@ class Start(_Body):
     provider: Text | None = Field(default=None, description="Replaces the workflow's default.")
     model: Text | None = Field(default=None, description="Replaces the workflow's default.")
     worktree: bool | None = Field(default=None, description="Run in a new git worktree, or in the server's directory.")
+    base: Text | None = Field(default=None, description="The base branch, from which a worktree is cut.")
+    max_parallel: int | None = Field(default=None, ge=1, description="Agents and commands at work at once.")
+    approve: list[Text] = Field(default=[], description="The gates to approve in advance.")
     remote: bool = Field(default=False, description="Have the cluster's workers run it.")
     conversation: Text | None = Field(
         default=None,

@@ -54,12 +54,6 @@ async function send(form, submitter) {
   return reply.error === "files_changed" ? settleEdits(address, body) : reply;
 }
 
-/** The form stays busy for as long as the next page takes, since a fork has no key to make a second press harmless. */
-function leave(form, address) {
-  addEventListener("pagehide", () => (form.ariaBusy = null), { once: true });
-  location.assign(address);
-}
-
 const TOO_LATE = ["stale_answer", "nothing_pending"];
 
 async function onSubmit(event) {
@@ -74,7 +68,7 @@ async function onSubmit(event) {
   try {
     const reply = await send(form, submitter);
     if (reply?.ok && "resets" in form.dataset) form.reset();
-    if (reply?.ok && "opensRun" in form.dataset) return leave(form, `/runs/${reply.run.id}`);
+    if (reply?.ok && "opensRun" in form.dataset) location.assign(`/runs/${reply.run.id}`);
     await refresh({ isForced: true });
     if (reply?.error) say(TOO_LATE.includes(reply.error) ? "Yours came too late, and was not taken." : reply.message);
   } catch (error) {
