@@ -1,5 +1,6 @@
 """Errors that reach a user as a message, never as a traceback."""
 
+import re
 import sys
 from typing import Self
 
@@ -13,7 +14,7 @@ class WfError(Exception):
         super().__init__(message)
         self.code = code
         self.message = message
-        self.flagless_message = message
+        self.flagless_message = flagless(message)
         """For a caller with no command line."""
 
     def without_flags(self, message: str) -> Self:
@@ -33,6 +34,12 @@ class WorkflowError(RefusedError):
 
     def __init__(self, message: str, code: str = "invalid_workflow") -> None:
         super().__init__(code, message)
+
+
+def flagless(text: str) -> str:
+    """For a reader with no command line. A stored error has only one wording, so it gives its advice in words, and
+    the command after them in brackets, which this leaves out."""
+    return re.sub(r" \((?:or )?`wf [^`]* --[^`]*`\)", "", text)
 
 
 def missing_extra(what: str, *packages: str) -> RefusedError:

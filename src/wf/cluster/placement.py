@@ -125,7 +125,8 @@ class WorkerPlacement:
                 is_due = _has_worktrees(attempt) and attempt.state in OPEN
                 if is_due and (diverged := await self._fetch_branches(attempt.entry.invocation_id)):
                     problem = f"This run and its child have each added commits to {diverged[0]} that the other lacks"
-                    raise WfError("branch_diverged", f"{problem}. `--from {attempt.path}` starts new children.")
+                    advice = f"Running that node again starts new children (`wf resume RUN --from {attempt.path}`)"
+                    raise WfError("branch_diverged", f"{problem}. {advice}.")
 
     def has_only_brought(self, run: Run, path: str, written_at: float) -> bool:
         work = _work_of(run.root)

@@ -30,7 +30,7 @@ def check_inputs(plan: Plan, given: Mapping[str, Json], from_text: bool) -> dict
     """
     problems = [problem for name in given if (problem := _name_problem(name, plan))]
     problems += [f"inputs `{a}` and `{b}` would both be {input_variable(a)}" for a, b in colliding_names(given)]
-    values, flags = dict(given), dict[str, str]()
+    values = dict(given)
     for name, spec in plan.inputs.items():
         if name in given:
             if from_text and isinstance(given[name], str):
@@ -41,13 +41,9 @@ def check_inputs(plan: Plan, given: Mapping[str, Json], from_text: bool) -> dict
             values[name] = spec.default.value
         elif spec.required:
             about = f" ({spec.description.strip()})" if spec.description else ""
-            problems.append(f"input `{name}` is required{about}")
-            flags[problems[-1]] = f": pass --input {name}=VALUE"
+            problems.append(f"input `{name}` is required{about}: give it a value (`wf run --input {name}=VALUE`)")
     if problems:
-        message = "\n".join(f"{plan.name}: {problem}{flags.get(problem, '')}" for problem in problems)
-        raise WorkflowError(message, "invalid_inputs").without_flags(
-            "\n".join(f"{plan.name}: {each}" for each in problems)
-        )
+        raise WorkflowError("\n".join(f"{plan.name}: {problem}" for problem in problems), "invalid_inputs")
     return values
 
 

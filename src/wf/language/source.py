@@ -233,7 +233,8 @@ class Frozen:
 
     def read(self, path: str) -> bytes:
         if path not in self.files:
-            raise UnreadableError("unreadable", "the file was not frozen with the run", "resume with --reload")
+            fix = "resume with today's files (`wf resume RUN --reload`)"
+            raise UnreadableError("unreadable", "the file was not frozen with the run", fix)
         return self.files[path]
 
     def read_found(self, path: str) -> bytes:
@@ -255,5 +256,5 @@ class Frozen:
             problem = "has been changed"
         except OSError as error:
             problem = f"cannot be read ({error.strerror})"
-        message = f"the run's frozen source is damaged: {path} {problem}. Resume with --reload to use today's files"
-        raise WorkflowError(message, "source_changed")
+        advice = "Resume with today's files (`wf resume RUN --reload`)"
+        raise WorkflowError(f"the run's frozen source is damaged: {path} {problem}. {advice}", "source_changed")

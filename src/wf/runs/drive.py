@@ -35,7 +35,7 @@ class Ending(NamedTuple):
 
 
 def still_live(row: RunRow) -> RefusedError:
-    advice = f"`wf logs {row.id[:8]} --follow` follows it, and `wf cancel {row.id[:8]}` stops it"
+    advice = f"Follow it (`wf logs {row.id[:8]} --follow`), or stop it with `wf cancel {row.id[:8]}`"
     return RefusedError("run_is_live", f"Another process is driving run {row.id[:8]}. {advice}.")
 
 

@@ -125,7 +125,8 @@ def _check_forkable(row: RunRow, launch: Launch, node: str) -> None:
     if not node:
         raise RefusedError("unknown_node", "A fork needs the name of the node to start from.")
     if row.parent_id is not None:
-        raise RefusedError("child_run", f"{name} is a child run. `wf fork {root} --from CALLER.NODE` forks it too.")
+        advice = f"A fork of run {root} has a copy of it (`wf fork {root} --from CALLER.NODE`)"
+        raise RefusedError("child_run", f"{name} is a child run. {advice}.")
     if row.is_remote:
         raise RefusedError("remote_run", f"{name} ran in a cluster, and only a run of this machine can be forked.")
     if has_live_owner(row):

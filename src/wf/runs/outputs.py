@@ -34,5 +34,5 @@ def _recorded(context: Context, row: RunRow, path: str | None) -> Output:
         raise WfError(
             "not_found", f"Run {row.id[:8]} has no record of a node {path!r}. `wf get {row.id[:8]}` lists them."
         )
-    advice = f"`wf logs {row.id[:8]} --node {path}` shows what it printed"
+    advice = f"Its log has what it printed (`wf logs {row.id[:8]} --node {path}`)"
     raise WfError("no_output", f"'{path}' has no output: its state is {STATE_AFTER[latest['event_type']]}. {advice}.")

@@ -62,8 +62,7 @@ def _require_sandboxes(compiled: Compiled, launch: Launch, home: str, env: Mappi
             _require_enforceable(plan, settings, provider, launch, home, env)
         except RefusedError as error:
             problem = f"Node '{node.id}' of {plan.name} cannot be confined."
-            refusal = RefusedError(error.code, f"{problem} {error.message}")
-            raise refusal.without_flags(f"{problem} {error.flagless_message}") from None
+            raise RefusedError(error.code, f"{problem} {error.message}") from None
 
 
 def _require_enforceable(

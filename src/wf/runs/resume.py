@@ -36,6 +36,7 @@ class EditedByHandError(RefusedError):
     def __init__(self, run_id: str, edits: HandEdits) -> None:
         refusal = edits.refusal(run_id)
         super().__init__(refusal.code, refusal.message)
+        self.without_flags(refusal.flagless_message)
         self.run_id, self.edits = run_id, edits
 
 
@@ -150,7 +151,7 @@ def _post(context: Context, row: RunRow, request: dict[str, Any]) -> None:
 
     signature = {"sender": this_process()._asdict(), "sent_at": now()}
     if not context.store.inbox.post_resume(row.id, row.epoch, request | signature, stands):
-        advice = f"`wf logs {row.id[:8]} --follow` follows it"
+        advice = f"Follow it (`wf logs {row.id[:8]} --follow`)"
         raise RefusedError("run_is_live", f"Another command has already resumed run {row.id[:8]}. {advice}.")
 
 
@@ -164,9 +165,8 @@ def _check_resumable(row: RunRow, is_directed: bool) -> None:
     if row.status == "cancelled":
         raise RefusedError("not_resumable", f"{name} was cancelled, which is final. Start a new run.")
     if row.status == "completed" and not is_directed:
-        problem = f"{name} has completed. To redo part of it,"
-        refusal = RefusedError("not_resumable", f"{problem} pass --from NODE or --reload.")
-        raise refusal.without_flags(f"{problem} resume it from a node, or with the edited workflow.")
+        ways = "from a node (`wf resume RUN --from NODE`), or with the edited workflow (`wf resume RUN --reload`)"
+        raise RefusedError("not_resumable", f"{name} has completed. To redo part of it, resume it {ways}.")
 
 
 def _check_worktree(row: RunRow) -> None:

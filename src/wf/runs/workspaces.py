@@ -115,4 +115,4 @@ def _where_it_worked(context: Context, row: RunRow) -> str:
     if children := [child.id[:8] for child in runs.children(row.id) if child.document["workspace"]]:
         more = ", ..." if len(children) > MOST_CHILDREN_NAMED else ""
         return f"{place} These child runs have one: {', '.join(children[:MOST_CHILDREN_NAMED])}{more}"
-    return f"{place} `wf run --worktree` gives a run one."
+    return f"{place} A run can be given one at its start (`wf run --worktree`)."

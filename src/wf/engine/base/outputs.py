@@ -66,7 +66,7 @@ class Output(NamedTuple):
         raise WfError(
             "output_lost",
             f"The file with the whole output ({self.size} bytes) is missing or incomplete:"
-            f" {self.private or self.spill}. Produce it again with `wf resume RUN --from NODE`.",
+            f" {self.private or self.spill}. Run its node again (`wf resume RUN --from NODE`).",
         )
 
     def chunks(self) -> Iterator[bytes]:

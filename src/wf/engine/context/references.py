@@ -99,7 +99,8 @@ class Reader:
         if ref.name == "TYPED_ARTIFACTS_FILE":
             return run.typed_artifacts_file()
         if ref.name == "BASE_BRANCH" and not run.launch.base_branch:
-            raise unresolved(ref, "no base branch is known. Pass --base, or set worktree.baseBranch in the config")
+            advice = "Set worktree.baseBranch in the config (or `wf run --base BRANCH`)"
+            raise unresolved(ref, f"no base branch is known. {advice}")
         return self.variables[ref.name] if ref.name in self.variables else run.variables[ref.name]
 
     def _execution_fact(self, ref: ExecutionRef) -> Json:

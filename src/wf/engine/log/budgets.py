@@ -85,7 +85,8 @@ class Budgets:
             self._journal.commit()
 
     def _refuse(self, limits: Mapping[str, Any], reason: str) -> NoReturn:
-        error = f"{REFUSED}: {reason}. Raise the budget in the workflow, then `wf resume RUN --reload`."
+        advice = "Raise the budget in the workflow, then resume with that edit (`wf resume RUN --reload`)"
+        error = f"{REFUSED}: {reason}. {advice}."
         self.note_refusal(limits["run_id"], error)
         raise NodeError("fatal", error)
 

@@ -27,13 +27,16 @@ class HandEdits(NamedTuple):
 
     def refusal(self, run_id: str) -> RefusedError:
         files, run = some_of(self.files), run_id[:8]
+        problem = (
+            f"The work of run {run} has been changed from outside: {files}.\n"
+            f"These nodes completed before that: {some_of(self.nodes)}."
+        )
         return RefusedError(
             "files_changed",
-            f"The work of run {run} has been changed from outside: {files}.\n"
-            f"These nodes completed before that: {some_of(self.nodes)}. Say which of them still hold:\n"
+            f"{problem} Say which of them still hold:\n"
             f"  wf resume {run} --from NODE   runs NODE, and all after it, again\n"
             "  --keep                        keeps them all, and goes on with the files as they are",
-        )
+        ).without_flags(f"{problem} Run again from one of them, or keep them all.")
 
 
 def find_hand_edits(run: Run) -> HandEdits | None:

@@ -107,7 +107,8 @@ class Bill:
     def _refuse_under_a_limit(self) -> None:
         provider, model = self._model.provider, self.meter.model or self._model.model
         if self._reported is None and not find_price(self._prices, model, self._model.model):
-            why = f"{model or provider} has no price. Before `wf resume RUN --reload`, {how_to_price(provider, model)}"
+            when = "Before you resume with the edited config (`wf resume RUN --reload`)"
+            why = f"{model or provider} has no price. {when}, {how_to_price(provider, model)}"
         else:
             why = "the provider did not report all that a call used."
         self._attempt.run.budgets.refuse_unpriced(why)

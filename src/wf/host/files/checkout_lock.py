@@ -44,7 +44,8 @@ class CheckoutLock:
                 raise WfError(
                     "checkout_busy",
                     f"This run was started from inside another run that holds {self._checkout}, so each would wait"
-                    " for the other. Pass --worktree or --detach, or call it from a `workflow` node.",
+                    " for the other. Give it a worktree (`wf run --worktree`), leave it to the background"
+                    " (`wf run --detach`), or call it from a `workflow` node.",
                 )
 
     def _take(self) -> bool:

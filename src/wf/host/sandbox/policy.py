@@ -74,5 +74,5 @@ def within(path: str, folders: Iterable[str]) -> bool:
 
 
 def unenforceable(problem: str, fix: str) -> RefusedError:
-    message = f"{problem} {fix} To run unconfined, set `sandbox: false`"
-    return RefusedError("sandbox_unenforceable", f"{message} or pass --no-sandbox.").without_flags(f"{message}.")
+    way_out = "To run unconfined, set `sandbox: false` (or `wf run --no-sandbox`)"
+    return RefusedError("sandbox_unenforceable", f"{problem} {fix} {way_out}.")

@@ -7,7 +7,7 @@ from wf.language.plan import Json
 _IN_QUESTION = "put it in the text of the question"
 _ON_EXHAUSTED = "set `allow_failure: true`, and `trigger_rule: all_done` on what follows"
 _WORKFLOW_KEYS = {
-    ("inputs", "*", "result_of"): "pass the value with --input, or with `with` from a calling workflow",
+    ("inputs", "*", "result_of"): "give the value when the run starts, or with `with` from a calling workflow",
     ("returns", "asks"): "ask with a `wait` node",
 }
 _NODE_KEYS = {
