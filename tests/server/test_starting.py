@@ -112,5 +112,5 @@ def test_refusals_name_no_command_line_flag(server):
     }
     for code, reply in refused.items():
         assert reply.json["error"] == code and not re.search(r"\s\(?--[a-z]", reply.json["message"]), reply.json
-    assert refused["invalid_inputs"].json["message"] == "strict: input `n` is required"
+    assert refused["invalid_inputs"].json["message"] == "strict: input `n` is required: give it a value"
     assert "--input n=VALUE" in server.project.wf("run", "strict", code=2).stderr

@@ -21,7 +21,7 @@ def triggers(context: Here, refresh: Refresh = None) -> Response:
     try:
         listing = triggers_document(context)
     except WfError as error:  # The queues need no base branch.
-        listing = {"triggers": [], "error": error.message}
+        listing = {"triggers": [], "error": error.flagless_message}
     shown: dict[str, Any] = {"listing": listing, "queues": queues_of(context), "run_named": context.store.runs.get}
     return page(context, "triggers.html", context.masker, refresh, **shown)
 

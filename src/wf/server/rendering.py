@@ -15,6 +15,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
 from jinja2.runtime import Context as Variables
 from markupsafe import Markup
 
+from wf.errors import flagless
 from wf.host.secrets import Masker
 from wf.language.values import canonical
 from wf.records import clock, traces, wording
@@ -137,6 +138,7 @@ def _environment() -> Environment:
         diff_lines=colours.diff_lines,
         duration=lambda seconds: wording.duration(max(seconds, 0) * 1000),
         epoch=clock.epoch_seconds,
+        flagless=flagless,
         iso=clock.iso,
         markdown=_markdown,
         number="{:,}".format,

@@ -47,7 +47,7 @@ class Streams:
                 if not await self._news(run_id, after):
                     yield b": still here\n\n"
         except WfError as error:
-            failure = json.dumps({"ok": False, "error": error.code, "message": error.message})
+            failure = json.dumps({"ok": False, "error": error.code, "message": error.flagless_message})
             yield f"event: failure\ndata: {failure}\n\n".encode()
 
     def _next_page(self, run_id: str, after: int) -> tuple[bytes, int, bool]:

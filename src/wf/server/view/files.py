@@ -98,7 +98,7 @@ def files_of_node(context: Context, row: RunRow, path: str) -> Files:
     try:
         patch = diff_of(context, row, path, notes.append)
     except WfError as error:
-        return Files(row, why_no_changes=error.message)
+        return Files(row, why_no_changes=error.flagless_message)
     return Files(row, Changes(patch), diffs=split_patch(patch.decode(errors="replace")), notes=notes)
 
 
@@ -109,11 +109,11 @@ def _files_of_one(context: Context, row: RunRow, room: Room, is_export: bool, wi
             changes = changes_of(context, row, with_shared=not is_export)
             files = files._replace(changes=changes, diffs=split_patch(changes.patch.decode(errors="replace"), room))
     except WfError as error:
-        files = files._replace(why_no_changes=error.message)
+        files = files._replace(why_no_changes=error.flagless_message)
     try:
         return files._replace(artifacts=_artifacts(artifacts_folder(context, row), room))
     except WfError as error:
-        return files._replace(why_no_artifacts=error.message)
+        return files._replace(why_no_artifacts=error.flagless_message)
 
 
 def split_patch(patch: str, room: Room | None = None) -> list[FileDiff]:

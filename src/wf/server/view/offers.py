@@ -37,7 +37,7 @@ def offer_of(context: Context, row: RunRow, asked: Resumption) -> Offer:
     try:
         nodes, refusal = outlook_document(context, row, asked)["nodes"], ""
     except WfError as error:
-        nodes, refusal = [], error.message
+        nodes, refusal = [], error.flagless_message
     labels, launch = Labels(context.store.log.read(row.id, provider_events=False)), Launch.load(context.store, row.id)
     labelled = [{**node, "label": labels.of(node["path"])} for node in nodes]
     return Offer(asked, must_reload, launch, edited_files(context, launch), labelled, refusal)

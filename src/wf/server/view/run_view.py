@@ -212,7 +212,7 @@ class RunView:
         try:
             return read_output(self.context, self.row).text if self.row.status == "completed" else ""
         except WfError as error:
-            return error.message
+            return error.flagless_message
 
 
 def awaits_resuming(context: Context, row: RunRow) -> bool:
