@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.server.served import RUNS, held_until
-from tests.server.test_console import pick
+from tests.server.test_console import in_state, pick
 
 TWO_GATES = "nodes: [{id: one, approval: {message: First}}, {id: two, approval: {message: Second}}]"
 
@@ -213,6 +213,45 @@ def test_a_rework_gate_shows_its_round_its_reasons_and_what_rejecting_does(serve
     button(last, "Reject").click()
     expect(page.locator("#status")).to_have_text("cancelled")
     assert confirmations == ["Reject? No rework is left. Cancels the run, for good."]
+
+
+def stakes(form):
+    names, texts = (form.locator(f".stakes {each}").all_inner_texts() for each in ("dt", "dd"))
+    return dict(zip(names, texts, strict=True))
+
+
+def test_each_of_a_gates_own_decisions_says_what_it_does(server, page):
+    workflow = """
+        nodes:
+          - {id: free, approval: {message: Unread, decisions: [{id: approve}, {id: later}, {id: reject}]}}
+          - id: ok
+            approval: {message: Read, decisions: [{id: approve}, {id: risk}, {id: reject, label: Drop it}]}
+          - {id: stop, depends_on: [ok], when: "$ok.output.decision == 'reject'", cancel: Dropped}
+          - {id: ship, depends_on: [ok], when: "$ok.output.decision == 'approve'", bash: echo}
+          - {id: tell, depends_on: [ship], bash: echo}
+          - {id: try, depends_on: [ok], when: "$ok.output.decision == 'risk'", bash: echo}
+          - {id: quit, depends_on: [try], when: "$try.output == 'bad'", cancel: Bad}
+        """
+    opened(server, page, "decisions", workflow)
+    confirmations, unread, read = [], asking(page, "Unread"), asking(page, "Drop it")
+    page.on("dialog", lambda dialog: confirmations.append(dialog.message))
+    expect(page.locator(".stakes")).to_have_count(2)
+    assert stakes(unread) == {
+        "approve, later": "The run goes on.",
+        "reject": "This node fails, and a resume asks again.",
+    }
+    assert stakes(read) == {
+        "approve": "Leads to ship, tell. Skips try.",
+        "risk": "Leads to try. Skips ship, tell. May cancel the run, for good.",
+        "Drop it": "Cancels the run, for good.",
+    }
+    unread.get_by_label("reject").check()
+    button(unread, "Send the answer").click()
+    in_state(page, "free", "failed")
+    read.get_by_label("Drop it").check()
+    button(read, "Send the answer").click()
+    expect(page.locator("#status")).to_have_text("cancelled")
+    assert confirmations == ["Drop it? Cancels the run, for good."]
 
 
 def test_an_interactive_loop_says_that_a_comment_iterates_again(server, page):

@@ -60,7 +60,8 @@ async function onSubmit(event) {
   const { target: form, submitter } = event;
   if (form.getAttribute("method") !== "post") return;
   event.preventDefault();
-  if (form.ariaBusy || (submitter?.dataset.confirm && !confirm(submitter.dataset.confirm))) return;
+  const warning = submitter?.dataset.confirm ?? form.querySelector(":checked[data-confirm]")?.dataset.confirm;
+  if (form.ariaBusy || (warning && !confirm(warning))) return;
   const problem = form.querySelector(".problem");
   const say = (text) => steadily(() => (problem.textContent = text));
   say("");

@@ -41,6 +41,8 @@ class Box:
         """The positions, among its siblings, of the boxes that it depends on."""
         self.path: str | None = None
         self.node: plan.Node | None = None
+        self.graph: plan.Graph | None = None
+        """The one that the node is written in."""
         self.entry: Entry | None = None
         self.child: RunRow | None = None
         self.fill: Callable[[], list[Box]] | None = None
@@ -116,12 +118,12 @@ def first_failure(boxes: Sequence[Box]) -> Box | None:
     return box and (first_failure(box.inside) or box)
 
 
-def node_at_work(boxes: Sequence[Box], entry: Entry) -> plan.Node | None:
-    """The node of an entry that runs or waits, in the boxes' own run."""
+def box_at_work(boxes: Sequence[Box], entry: Entry) -> Box | None:
+    """The box of an entry that runs or waits, in the boxes' own run."""
     for box in boxes:
         if box.entry is entry:
-            return box.node
-        if box.state in UNSETTLED and box.child is None and (found := node_at_work(box.inside, entry)):
+            return box
+        if box.state in UNSETTLED and box.child is None and (found := box_at_work(box.inside, entry)):
             return found
     return None
 
@@ -146,6 +148,7 @@ class Builder:
         positions = {node_id: at for at, node_id in enumerate(each for layer in graph.layers for each in layer)}
         boxes = [self._node(graph.nodes[node_id], place) for node_id in positions]
         for box, node_id in zip(boxes, positions, strict=True):
+            box.graph = graph
             box.after = [positions[each] for each in graph.nodes[node_id].depends_on if each in positions]
             box.is_stale = place.ceiling is None and any(_outdates(boxes[at], box) for at in box.after)
         return boxes

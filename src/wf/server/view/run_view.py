@@ -20,7 +20,7 @@ from wf.runs.holds import is_held
 from wf.runs.node_names import label_of
 from wf.runs.outputs import read_output
 from wf.runs.review import Printed, printed_by
-from wf.server.view.boxes import Box, Builder, find_box, first_failure, node_at_work
+from wf.server.view.boxes import Box, Builder, box_at_work, find_box, first_failure
 from wf.server.view.ledger import Attempt
 from wf.server.view.library import Library, status_of
 from wf.server.view.questions import Question, key_of, questions_of
@@ -90,7 +90,7 @@ class RunView:
 
     def stakes(self, question: Question) -> Stakes:
         boxes = self.boxes if question.run.row.id == self.row.id else Builder(self.library).run(question.run)
-        return stakes_of(question.data, node_at_work(boxes, question.asked.entry))
+        return stakes_of(question.data, box_at_work(boxes, question.asked.entry))
 
     def label(self, pause: Document) -> str:
         return label_of(self.context, pause["run_id"], pause["path"])
