@@ -64,13 +64,18 @@ def test_failed_lists_abandoned_runs_and_failed_outcomes(server):
 
 
 def test_waiting_runs_show_their_message_and_leave_room_for_the_list(server, page):
-    gate = f"nodes: [{{id: ok, approval: {{message: {'Is it good? ' * 40}}}}}]"
+    gate = (
+        'nodes: [{id: ok, approval: {message: "## Plan\\n\\n- **Is** `it`\\n  [good](http://x)? '
+        + "Well? " * 80
+        + '"}}]'
+    )
     for number in range(5):
         server.start("asks", gate, until="paused", message=f"Ticket {number} " + "and so on " * 40)
     page.reload()
     cards = page.get_by_role("region", name="Waiting for you").get_by_role("listitem")
     expect(cards).to_contain_text(["Ticket 0", "Ticket 1", "Ticket 2"])
     expect(cards).to_have_count(3)
+    expect(cards.first).to_contain_text("Plan Is it good? Well?")
     for width, height in ((1280, 720), (390, 844)):
         page.set_viewport_size({"width": width, "height": height})
         expect(page.locator(".runs tbody tr").first).to_be_in_viewport()

@@ -23,7 +23,7 @@ from wf.server.view import colours, files
 from wf.server.view.controls import Controls
 from wf.server.view.layout import lay_out
 from wf.server.view.library import status_of
-from wf.server.view.markdown import markdown
+from wf.server.view.markdown import markdown, plain
 from wf.server.view.measurements import measurements_of, spend_of_box, spend_of_run
 from wf.server.view.run_view import last_moment
 from wf.server.view.timeline import critical_path
@@ -142,6 +142,7 @@ def _environment() -> Environment:
         iso=clock.iso,
         markdown=_markdown,
         number="{:,}".format,
+        plain=plain,
         pretty=lambda value: json.dumps(value, ensure_ascii=False, indent=2),
         reason=lambda name: REASONS.get(name, name),
         # Markup, because a link has to keep working even if it spells a secret.

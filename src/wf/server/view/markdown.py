@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 import re
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
@@ -43,6 +43,14 @@ def markdown(text: str, masker: Masker, pictures: Mapping[str, str] | None = Non
                 _limit_link(token)
             token.content = masker.mask(token.content)  # Backslashes and entities may have hidden a secret.
     return Markup(parser.renderer.render(tokens, parser.options, {}))
+
+
+@lru_cache(maxsize=1000)
+def plain(text: str) -> str:
+    """Its words on one line, without the markup. The list of runs asks for the same ones at each refresh."""
+    blocks = (block.children or [block] for block in _parser().parse(text))
+    lines = ("".join(" " if part.tag == "br" else part.content for part in parts) for parts in blocks)
+    return " ".join(" ".join(lines).split())
 
 
 def _place_image(token: Token, unused: dict[str, str], folder: str) -> None:
