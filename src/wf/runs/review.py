@@ -7,6 +7,8 @@ from itertools import count
 from typing import NamedTuple
 
 from wf.engine.base.launch import Launch, frozen_plan
+from wf.engine.context.run import Run
+from wf.engine.resume.hand_edits import find_hand_edits
 from wf.errors import WfError
 from wf.host.files.blobs import Blobs
 from wf.host.git.commands import find_root
@@ -16,6 +18,7 @@ from wf.language.plan import Plan
 from wf.runs.context import Context
 from wf.runs.diffs import host_of, predates_checkpoints
 from wf.runs.documents import Document
+from wf.runs.rehearsal import rehearse
 from wf.runs.remote.files import fetch_source, snapshots_of
 from wf.runs.run_files import fetch_logs
 from wf.runs.workspaces import diff_of
@@ -26,6 +29,8 @@ class Changes(NamedTuple):
     patch: bytes
     shared_since: str | None = None
     """Set, to the commit that it starts from, if the patch is of the user's own checkout and may hold their edits."""
+    by_hand: bytes = b""
+    """A second patch, of the edits in the user's own checkout that the run will ask about before it goes on."""
 
 
 class Printed(NamedTuple):
@@ -57,6 +62,11 @@ def plan_of(context: Context, row: RunRow, launch: Launch) -> Plan:
     return frozen_plan(launch, context.home).require()
 
 
+def is_shared(host: RunRow) -> bool:
+    """Whether the run's checkout is the user's own."""
+    return not (host.is_remote or host.document["workspace"])
+
+
 def changes_of(context: Context, row: RunRow, with_shared: bool) -> Changes:
     """The changes in the checkout that the run works in. Raises WfError, saying where the work is, if it cannot tell.
 
@@ -64,7 +74,7 @@ def changes_of(context: Context, row: RunRow, with_shared: bool) -> Changes:
     run ends: what is there later says nothing about the run.
     """
     host = host_of(context, row)
-    if not (host.is_remote or host.document["workspace"]):
+    if is_shared(host):
         if not with_shared:
             raise WfError(
                 "no_worktree", f"Run {host.id[:8]} has no worktree. `wf diff {host.id[:8]}` shows its changes."
@@ -73,7 +83,14 @@ def changes_of(context: Context, row: RunRow, with_shared: bool) -> Changes:
         if base_sha and row.status not in ENDED and predates_checkpoints(context, host):
             checkout = find_root(host.document["working_path"]) or host.document["working_path"]
             return Changes(patch_of_checkout(checkout, base_sha), base_sha)
+        if host.status == "paused":
+            return Changes(diff_of(context, host), by_hand=rehearse(context, host, _patch_of_hand_edits))
     return Changes(diff_of(context, host))
+
+
+async def _patch_of_hand_edits(run: Run) -> bytes:
+    edits = find_hand_edits(run)
+    return run.files.checkout.place.patch(dict.fromkeys(edits.files, (edits.before, edits.after))) if edits else b""
 
 
 def printed_by(context: Context, row: RunRow, attempt_id: str, most: int) -> tuple[Printed, Printed]:

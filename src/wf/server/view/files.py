@@ -65,6 +65,7 @@ class Files(NamedTuple):
     changes: Changes | None = None
     why_no_changes: str = ""
     diffs: Sequence[FileDiff] = ()
+    diffs_by_hand: Sequence[FileDiff] = ()
     notes: Sequence[str] = ()
     """What the reader should know beside the diffs."""
     artifacts: Sequence[Artifact] = ()
@@ -93,13 +94,13 @@ def files_of(context: Context, row: RunRow, is_export: bool = False) -> Files:
     return own._replace(children=children, children_left_out=len(list(descendants)))
 
 
-def files_of_node(context: Context, row: RunRow, path: str) -> Files:
+def files_of_node(context: Context, row: RunRow, path: str, room: Room | None = None) -> Files:
     notes: list[str] = []
     try:
         patch = diff_of(context, row, path, notes.append)
     except WfError as error:
         return Files(row, why_no_changes=error.flagless_message)
-    return Files(row, Changes(patch), diffs=split_patch(patch.decode(errors="replace")), notes=notes)
+    return Files(row, Changes(patch), diffs=split_patch(patch.decode(errors="replace"), room), notes=notes)
 
 
 def _files_of_one(context: Context, row: RunRow, room: Room, is_export: bool, with_changes: bool = True) -> Files:
@@ -107,7 +108,10 @@ def _files_of_one(context: Context, row: RunRow, room: Room, is_export: bool, wi
     try:
         if with_changes:
             changes = changes_of(context, row, with_shared=not is_export)
-            files = files._replace(changes=changes, diffs=split_patch(changes.patch.decode(errors="replace"), room))
+            by_hand, diffs = (
+                split_patch(each.decode(errors="replace"), room) for each in (changes.by_hand, changes.patch)
+            )
+            files = files._replace(changes=changes, diffs=diffs, diffs_by_hand=by_hand)
     except WfError as error:
         files = files._replace(why_no_changes=error.flagless_message)
     try:

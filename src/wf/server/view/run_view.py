@@ -14,13 +14,15 @@ from wf.engine.base.ownership import has_live_owner
 from wf.errors import WfError
 from wf.records.clock import epoch_seconds
 from wf.runs.context import Context
+from wf.runs.diffs import host_of
 from wf.runs.documents import Document, pending_of
 from wf.runs.edits import edited_files
 from wf.runs.holds import is_held
 from wf.runs.node_names import label_of
 from wf.runs.outputs import read_output
-from wf.runs.review import Printed, printed_by
+from wf.runs.review import Printed, is_shared, printed_by
 from wf.server.view.boxes import Box, Builder, box_at_work, find_box, first_failure
+from wf.server.view.files import Files, Room, files_of_node
 from wf.server.view.ledger import Attempt
 from wf.server.view.library import Library, status_of
 from wf.server.view.questions import Question, key_of, questions_of
@@ -38,6 +40,7 @@ MOST_PARTS = 30
 MOST_PAUSES = 20
 SMALL_GRAPH = 15
 MOST_EXPORTED = 20_000
+MOST_SAVED_DIFFS = 30
 PRINTED_BYTES = 32_000
 URGENCY = ("failed", "interrupted", "waiting", "running", "partial", "cancelled", "pending", "completed", "skipped")
 
@@ -62,6 +65,9 @@ class RunView:
         self.pending = pending_of(self.context, row)
         self.began = epoch_seconds(row.document["started_at"])
         self.now = last_moment(row, self.run.status) or time.time()
+        self._hosts = {} if row.parent_id else {row.id: self.run}
+        self._saved: dict[tuple[str, str], Files] = {}
+        self._room = Room()
 
     @property
     def version(self) -> str:
@@ -191,6 +197,22 @@ class RunView:
                 included[box.key] = box
                 queue += (*self.shown(box.inside), *box.earlier)
         return included
+
+    def times_changed(self, box: Box) -> int:
+        """How often the node has changed files. That is logged by the run whose checkout it is."""
+        run = box.run.row
+        if run.id not in self._hosts:
+            self._hosts[run.id] = self.library.read(host_of(self.context, run))
+        return self._hosts[run.id].ledger.changes[run.id, box.path] if box.path and box.attempts else 0
+
+    def saved_changes(self, box: Box) -> Files:
+        """A node's diff for a saved page, which cannot fetch it later. Each costs a reading of the log."""
+        run, path = box.run.row, box.path or ""
+        if (run.id, path) not in self._saved:
+            if is_shared(self._hosts[run.id].row) or len(self._saved) == MOST_SAVED_DIFFS:
+                return Files(run, why_no_changes=f"Not on this page. `wf diff {run.id[:8]} NODE` shows them.")
+            self._saved[run.id, path] = files_of_node(self.context, run, path, self._room)
+        return self._saved[run.id, path]
 
     def printed(self, box: Box, attempt: Attempt) -> list[tuple[str, Printed]]:
         """The streams that the attempt wrote to, by name. What a completed command printed is its output already."""
