@@ -28,6 +28,9 @@ class Stakes(NamedTuple):
     by_choice: Mapping[str, Stake]
     round: str = ""
 
+    def choices_with(self, stake: Stake) -> set[str]:
+        return {choice for choice, each in self.by_choice.items() if each == stake}
+
 
 def stakes_of(question: Document, box: Box | None) -> Stakes:
     if box is None or box.node is None or box.graph is None:  # The run's copy of its workflow cannot be read.
@@ -102,7 +105,8 @@ def _fates(nodes: Sequence[plan.Node], asker: str, choice: str) -> dict[str, boo
     fates: dict[str, bool | None] = {asker: True}
     for node in nodes:
         needs: list[bool | None] = []
-        for gate in (*node.include_gates, node):
+        gates: list[plan.IncludeGate | plan.Node] = [*node.include_gates, node]
+        for gate in gates:
             before = [fates.get(each) for each in gate.depends_on]
             if before and gate.trigger_rule != "all_done":
                 needs.append(_all(before) if gate.trigger_rule == "all_success" else _any(before))
