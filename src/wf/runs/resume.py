@@ -29,6 +29,8 @@ from wf.runs.remote.rehearsal import fetch_sources, with_its_files
 from wf.store.ids import new_id
 from wf.store.rows import Message, RunRow
 
+_WAYS_TO_REDO = "from a node (`wf resume RUN --from NODE`), or with the edited workflow (`wf resume RUN --reload`)"
+
 
 class EditedByHandError(RefusedError):
     """The refusal `files_changed`, with what a front needs in order to ask instead."""
@@ -36,6 +38,7 @@ class EditedByHandError(RefusedError):
     def __init__(self, run_id: str, edits: HandEdits) -> None:
         refusal = edits.refusal(run_id)
         super().__init__(refusal.code, refusal.message)
+        self.without_flags(refusal.flagless_message)
         self.run_id, self.edits = run_id, edits
 
 
@@ -110,8 +113,7 @@ def _request(
 ) -> tuple[Launch, Compiled, dict[str, Any] | None]:
     """The launch from then on, its workflow, and the request for a new pass unless the present one goes on."""
     if asked.rewind and not asked.is_directed:
-        refusal = RefusedError("bad_usage", "--rewind needs --from NODE or --reload, which say what runs again.")
-        raise refusal.without_flags("To rewind, say what runs again: pick a node, or reload.")
+        raise RefusedError("bad_usage", f"To rewind, say what runs again: resume it {_WAYS_TO_REDO}.")
     _check_resumable(row, asked.is_directed)
     if row.document["workspace"] and not row.is_remote:
         _check_worktree(row)
@@ -152,7 +154,7 @@ def _post(context: Context, row: RunRow, request: dict[str, Any]) -> None:
 
     signature = {"sender": this_process()._asdict(), "sent_at": now()}
     if not context.store.inbox.post_resume(row.id, row.epoch, request | signature, stands):
-        advice = f"`wf logs {row.id[:8]} --follow` follows it"
+        advice = f"Follow it (`wf logs {row.id[:8]} --follow`)"
         raise RefusedError("run_is_live", f"Another command has already resumed run {row.id[:8]}. {advice}.")
 
 
@@ -166,9 +168,7 @@ def _check_resumable(row: RunRow, is_directed: bool) -> None:
     if row.status == "cancelled":
         raise RefusedError("not_resumable", f"{name} was cancelled, which is final. Start a new run.")
     if row.status == "completed" and not is_directed:
-        problem = f"{name} has completed. To redo part of it,"
-        refusal = RefusedError("not_resumable", f"{problem} pass --from NODE or --reload.")
-        raise refusal.without_flags(f"{problem} resume it from a node, or with the edited workflow.")
+        raise RefusedError("not_resumable", f"{name} has completed. To redo part of it, resume it {_WAYS_TO_REDO}.")
 
 
 def _check_worktree(row: RunRow) -> None:

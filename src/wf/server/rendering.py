@@ -15,6 +15,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
 from jinja2.runtime import Context as Variables
 from markupsafe import Markup
 
+from wf.errors import flagless
 from wf.host.secrets import Masker
 from wf.language.values import canonical
 from wf.records import clock, traces, wording
@@ -22,7 +23,7 @@ from wf.server.view import colours, files
 from wf.server.view.controls import Controls
 from wf.server.view.layout import lay_out
 from wf.server.view.library import status_of
-from wf.server.view.markdown import markdown
+from wf.server.view.markdown import markdown, plain
 from wf.server.view.measurements import measurements_of, spend_of_box, spend_of_run
 from wf.server.view.run_view import last_moment
 from wf.server.view.timeline import critical_path
@@ -137,9 +138,11 @@ def _environment() -> Environment:
         diff_lines=colours.diff_lines,
         duration=lambda seconds: wording.duration(max(seconds, 0) * 1000),
         epoch=clock.epoch_seconds,
+        flagless=flagless,
         iso=clock.iso,
         markdown=_markdown,
         number="{:,}".format,
+        plain=plain,
         pretty=lambda value: json.dumps(value, ensure_ascii=False, indent=2),
         reason=lambda name: REASONS.get(name, name),
         # Markup, because a link has to keep working even if it spells a secret.
