@@ -28,7 +28,7 @@ def test_a_fork_sent_several_times_with_one_key_is_made_once(server):
     def fork(run=first, key="k", node="a"):
         return server.post(f"{RUNS}/{run}/fork", {"from": node}, {"Idempotency-Key": key})
 
-    assert (fork(key=" ").refusal, fork(node="b").refusal) == ((400, "invalid_request"), (400, "unknown_node"))
+    assert (fork(key=" ").refusal, fork(node="b").refusal) == ((400, "bad_usage"), (400, "unknown_node"))
     with ThreadPoolExecutor() as pool:
         [made] = {reply.json["run"]["id"] for reply in pool.map(fork, [first] * 2)}
     assert server.reaches(made, "completed")["metadata"]["forked_from"] == first

@@ -58,7 +58,7 @@ def fork_once(context: Context, first: RunRow, asked: Forking) -> RunRow:
     if asked.key is None:
         return fork_run(context, first, asked).row
     if not asked.key.strip():
-        raise RefusedError("invalid_request", "The key is empty.")
+        raise RefusedError("bad_usage", "The key is empty.")
     # A fork is stored only once its files are copied, so a repeat that comes meanwhile has to wait for it.
     os.makedirs(f"{context.home}/locks", exist_ok=True)
     with open(f"{context.home}/locks/fork-{first.project}", "ab") as lock:
