@@ -10,6 +10,7 @@ import os
 import re
 import signal
 import subprocess
+import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from importlib.util import find_spec
@@ -95,19 +96,27 @@ class Courier(NamedTuple):
 
         if unset := _unset(url, self.env):
             return f"${unset[0]} is not set"
-        service, warnings = apprise.Apprise(), []
+        # Apprise's own time limit leaves a thread behind, for which the process would wait at its exit.
+        service = apprise.Apprise(asset=apprise.AppriseAsset(async_mode=False, service_timeout=0))
         service.add(_expanded(url, self.env))
-        if service.notify(
-            self.masker.mask(notice.body),
-            self.masker.mask(notice.title),
-            TONES.get(notice.event, "info"),
-            body_format="text",
-            timeout=TIME_LIMIT_SECONDS,
-            log_callback=lambda entry, _: warnings.append(entry.message),
-        ):
+        warnings, taken = ["the service did not take it"], threading.Event()
+
+        def post() -> None:
+            if service.notify(
+                self.masker.mask(notice.body),
+                self.masker.mask(notice.title),
+                TONES.get(notice.event, "info"),
+                body_format="text",
+                log_callback=lambda entry, _: warnings.append(entry.message),
+            ):
+                taken.set()
+
+        posting = threading.Thread(target=post, daemon=True)
+        posting.start()
+        posting.join(TIME_LIMIT_SECONDS)
+        if taken.is_set():
             return None
-        problem = warnings[-1] if warnings else "the service did not take it"
-        return re.sub(r"\w+://\S+", MASK, problem)
+        return _timed_out() if posting.is_alive() else re.sub(r"\w+://\S+", MASK, warnings[-1])
 
     def _run(self, script: str, notice: Notice, run: Mapping[str, Any] | None) -> str | None:
         payload = json.dumps({"event": notice.event, "run": self.masker.mask_value(run)}, ensure_ascii=False)
@@ -132,10 +141,14 @@ class Courier(NamedTuple):
                 with suppress(OSError):
                     os.killpg(process.pid, signal.SIGKILL)
                 process.wait()
-                return f"it timed out after {TIME_LIMIT_SECONDS} s"
+                return _timed_out()
             output.seek(max(output.seek(0, os.SEEK_END) - SHOWN_BYTES - self.masker.longest, 0))
             tail = self.masker.mask(output.read().decode(errors="replace"))[-SHOWN_BYTES:]
         return f"it exited with code {exit_code}\n{tail}".rstrip() if exit_code else None
+
+
+def _timed_out() -> str:
+    return f"it timed out after {TIME_LIMIT_SECONDS} s"
 
 
 def _unset(url: str, env: Mapping[str, str]) -> list[str]:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 
 from wf.records.events import ENDING_EVENTS
-from wf.records.labels import Labels
 from wf.runs.context import Context
 from wf.runs.documents import Document, pending_of
+from wf.runs.node_names import label_of
 from wf.runs.notifiers import Notice
 from wf.runs.status import liveness
 from wf.store.rows import RunRow
@@ -18,24 +19,30 @@ LONGEST_QUOTE = 1000
 """Chat services cut a long message off, and what to type comes last."""
 
 
-def notices_of(context: Context, row: RunRow, after: int) -> list[Notice]:
-    """Oldest first, sent or not: what the log holds past `after`, a death that it does not, and the open questions."""
-    found = []
-    for event in reversed(
-        context.store.log.newest(row.id, [*STATUS_OF_ENDING, "run_taken_over"], None, MOST_LOOKED_BACK)
-    ):
-        data = event["data"]
-        if event["event_order"] <= after:
-            continue
+def notices_of(context: Context, row: RunRow) -> list[tuple[float, Notice]]:
+    """Oldest first, sent or not, each after its order in the log. What holds at present comes after all of that."""
+    return [*_past(context, row), *((math.inf, notice) for notice in _present(context, row))]
+
+
+def _past(context: Context, row: RunRow) -> Iterator[tuple[int, Notice]]:
+    events = context.store.log.newest(row.id, [*STATUS_OF_ENDING, "run_taken_over"], None, MOST_LOOKED_BACK)
+    for event in reversed(events):
+        order, data = event["event_order"], event["data"]
         if status := STATUS_OF_ENDING.get(event["event_type"]):
-            found.append(_ended(row, event["id"], status, data.get("error") or data.get("reason")))
+            yield order, _ended(row, event["id"], status, data.get("error") or data.get("reason"))
         elif data["previous_owner"]:
-            found.append(_abandoned(row, data["epoch"] - 1, "Another has taken it over."))
+            yield order, _abandoned(row, data["epoch"] - 1, "Another has taken it over.")
+
+
+def _present(context: Context, row: RunRow) -> Iterator[Notice]:
+    """A death that the log does not hold yet, and the open questions."""
     # Read again, since an owner that has left in good order meanwhile is not alive either.
     if row.status == "running" and liveness(row) == "abandoned" and context.store.runs.get(row.id) == row:
         then = "A worker will take it over." if row.is_remote else f"Next: wf resume {row.id[:8]}"
-        found.append(_abandoned(row, row.epoch, then))
-    return found + [_waiting(row, pause) for pause in pending_of(context, row) if "form" in pause]
+        yield _abandoned(row, row.epoch, then)
+    for pause in pending_of(context, row):
+        if "form" in pause:
+            yield _waiting(row, label_of(context, pause["run_id"], pause["path"]), pause)
 
 
 def _title(row: RunRow, happened: str) -> str:
@@ -67,8 +74,8 @@ def _abandoned(row: RunRow, epoch: int, then: str) -> Notice:
     return Notice(f"abandoned {epoch}", "abandoned", _title(row, "was abandoned"), f"Its process is gone. {then}")
 
 
-def _waiting(row: RunRow, question: Document) -> Notice:
-    asked = f"{Labels().of(question['path'])} asks: {_quoted(question['message'])}"
+def _waiting(row: RunRow, label: str, question: Document) -> Notice:
+    asked = f"{label} asks: {_quoted(question['message'])}"
     body = "\n".join([asked, *_answers(row, question)])
     return Notice(question["occurrence"], "waiting", _title(row, "waits for an answer"), body)
 

@@ -36,7 +36,7 @@ class Notifying(Relay):
 
     def __enter__(self) -> None:
         self._services.observer = self
-        self._get_ready(reads_the_plan=self._claimed.epoch == 1)
+        self._get_ready(reads_the_plan=self._claimed.epoch == 1, seen=None)
 
     def __exit__(self, *exception: object) -> None:
         if self._background:
@@ -45,11 +45,13 @@ class Notifying(Relay):
     def event(self, event: Event) -> None:
         super().event(event)
         if event["event_type"] in BEGINNINGS and event["workflow_run_id"] == self._claimed.root_id:
-            self._get_ready(reads_the_plan=True)  # A reload may have changed it, and a worker has only now fetched it.
+            # A reload may have changed the plan, and a worker has only now fetched it.
+            self._get_ready(reads_the_plan=True, seen=event["event_order"])
         elif event["event_type"] in NEWS and self._background:
             self._background.poke()
 
-    def _get_ready(self, reads_the_plan: bool) -> None:
+    def _get_ready(self, reads_the_plan: bool, seen: int | None) -> None:
+        """`seen` is how far the log has been heard, if not to its end: one commit may begin a pass and end it."""
         store, row, plan = self._context.store, self._claimed, None
         with suppress(WfError):  # The engine meets the same fault, and says so.
             if reads_the_plan and row.parent_id is None:
@@ -60,7 +62,7 @@ class Notifying(Relay):
             from wf.runs.notifying import sending
 
             if plan:
-                sending.keep_ledger(store, row.id, plan)
+                sending.keep_ledger(store, row.id, plan, seen or store.log.length(row.id))
             if self._background is None:
                 sending.watch(store, row)
                 self._background = sending.Background(self._context, row, self.warn)
