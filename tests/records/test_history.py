@@ -106,7 +106,18 @@ def test_time_spent_paused_is_not_time_driven(log):
     log.add("workflow_started", second=1)
     log.row("suspended", second=4)
     log.add("workflow_unpaused", second=50)
-    assert log.history.driven_seconds == 3
+    assert log.history.running_time.seconds() == 3
+
+
+def test_time_spent_dead_or_queued_is_not_time_driven(log):
+    log.add("workflow_started", second=1)
+    log.row("started", second=2)
+    log.add("run_taken_over", second=20, previous_owner=None)
+    log.row("failed", second=20)
+    log.add("workflow_resumed", second=20, takeover=True)
+    log.add("run_queued", second=50, seconds=28)
+    log.row("completed", second=54)
+    assert log.history.running_time.seconds() == 1 + 2 + 4
 
 
 def test_a_fan_out_has_a_scope_for_each_iteration():

@@ -25,7 +25,8 @@ RowState: TypeAlias = Literal["started", "suspended", "completed", "failed", "sk
 EventType: TypeAlias = Literal[
     "workflow_started", "workflow_resumed", "workflow_paused", "workflow_unpaused", "workflow_completed",
     "workflow_failed", "workflow_cancelled", "workflow_parse_warnings", "workflow_deprecation_notice",
-    "run_notice", "run_taken_over", "run_budget_refused", "run_snapshot", "pause_requested", "pause_lifted",
+    "run_notice", "run_taken_over", "run_budget_refused", "run_queued", "run_snapshot", "pause_requested",
+    "pause_lifted",
     "workspace_created", "workspace_ready", "cleanup_due", "cleanup_finished", "signal_kept", "signal_used",
     "work_committed", "merge_started", "merge_completed", "merge_undone",
     "node_started", "node_suspended", "node_completed", "node_failed", "node_skipped", "node_skipped_prior_success",

@@ -16,18 +16,17 @@ from typing import Any, TypeAlias
 
 from wf.records.calls import CALL_COUNTED, CALL_ENDED, ESTIMATING_EVENTS, PATH_SEPARATOR, Calls
 from wf.records.cleanups import CLEANUP_DUE, CLEANUP_FINISHED, Cleanups
-from wf.records.clock import epoch_seconds
 from wf.records.conversations import INTERRUPTED, REQUEST_REPEATED, SESSION_BEGAN, STEER_DELIVERED, STEER_RECEIVED
 from wf.records.events import Event, EventType, NodePath, Position, RowData
 from wf.records.file_changes import FileChange, FileHistory
 from wf.records.node_states import START, STATE_OF_ROW, NodeStates, Standing
+from wf.records.running_time import RunningTime
 from wf.records.snapshots import SNAPSHOT, Snapshots
 from wf.records.totals import RunTotals, Tally
 from wf.records.traces import AMENDED, CLEANED, INSIDE, TRACED, VERIFIED, Trace
 
 Data: TypeAlias = Mapping[str, Any]
 
-DRIVE_STARTS = ("workflow_started", "workflow_resumed", "workflow_unpaused")
 OPEN = ("started", "suspended")
 TAKEOVER = "takeover"
 """The `retry_class` of an attempt that died with its owner. It does not use up a retry."""
@@ -134,9 +133,7 @@ class History:
         self.snapshots = Snapshots()
         self.takeovers = 0
         """How many owners have died in this pass."""
-        self.driven_seconds = 0.0
-        """How long earlier owners had the run, which leaves out the time that it stood failed or paused."""
-        self._driven_since = self._last_moment = ""
+        self.running_time = RunningTime()
         self.has_traces = self.has_asked = False
         self.is_forks_first_pass = False
         self.files = FileHistory()
@@ -188,12 +185,7 @@ class History:
             self.steering[path] = {key: text for key, text in self.steering[path].items() if key not in data["ids"]}
         elif entry:
             self._node_event(kind, entry, data)
-        if kind in DRIVE_STARTS:
-            if self._driven_since:
-                self.driven_seconds += epoch_seconds(self._last_moment) - epoch_seconds(self._driven_since)
-            self._driven_since = event["created_at"]
-        if kind in STATE_OF_ROW or kind in DRIVE_STARTS:
-            self._last_moment = event["created_at"]
+        self.running_time.apply(event)
         self.calls.apply(event)
         return self.totals.apply(event) or kind in ESTIMATING_EVENTS
 
@@ -202,12 +194,6 @@ class History:
         if "total_cost_usd" in keys and "unpriced_calls" in keys:
             keys["total_cost_partial"] = True  # A call that reported nothing at all leaves no mark on a row.
         return keys
-
-    def seconds_driven(self, until: float | None) -> float:
-        """With the latest stretch, which lasts `until` then, or with None to its last row."""
-        if not self._driven_since:
-            return 0.0
-        return self.driven_seconds + (until or epoch_seconds(self._last_moment)) - epoch_seconds(self._driven_since)
 
     def _run_event(self, kind: EventType, data: Data) -> None:
         if kind == "workflow_started":

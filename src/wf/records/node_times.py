@@ -9,7 +9,8 @@ from typing import Any
 from wf.records.calls import TERMINAL_ROWS
 from wf.records.clock import epoch_seconds
 from wf.records.events import ENDING_EVENTS
-from wf.records.history import DRIVE_STARTS, TAKEOVER
+from wf.records.history import TAKEOVER
+from wf.records.running_time import DRIVE_STARTS
 
 
 class NodeTimes:

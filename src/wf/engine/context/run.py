@@ -111,7 +111,7 @@ class Run:
             services.store, row, self.launch.ancestors, self.vault, transcript, services.observer, self._on_broken
         )
         self.history = self.journal.history
-        self.budgets = Budgets(self.journal)
+        self.budgets: Budgets = Budgets(self.journal, called_by.run.budgets if called_by else None)
         self.stop: Stop | None = None
         self.activity = Activity()
         self.hold = Hold(self.journal, self.activity, services.clock)
@@ -265,7 +265,7 @@ class Run:
         turns = self.parent.seats.turns if self.parent and self.parent.cwd == self.cwd else None
         waiting = f"Waiting for the checkout: another run has agents at work in {self.cwd}."
         locks = [(lock, partial(self.journal.notice, None, waiting)) for lock in filter(None, [self._checkout_lock])]
-        return Seats(self.hold, (self.resources, Claims(locks)), slots, turns)
+        return Seats(self.hold, self.budgets, (self.resources, Claims(locks, self.budgets)), slots, turns)
 
     @cached_property
     def resources(self) -> Claims:
@@ -276,7 +276,7 @@ class Run:
             if all(isinstance(slot, SharedSlot) and slot.place.name != place.name for slot, _ in wanted):
                 say = partial(self.journal.notice, None, f"Waiting for the {place.name}.")
                 wanted.append((SharedSlot(self.store, place, resource.capacity), say))
-        return Claims(wanted, self.hold)
+        return Claims(wanted, self.budgets, self.hold)
 
     @cached_property
     def _checkout_lock(self) -> CheckoutLock | None:

@@ -15,6 +15,7 @@ from contextlib import asynccontextmanager, suppress
 
 from wf.engine.base.ownership import is_live_owner
 from wf.engine.base.tasks import Activity
+from wf.engine.log.budgets import Budgets
 from wf.engine.log.journal import Journal
 from wf.host.files.checkout_lock import CheckoutLock
 from wf.records.clock import Clock
@@ -157,10 +158,13 @@ class Claims:
     """What a run holds while it works, and gives up while it only waits. It takes them in their order."""
 
     def __init__(
-        self, wanted: Sequence[tuple[SharedSlot | CheckoutLock, Callable[[], None]]], hold: Hold | None = None
+        self,
+        wanted: Sequence[tuple[SharedSlot | CheckoutLock, Callable[[], None]]],
+        budgets: Budgets,
+        hold: Hold | None = None,
     ) -> None:
         """Each comes with what to do if it has to be waited for. `hold` ends such a wait."""
-        self.wanted, self._hold, self._held = wanted, hold, 0
+        self.wanted, self._budgets, self._hold, self._held = wanted, budgets, hold, 0
         self._acquiring = asyncio.Lock()
 
     async def take(self) -> None:
@@ -171,7 +175,8 @@ class Claims:
         async with self._acquiring:
             while self._held < len(self.wanted):
                 claim, on_wait = self.wanted[self._held]
-                await claim.acquire(on_wait)
+                with self._budgets.in_line():
+                    await claim.acquire(on_wait)
                 self._held += 1
 
     def release(self) -> None:
@@ -183,9 +188,12 @@ class Claims:
 class Seats:
     """Those of one run."""
 
-    def __init__(self, hold: Hold, claims: Sequence[Claims], slots: Sequence[Slots], turns: Slots | None) -> None:
+    def __init__(
+        self, hold: Hold, budgets: Budgets, claims: Sequence[Claims], slots: Sequence[Slots], turns: Slots | None
+    ) -> None:
         """`turns` are those of the run whose checkout it shares. They keep read-only nodes apart from the others."""
         self._hold, self._claims, self.slots, self.turns = hold, claims, slots, turns or Slots(math.inf)
+        self._budgets = budgets
 
     @asynccontextmanager
     async def take(self, read_only: bool) -> AsyncIterator[None]:
@@ -194,11 +202,13 @@ class Seats:
             await self.lock_checkout()
             held: list[Slots] = []
             try:
-                for slots, group in ((self.turns, read_only), *((each, False) for each in self.slots)):
-                    await slots.acquire(group)
-                    held.append(slots)
+                with self._budgets.in_line():
+                    for slots, group in ((self.turns, read_only), *((each, False) for each in self.slots)):
+                        await slots.acquire(group)
+                        held.append(slots)
                 if not self._hold:
-                    yield
+                    with self._budgets.at_work():
+                        yield
                     return
             finally:
                 for slots in reversed(held):

@@ -3,25 +3,33 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any, NoReturn
 
 from wf.engine.base.failures import NodeError
 from wf.engine.log.journal import Journal
+from wf.errors import WfError
 from wf.language.plan import Budget
 from wf.records.calls import DIGITS
+from wf.records.running_time import QUEUED
 from wf.store.rows import Usage
 
 REFUSED = "budget_refused"
+SHORTEST_QUEUE_SECONDS = 0.05
 
 
 class Budgets:
     """A run's own, and those of the runs above it."""
 
-    def __init__(self, journal: Journal) -> None:
-        self._journal, self._history = journal, journal.history
+    def __init__(self, journal: Journal, callers: Budgets | None) -> None:
+        """`callers` are those of the run above it, if that is in this process."""
+        self._journal, self._history, self._callers = journal, journal.history, callers
         self._own: Budget | None = None
         self._apply = False
+        self._at_work = self._in_line = 0
+        """How many nodes, here and in the runs under it."""
+        self._queued_since: float | None = None
 
     def publish(self, own: Budget | None) -> None:
         """Put the run's ceilings where its children can read them."""
@@ -29,16 +37,45 @@ class Budgets:
         limits = {key: value for key, value in own._asdict().items() if value is not None} if own else {}
         if "max_duration_ms" in limits:
             # A parent whose children are on other machines stays `running` from one owner to the next.
-            used = self._history.seconds_driven(time.time() if journal.status == "running" else None)
+            used = self._history.running_time.seconds(time.time() if journal.status == "running" else None)
             limits["deadline"] = time.time() + limits["max_duration_ms"] / 1000 - used
         journal.set_ceilings(limits and {**limits, "run_id": journal.row.id})
         self._apply = bool(limits or (journal.ancestors and journal.store.runs.budgets(journal.ancestors)))
 
     def go_on_after_pause(self) -> None:
-        """The pause did not count against `max_duration`, and child runs read the deadline from the store."""
+        """A pause or a queue does not count against `max_duration`, and child runs read the deadline from the store."""
         if self._apply:
             self.publish(self._own)
             self._journal.commit()
+
+    def at_work(self) -> AbstractContextManager[None]:
+        return self._counting(at_work=1, in_line=0)
+
+    def in_line(self, was_at_work: bool = False) -> AbstractContextManager[None]:
+        """Around a wait for a turn. While something waits and nothing works, `max_duration` stands still."""
+        return self._counting(at_work=-was_at_work, in_line=1)
+
+    @contextmanager
+    def _counting(self, at_work: int, in_line: int) -> Iterator[None]:
+        self._count(at_work, in_line)
+        try:
+            yield
+        finally:
+            self._count(-at_work, -in_line)
+
+    def _count(self, at_work: int, in_line: int) -> None:
+        self._at_work += at_work
+        self._in_line += in_line
+        if self._in_line and not self._at_work:
+            self._queued_since = self._queued_since or time.time()
+        elif self._queued_since:
+            seconds, self._queued_since = time.time() - self._queued_since, None
+            if seconds >= SHORTEST_QUEUE_SECONDS and self._own and self._own.max_duration_ms is not None:
+                self._journal.add(QUEUED, None, {"seconds": round(seconds, 3)})
+                with suppress(WfError):  # The journal has stopped the run.
+                    self.go_on_after_pause()
+        if self._callers:
+            self._callers._count(at_work, in_line)
 
     def admit_work(self) -> None:
         """Charge one unit of work, or refuse it."""

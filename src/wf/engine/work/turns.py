@@ -9,8 +9,8 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Mapping
-from contextlib import ExitStack, asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -78,6 +78,8 @@ class Caller:
         self._restarts = 0
         self._call: Supervision | None = None
         """The latest."""
+        self._time_limit: asyncio.Timeout
+        """The node's `timeout`, during a call."""
         self._tools_at_refusal = 0
         self._given_up: ProviderError | None = None
         self._resets: list[tuple[float, str]] = []
@@ -118,7 +120,7 @@ class Caller:
     async def _in_time(self, prompt: str, reader: Reader, earlier: Session | None) -> Turn:
         attempt = self._attempt
         try:
-            async with asyncio.timeout(attempt.deadline and attempt.deadline - time.time()):
+            async with asyncio.timeout(attempt.deadline and attempt.deadline - time.time()) as self._time_limit:
                 while True:
                     try:
                         return await self._call_once(prompt, reader, earlier)
@@ -216,9 +218,25 @@ class Caller:
         with ExitStack() as stack:
             if limit := run.plan.config.provider_limits.get(provider):
                 slot = SharedSlot(run.store, Place(f"provider {provider}", attempt.id, run.id, run.row.epoch), limit)
-                await slot.acquire(partial(attempt.notice, f"Waiting for the provider {provider}."))
-                stack.callback(slot.release)
+                with run.budgets.in_line(was_at_work=True), self._off_the_clock():
+                    await slot.acquire(partial(attempt.notice, f"Waiting for the provider {provider}."))
+                    stack.callback(slot.release)
             yield
+
+    @contextmanager
+    def _off_the_clock(self) -> Iterator[None]:
+        """The node's `timeout` stands still meanwhile."""
+        attempt, limit = self._attempt, self._time_limit
+        if attempt.deadline is None or limit.expired():
+            yield
+            return
+        left, attempt.deadline = attempt.deadline - time.time(), None
+        limit.reschedule(None)
+        try:
+            yield
+        finally:
+            attempt.deadline = time.time() + left
+            limit.reschedule(asyncio.get_running_loop().time() + left)
 
     async def _wait_to_repeat(self, error: ProviderError, own_delay_ms: float | None) -> None:
         """Raises the error if the request is not to be repeated."""
