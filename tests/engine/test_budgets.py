@@ -116,6 +116,26 @@ def test_a_call_without_a_whole_cost_fails_a_spending_limit(flows, meter):
     assert (run.status, flows.agent.prompts) == ("failed", ["A"])
 
 
+def test_a_dropped_connection_costs_a_spending_limit_one_request_and_stops_nothing(flows):
+    flows.agent.script = [{"meter": {"tokens_unknown": True, "cost_partial": True, "turns": 5}}]
+    nodes = "[{id: a, prompt: A}, {id: b, depends_on: [a], prompt: B}]"
+    run = flows.run(f"budget: {{max_spend_usd: 9}}\nnodes: {nodes}")
+    ((_, used),) = flows.context.store.runs.budgets([run.id])
+    assert (run.status, run.metadata["estimated_cost_usd"], used.set_aside) == ("completed", 0.5, 0.05)
+
+
+def test_calls_that_keep_losing_their_count_use_a_spending_limit_up(flows):
+    flows.agent.reply = lambda _: {
+        "fail": "transient",
+        "meter": {"tokens_unknown": True, "tokens": None, "cost_usd": None},
+    }
+    flows.save("child.yaml", "- {id: b, prompt: Go, retry: {max_attempts: 5}}")
+    items = "fan_out: {items: '[1, 2, 3, 4, 5, 6]', as: item, max_parallel: 1}"
+    run = flows.run(f"budget: {{max_spend_usd: 10}}\nnodes: [{{id: a, workflow: child, {items}}}]")
+    assert "10 is used, with 10 set aside for lost counts" in run.metadata["error"]
+    assert (run.resume().status, len(flows.agent.prompts)) == ("failed", 20)
+
+
 @pytest.mark.parametrize("spender", SPENDERS)
 def test_one_incomplete_call_makes_every_total_around_it_unknown(flows, spender):
     flows.agent.script = [{"fail": "transient", "meter": {"tokens_unknown": True}}]

@@ -51,6 +51,7 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             run_id TEXT PRIMARY KEY, last_order BIGINT NOT NULL, run TEXT NOT NULL, models TEXT NOT NULL,
             nodes TEXT NOT NULL)""",
     ),
+    ("ALTER TABLE heads ADD COLUMN set_aside DOUBLE PRECISION NOT NULL DEFAULT 0",),
 )
 LATEST_VERSION = len(MIGRATIONS)
 

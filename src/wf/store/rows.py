@@ -80,6 +80,8 @@ class Usage(NamedTuple):
     """As providers reported it."""
     listed: float = 0
     """The list price of what they reported no cost for."""
+    set_aside: float = 0
+    """The dollars that stand in for lost counts. Only `max_spend_usd` reads them."""
 
 
 class Message(NamedTuple):

@@ -103,9 +103,7 @@ class Runs:
     def budgets(self, run_ids: Sequence[str]) -> list[tuple[dict[str, Any], Usage]]:
         """The ceilings of those of these runs that have any, each with what it and the runs under it have used."""
         marks = ", ".join("?" * len(run_ids))
-        sql = (
-            f"SELECT budget, work_units, tokens, cost, listed FROM heads WHERE run_id IN ({marks}) AND budget <> '{{}}'"
-        )
+        sql = f"SELECT budget, {', '.join(Usage._fields)} FROM heads WHERE run_id IN ({marks}) AND budget <> '{{}}'"
         return [(decode(row[0]), Usage(*row[1:])) for row in self._database.query(sql, run_ids)]
 
     def delete(self, run_ids: Sequence[str]) -> None:

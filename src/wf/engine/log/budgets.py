@@ -17,6 +17,8 @@ from wf.store.rows import Usage
 
 REFUSED = "budget_refused"
 SHORTEST_QUEUE_SECONDS = 0.05
+MOST_SET_ASIDE = 1 / 20
+"""Of `max_spend_usd`, for one call that lost a count."""
 
 
 class Budgets:
@@ -89,10 +91,12 @@ class Budgets:
     def _require_room(self, keys: Sequence[str]) -> None:
         self.fail_if_refused()
         for limits, used in self._standing():
-            amounts = (used.work_units, used.tokens, round(used.cost + used.listed, DIGITS))
+            amounts = (used.work_units, used.tokens, round(used.cost + used.listed + used.set_aside, DIGITS))
             for key, amount in zip(("max_work_units", "max_tokens", "max_spend_usd"), amounts, strict=True):
                 if key in keys and key in limits and amount >= limits[key]:
-                    self._refuse(limits, f"{key} is {limits[key]:g}, and {amount:g} is used")
+                    is_inflated = key == "max_spend_usd" and used.set_aside
+                    aside = f", with {used.set_aside:g} set aside for lost counts" if is_inflated else ""
+                    self._refuse(limits, f"{key} is {limits[key]:g}, and {amount:g} is used{aside}")
             if time.time() >= limits.get("deadline", float("inf")):
                 self._refuse(limits, f"max_duration of {limits['max_duration_ms'] / 1000:g} s has passed")
 
@@ -103,6 +107,11 @@ class Budgets:
     def charge(self, usage: Usage) -> None:
         if any(usage):
             self._charge(usage)
+
+    def set_aside(self, likely_usd: float) -> None:
+        """For a request whose count was lost: so little that one stops no run, and enough that many do."""
+        if ceilings := [limits["max_spend_usd"] for limits, _ in self._standing() if "max_spend_usd" in limits]:
+            self.charge(Usage(set_aside=min(likely_usd, min(ceilings) * MOST_SET_ASIDE)))
 
     def refuse_unpriced(self, why: str) -> None:
         """A spending limit cannot hold over a call that has no price, so under one no further work is admitted."""

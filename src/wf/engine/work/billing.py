@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import math
 import time
 
 from wf.engine.context.attempt import Attempt
@@ -52,12 +53,22 @@ class Bill:
         # A request that was turned down has no count either, and is free.
         is_uncounted = not self._tokens and self._reported is None and (has_answered or not self._can.reports_tokens)
         is_whole = self._reported is not None and not self.meter.cost_partial
-        call = self._call(self._has_gap or is_uncounted or (self.meter.tokens_unknown and not is_whole))
+        is_lost = self.meter.tokens_unknown and not is_whole
+        call = self._call(self._has_gap or is_uncounted or is_lost)
         self._attempt.log(CALL_ENDED, call.to_event())
         self._charge()
-        # As with `max_tokens`, a request whose count was lost on the way does not stop the run.
-        if has_answered and (self._has_gap or is_uncounted or (call.unpriced and self._listed is None)):
+        if is_lost:
+            self._attempt.run.budgets.set_aside(self._cost_of_a_request(call))
+        # A reported cost that lacks only the lost request is no reason to stop.
+        lacks_a_price = self._has_gap and not (is_lost and self._reported is not None)
+        if has_answered and (lacks_a_price or is_uncounted):
             self._refuse_under_a_limit()
+
+    def _cost_of_a_request(self, call: Call) -> float:
+        """On average. Without a count to go by, it may have cost anything."""
+        if call.estimated_cost_usd is None or not (call.estimated_cost_usd or any(self._tokens.values())):
+            return math.inf
+        return call.estimated_cost_usd / max(self._turns, 1)
 
     def _read_meter(self) -> bool:
         """Whether it has moved."""
