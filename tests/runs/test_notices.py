@@ -80,3 +80,16 @@ def test_a_url_that_never_answers_holds_up_neither_the_run_nor_the_exit(project)
         command = [sys.executable, "-c", program]
         done = subprocess.run(command, cwd=project.dir, env=project.env, capture_output=True, text=True, timeout=60)
     assert done.stdout == "completed\n" and "timed out" in project.get().events("run_notice")[0]["message"]
+
+
+def test_a_run_that_cannot_be_woken_holds_up_no_other_and_no_notice(flows):
+    nap = "provider: anthropic\nnodes: [{id: nap, wait: {duration_ms: 1h}}]"
+    damaged, sound = flows.run(nap), flows.run(nap)
+    flows.clock.ahead = -1e5
+    flows.run(notify(AWAY) + "\nnodes: [{id: a, bash: exit 1}]")
+    flows.write("back")
+    database = flows.context.store.database
+    database.transact(lambda it: it.run("UPDATE pauses SET due = 0"))
+    database.transact(lambda it: it.run("DELETE FROM events WHERE run_id = ? AND event_order = 1", (damaged.id,)))
+    said = flows.cli("wake", code=2).err
+    assert "damaged" in said and sound.id[:8] in said and told(flows) == ["failed"]

@@ -120,14 +120,15 @@ def wake(keep: bool, detach: bool, as_json: bool) -> int:
     from wf.runs.context import Context
     from wf.runs.documents import run_row
     from wf.runs.notifying.sending import send_owed
-    from wf.runs.wake import wake_due_runs
+    from wf.runs.wake import once_stopped, wake_due_runs
 
     context = Context()
-    woken, left = wake_due_runs(context, wait=not detach, keep=keep)
+    woken, left = wake_due_runs(context, keep)
     send_owed(context, say)
+    woken = woken if detach else once_stopped(context, woken)
     headlines = [harmless(headline(row)) for row in woken]
-    if left:
-        raise RefusedError(left[0].code, "\n".join([*(each.message for each in left), *headlines]))
+    if errors := list(left.values()):
+        raise RefusedError(errors[0].code, "\n".join([*(each.message for each in errors), *headlines]))
     if as_json:
         print_json({"runs": [run_row(row) for row in woken], "total": len(woken)})
     else:

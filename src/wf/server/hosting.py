@@ -16,6 +16,7 @@ import uvicorn
 from wf.errors import WfError
 from wf.runs.context import Context
 from wf.runs.notifying.sending import send_owed
+from wf.runs.resume import EditedByHandError
 from wf.runs.triggers.service import Service
 from wf.runs.triggers.starting import Starter
 from wf.runs.wake import wake_due_runs
@@ -87,14 +88,16 @@ def serve_until_stopped(context: Context, listener: socket.socket, access: Acces
 
 def _wake_timers(context: Context, stopped: threading.Event) -> None:
     pause = 0.0
-    edited: dict[str, float] = {}  # When to look again at each run that waits for a person, which costs a scan.
+    stuck: dict[str, float] = {}  # When to look again at each run that could not be woken, which costs a scan.
     while not stopped.wait(pause):
         try:
-            edited = {run_id: due for run_id, due in edited.items() if due > time.monotonic()}
-            for refusal in wake_due_runs(context, wait=False, but=edited).left:
-                edited[refusal.run_id] = time.monotonic() + WAKE_AFTER_FAILURE_SECONDS
+            stuck = {run_id: due for run_id, due in stuck.items() if due > time.monotonic()}
+            for run_id, why in wake_due_runs(context, but=stuck).left.items():
+                stuck[run_id] = time.monotonic() + WAKE_AFTER_FAILURE_SECONDS
+                if not isinstance(why, EditedByHandError):  # That one waits for a person.
+                    log.warning("Could not wake run %s: %s", run_id[:8], why.message)
             pause = WAKE_SECONDS
-        except Exception as error:  # Whatever went wrong with one run, the others' timers must still be served.
+        except Exception as error:  # Whatever went wrong, later timers must still be served.
             log.warning("Could not wake the runs that are due: %s", error)
             pause = WAKE_AFTER_FAILURE_SECONDS
 
