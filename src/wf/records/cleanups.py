@@ -8,7 +8,9 @@ from typing import Any, Final
 from wf.records.file_changes import Address, Lineage, lineage_of
 
 CLEANUP_DUE: Final = "cleanup_due"
-"""Logged before its step starts, with all that it takes to run it, so that it needs neither the plan nor this owner."""
+"""Logged before its step starts, with all that it takes to run it, so that it needs neither the plan nor this owner.
+
+With `edited`, it takes the place of one that is due."""
 CLEANUP_FINISHED: Final = "cleanup_finished"
 """With `error` if it failed."""
 
@@ -23,6 +25,9 @@ class Cleanups:
     def apply(self, kind: str, data: Mapping[str, Any]) -> None:
         lineage = lineage_of(data["lineage"])
         address = lineage[-1]
+        if "edited" in data:
+            self.due[address] = data
+            return
         if kind == CLEANUP_DUE or "error" not in data:
             self.due.pop(address, None)
         if kind == CLEANUP_DUE:

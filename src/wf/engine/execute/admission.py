@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import cast
+
 from wf.engine.base.failures import NodeError, Skip
 from wf.engine.base.outputs import capped, output_of_row
 from wf.engine.context.attempt import Attempt, World
@@ -9,8 +11,8 @@ from wf.engine.context.scope import Scope
 from wf.engine.execute.judging import Judgement, is_shut_out, judge, obstacle_to
 from wf.engine.execute.kind import attempt_at
 from wf.engine.execute.recovery import discard, set_aside
-from wf.engine.work.cleanup import clean_up_after
-from wf.language.plan import Action, Node
+from wf.engine.work.cleanup import clean_up_after, follow_edit
+from wf.language.plan import Action, Exec, Node
 from wf.records.file_changes import Address
 from wf.records.history import Entry
 from wf.records.serializer import cache_row
@@ -26,16 +28,19 @@ async def admit(scope: Scope, node: Node, world: World) -> Attempt[Action] | Non
         await _turn_away(scope, node, world, obstacle)
         return None
     judgement = judge(scope, node)
+    address = Address(scope.run.id, scope.path(node.id), scope.loop_key)
+    due = scope.run.history.cleanups.due.get(address)
     if entry is not None:
         _record(scope, node, entry, judgement)
         if judgement.course == "keep":
+            if due and isinstance(node.action, Exec):
+                follow_edit(cast("Attempt[Exec]", attempt_at(scope, node, world, entry)), due)
             return None
         if judgement.course == "start" and entry.is_unfinished:
             await discard(scope.run, entry)
-        address = Address(scope.run.id, entry.path, scope.loop_key)
-        if judgement.course == "start" and address in scope.run.history.cleanups.due:
-            # What its last invocation set up would be in the way of the next. A failure is shown, and tried again.
-            await clean_up_after(scope.run, address, "running")
+    if due and judgement.course == "start":
+        # What its last invocation set up would be in the way of the next. A failure is shown, and tried again.
+        await clean_up_after(scope.run, address, "running")
     return attempt_at(scope, node, world, entry if judgement.course == "go on" else None, judgement.trace)
 
 

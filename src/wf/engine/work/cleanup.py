@@ -30,12 +30,21 @@ DEFAULT_TIMEOUT_MS = 120_000
 
 
 def register_cleanup(attempt: Attempt[Exec]) -> None:
-    if (code := attempt.action.cleanup) is None:
-        return
+    if attempt.action.cleanup is not None:
+        attempt.journal.add(CLEANUP_DUE, attempt.path, _terms(attempt, attempt.action.cleanup))
+
+
+def follow_edit(attempt: Attempt[Exec], due: Mapping[str, Any]) -> None:
+    """For a step that is kept. If its cleanup stayed as first logged, a mistake in it could never be mended."""
+    if (code := attempt.action.cleanup) and code.written != due["written"]:
+        attempt.journal.add(CLEANUP_DUE, attempt.path, {**_terms(attempt, code), "edited": True})
+
+
+def _terms(attempt: Attempt[Exec], code: Code) -> dict[str, Any]:
     reader, node = attempt.reader, attempt.node
     given = {input_variable(name): as_text(value) for name, value in reader.inputs().items()}
     given |= {name: reader.text(template) for name, template in node.env.items()}
-    due = {
+    return {
         "lineage": attempt.lineage,
         "written": code.written,
         "text": code.text,
@@ -44,7 +53,6 @@ def register_cleanup(attempt: Attempt[Exec]) -> None:
         "stops_at_error": node.dialect == "wf",
         "timeout_ms": max(node.timeout_ms or 0, DEFAULT_TIMEOUT_MS),
     }
-    attempt.journal.add(CLEANUP_DUE, attempt.path, due)
 
 
 async def clean_up(run: Run, status: RunStatus) -> str | None:
