@@ -193,6 +193,7 @@ def test_with_a_remote_no_local_ref_decides_what_runs(site, project, tmp_path):
     assert site.context.find("last").document["workspace"]["base_sha"] == pushed
 
     project.git("update-ref", f"refs/remotes/origin/{project.git('branch', '--show-current')}", unpushed)
+    project.git("replace", "--force", f"{pushed}:list", f"{unpushed}:list")
     (tmp_path / "forge.git").rename(tmp_path / "away")
     site.serve()
     site.starter.refresh(60)

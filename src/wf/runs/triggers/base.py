@@ -107,7 +107,8 @@ class _Branch(Base):
         with suppress(FileNotFoundError):
             os.unlink(f"{copy}.index.lock")  # Left by a crash: nobody else has this folder.
         arguments = (*_PLAIN_CHECKOUT, "read-tree", "--reset", "-u", "--no-recurse-submodules", commit)
-        git(self._root, *arguments, env={"GIT_INDEX_FILE": f"{copy}.index", "GIT_WORK_TREE": copy})
+        env = {"GIT_INDEX_FILE": f"{copy}.index", "GIT_WORK_TREE": copy, "GIT_NO_REPLACE_OBJECTS": "1"}
+        git(self._root, *arguments, env=env)
         os.makedirs(self.places.cwd, exist_ok=True)
         self._commit = commit
 
