@@ -120,6 +120,18 @@ def test_a_schedule_makes_up_one_time_and_skips_while_its_run_is_unfinished(site
     assert site.listed()["next_at"] == "2028-01-01T00:03:00.000Z"
 
 
+def test_a_time_whose_run_is_refused_stays_due(site, project, monkeypatch, caplog):
+    project.write(".wf/workflows/job.yaml", "on: {schedule: [{cron: '0 2 * * *'}]}\nnodes: [{id: a, prompt: Hi}]")
+    monkeypatch.delenv("ANTHROPIC_API_KEY", raising=False)
+    site.serve()
+    site.at("2027-01-01T01:00:00Z")
+    again = iso(site.at("2027-01-01T02:00:00Z"))
+    assert "ANTHROPIC_API_KEY" in site.listed()["error"] and "ANTHROPIC_API_KEY" in caplog.text
+    project.write(".wf/.env", "ANTHROPIC_API_KEY=dummy-key-for-tests")
+    site.at(again)
+    assert (again, site.keys()) == ("2027-01-01T02:01:00.000Z", ["2027-01-01T02:00:00.000Z"])
+
+
 def test_a_poll_that_fails_or_prints_rubbish_starts_nothing(site):
     site.define("poll: {every: 1m, bash: cat ~/list | cat, key: id, inputs: {n: n}}")
     site.serve()

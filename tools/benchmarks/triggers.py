@@ -114,8 +114,8 @@ def deliveries(count: int) -> list[Row]:
         judged(f"{count:,} deliveries, each twice, server killed twice", f"{count:,} runs", outcome, is_exact),
         ("Until all were acknowledged, and all had run", "", f"{seconds(acknowledged)}, {seconds(total)}"),
         judged("Steps at the same time", f"at most {CAPACITY}", str(at_once), at_once <= CAPACITY),
-        # One that has given up its slot takes a moment to exit.
-        judged("Runs that wait", "no process", processes, most_drivers <= 2 * CAPACITY),
+        # One that has given up its slot takes a moment to exit. None at all would mean that the count is blind.
+        judged("Runs that wait", "no process", processes, 0 < most_drivers <= 2 * CAPACITY),
     ]
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from typing import Any
 
 from wf.host.files.folders import project_key
@@ -12,6 +13,8 @@ from wf.store.store import Notes
 
 SERVER = "server"
 """Stands where a trigger's id does, for the state of the server that last looked at the base."""
+
+log = logging.getLogger(__name__)
 
 
 class Shelf:
@@ -54,6 +57,8 @@ class Memory:
         """By the digest of a signed body: the delivery that first brought it."""
 
     def set_error(self, trigger_id: str, error: str | None) -> None:
-        """An error keeps the time at which it first came."""
+        """An error keeps the time at which it first came, and is logged then."""
         if (self.states.get(trigger_id) or {}).get("error") != error:
             self.states.update(trigger_id, error=error, error_at=error and iso(self._clock.time()))
+            if error:
+                log.warning("%s: %s", trigger_id, error)

@@ -8,6 +8,9 @@ from wf.runs.triggers.catalog import Trigger
 from wf.runs.triggers.starting import Starter
 from wf.store.rows import ENDED
 
+AFTER_REFUSAL_SECONDS = 60.0
+"""The time stays due, since a cluster that is away for a moment must not cost the night's run."""
+
 
 def serve_schedule(starter: Starter, trigger: Trigger) -> float:
     """Start its run if one is due. Returns when to come back."""
@@ -21,6 +24,7 @@ def serve_schedule(starter: Starter, trigger: Trigger) -> float:
             starter.report(trigger.id, None)
         except RefusedError as error:
             starter.report(trigger.id, error.message)
+            return min(now + AFTER_REFUSAL_SECONDS, trigger.cron.next_after(now))
     states.update(trigger.id, done=due or done)
     return trigger.cron.next_after(max(now, done))
 

@@ -6,7 +6,6 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 
 from wf.errors import WfError
 from wf.language.plan import Json
@@ -53,9 +52,10 @@ class Service:
         try:
             due = (serve_poll if trigger.kind == "poll" else serve_schedule)(starter, trigger)
         except Exception as error:
-            log.warning("Could not serve %s: %s", trigger.id, error)
-            with suppress(WfError):
+            try:
                 starter.report(trigger.id, str(error))
+            except WfError:
+                log.warning("Could not serve %s: %s", trigger.id, error)
         finally:
             self._due[trigger.id] = (due, trigger.keys)
             self._at_work.discard(trigger.id)
