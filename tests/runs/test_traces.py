@@ -79,3 +79,21 @@ def test_a_limit_edited_in_a_child_workflow_rewinds_nothing_after_it(flows):
     run = flows.run("- {id: call, workflow: child}\n- {id: after, depends_on: [call], bash: echo more >> log}")
     flows.save("child.yaml", "- {id: check, bash: echo fine, timeout: 9000}")
     assert run.resume(reload=True, rewind=True).story("after") == "started completed replayed"
+
+
+def test_a_file_rewritten_in_one_iteration_reaches_the_test_that_opens_the_next(flows):
+    group = """
+    - id: group
+      loop_group:
+        max_iterations: 2
+        until_bash: test $tests.output = pass
+        nodes:
+        - {id: tests, bash: grep -qs good app && echo pass || echo fail}
+        - {id: mend, depends_on: [tests], when: $tests.output == 'fail', bash: echo good > app}
+    """
+    flows.commit()
+    run = flows.run(group)
+    assert run.status == "completed"
+    run = run.reload(group.replace("echo good", "echo bad"))
+    assert run.failure("group") == "max_iterations"
+    assert ["files of earlier iterations"] in [each["reasons"] for each in run.events("node_verified", "group.tests")]
