@@ -12,6 +12,7 @@ from wf.errors import RefusedError
 from wf.language.plan import Child, Template, TimeWait
 from wf.language.walk import all_nodes
 from wf.records.clock import epoch_seconds
+from wf.records.history import History
 from wf.records.labels import Labels
 from wf.records.wording import first_line
 from wf.runs.answerers import answerer
@@ -123,6 +124,13 @@ def send_signal(
         raise RefusedError("stale_answer", f"The wait for {event!r} is already over. {advice}.")
 
 
+def _is_past(history: History, node_id: str, event: str) -> bool:
+    """Whether this pass has settled that top-level node, or has already opened its wait for the event."""
+    if (entry := history.find(node_id, ())) is None or entry.at < history.pass_start:
+        return False
+    return entry.is_settled or (entry.state == "suspended" and (entry.progress.pause or {}).get("event") == event)
+
+
 def _will_wait_for(context: Context, row: RunRow, event: str) -> bool:
     """Whether the workflow, or one that it calls, names the event in a wait that may still open."""
     root = context.store.runs.get(row.root_id)
@@ -137,8 +145,7 @@ def _will_wait_for(context: Context, row: RunRow, event: str) -> bool:
     to_come = [
         (site, node)
         for site, node in all_nodes(compiled.require().graph)
-        if not ((entry := history.find(site.partition(".")[0], ())) and history.has_settled_in_this_pass(entry))
-        and not (entry and entry.progress.pause and entry.progress.pause.get("event") == event)
+        if not _is_past(history, site.partition(".")[0], event)
     ]
     if any(isinstance(node.action, Child) for _, node in to_come):
         to_come += [each for plan in compiled.source.children for each in all_nodes(plan.graph)]
