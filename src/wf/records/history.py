@@ -68,8 +68,8 @@ class Entry(Standing):
     """What the engine knows of one node in one iteration of its enclosing loops."""
 
     __slots__ = (
-        "_progress", "exit_code", "first_trace", "mark", "marked_at", "over_budget", "reported", "retries", "retry_due",
-        "settled_at", "starts", "trace", "traced_as",
+        "_progress", "exit_code", "first_trace", "mark", "marked_at", "over_budget", "redone_in_pass", "reported",
+        "retries", "retry_due", "settled_at", "starts", "trace", "traced_as",
     )  # fmt: skip
 
     def __init__(self, path: NodePath) -> None:
@@ -79,8 +79,10 @@ class Entry(Standing):
         """Whether it settled after a budget had refused further work."""
         self.mark, self.marked_at = "", START
         """Names the last change that it, or a node inside it, made to files in any invocation."""
+        self.redone_in_pass = 0
+        """The last pass that found its earlier work out of date."""
         self.traced_as: Entry | None = None
-        """Of a node that has only run again to set up what was cleaned: itself as the nodes after it first saw it."""
+        """Its entry from before it set up again after a cleanup. Traces read this one, so nothing becomes stale."""
 
     def begin_invocation(self, invocation_id: str, position: Position) -> None:
         super().begin_invocation(invocation_id, position)
@@ -143,7 +145,7 @@ class History:
         self.cleanups = Cleanups()
         self._set_up_again: set[Entry] = set()
         self.signals: dict[str, Data] = {}
-        """By id: those that have come before their wait."""
+        """By id: those that have come before their wait, each with the `pass` in which it came."""
         self.steering: dict[NodePath, dict[str, str]] = {}
         """By path, then by id: what people have told an agent, and it has not been given yet."""
         self.totals = RunTotals()
@@ -221,7 +223,7 @@ class History:
         elif kind == "run_budget_refused":
             self.budget_refusal = data
         elif kind == "signal_kept":
-            self.signals[data["id"]] = data
+            self.signals[data["id"]] = {**data, "pass": self.passes}
         elif kind == "signal_used":
             self.signals.pop(data["id"], None)
         elif kind == AMENDED:
@@ -293,7 +295,7 @@ class History:
     def _node_event(self, kind: EventType, entry: Entry, data: Data) -> None:
         if kind == TRACED:
             self._trace(entry, data["trace"])
-        elif kind == VERIFIED and self._set_up_again:
+        elif kind == VERIFIED:
             self._verified(entry, set(data["reasons"]))
         elif kind == SESSION_BEGAN:
             entry.progress.session = data if data["session"] else None
@@ -323,6 +325,7 @@ class History:
         """Work for any other reason than a cleanup is news to what follows the node, or a container around it."""
         is_entered_for_one = (entry.trace or {}).get(INSIDE) == CLEANED
         if reasons - {CLEANED} - ({INSIDE} if is_entered_for_one else set()):
+            entry.redone_in_pass = self.passes
             for each in self._set_up_again:
                 if each is entry or entry.path.startswith(inner_prefix(each.path, each.data)):
                     each.traced_as = None

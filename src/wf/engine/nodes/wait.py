@@ -129,8 +129,10 @@ async def _poll(attempt: Attempt[PollingWait]) -> Output:
 async def _check(attempt: Attempt[PollingWait], deadline: float) -> int:
     """The one at the deadline, or after it if the run was left lying, still gets its time."""
     await attempt.start()
+    await attempt.run.files.enter(attempt)
     time_left = max(deadline - attempt.run.services.clock.time(), SHORTEST_CHECK_SECONDS)
     check = await run_command(attempt, attempt.action.until_bash, attempt.reader, time_left * 1000)
+    await attempt.checkpoint()
     if check.exit_code in CANNOT_RUN:
         problem = f"until_bash could not run its command{check.at_line} (exit code {check.exit_code})."
         raise NodeError("config", problem + check.last_words)

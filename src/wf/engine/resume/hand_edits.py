@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from wf.errors import RefusedError, WfError
 from wf.language.places import find_roots, in_checkout
 from wf.records.file_changes import CHECKOUT, State
+from wf.records.history import Entry
 from wf.records.wording import some_of
 
 if TYPE_CHECKING:
@@ -50,11 +51,20 @@ def find_hand_edits(run: Run) -> HandEdits | None:
         work = {"(its checkpoints are gone, so there is no telling which files)": 0}
     since = min(work.values(), default=run.history.position)
     entries = ((node_id, run.history.find(node_id, ())) for node_id in run.plan.graph.nodes)
-    # A container that has not completed may hold nodes that have.
-    inside = [each for each in run.history.entries.values() if each.result and each.settled_at > since]
+    # A container that has not completed may hold nodes that have, and a loop's test may have passed.
+    inside = [each for each in run.history.entries.values() if _passed_at(each) > since]
     nodes = [node_id for node_id, entry in entries if entry and entry.result and entry.settled_at > since]
     nodes = nodes or list(dict.fromkeys(each.path for each in inside)) or _open_children(run, since)
     return HandEdits(sorted(work), nodes, before, after) if work and nodes else None
+
+
+def _passed_at(entry: Entry) -> int:
+    """The position of its result, or of the `until_bash` that passed before its loop asked a person. Otherwise 0."""
+    if entry.result:
+        return entry.settled_at
+    if entry.is_unfinished and entry.progress.check_exits.get(entry.progress.iteration) == 0:
+        return entry.progress.verdicts.get(entry.progress.iteration, (False, 0))[1]
+    return 0
 
 
 def _open_children(run: Run, since: int) -> list[str]:

@@ -14,7 +14,7 @@ from wf.engine.base.failures import InterruptedWorkError, NodeError, Stop
 from wf.engine.context.attempt import Attempt
 from wf.engine.context.scope import Scope
 from wf.language.plan import Action, Instance, LoopGroup, Node, Option, Question
-from wf.language.walk import outputs_read_by, outputs_read_in
+from wf.language.walk import outputs_read_by, outputs_read_in, upstream
 from wf.records.clock import epoch_seconds, iso, now
 from wf.records.events import EventType
 from wf.store.ids import new_id
@@ -123,11 +123,19 @@ def _answered_in_advance(attempt: Attempt[Action], pause: Data) -> dict[str, Any
     run, root = attempt.run, attempt.run.root
     if attempt.location.site in run.launch.approved and can_approve(pause):
         return {"decision": APPROVE, "text": "", "via": "--approve", "by": run.launch.approved_by}
-    for signal in root.history.signals.values():
-        if signal["event"] == pause.get("event"):
-            root.journal.add("signal_used", None, {"id": signal["id"]})
+    for signal in [each for each in root.history.signals.values() if each["event"] == pause.get("event")]:
+        root.journal.add("signal_used", None, {"id": signal["id"]})
+        if not (redone := _redone_after(attempt, signal["pass"])):
             return dict(signal["message"])
+        attempt.notice(f"The signal '{signal['event']}' came before '{redone}' ran again, so it waits for another.")
     return None
+
+
+def _redone_after(attempt: Attempt[Action], number: int) -> str | None:
+    """A top-level node before or around this one that has run again since that pass."""
+    root, top = attempt.run.root, attempt.lineage[0].path
+    entries = (root.history.find(node_id, ()) for node_id in (*upstream(root.plan.graph, top), top))
+    return next((entry.path for entry in entries if entry and entry.redone_in_pass > number), None)
 
 
 def can_approve(pause: Data) -> bool:
