@@ -148,3 +148,22 @@ def test_a_paused_child_cleans_up_when_its_parent_is_terminated(project):
 def test_finally_points_to_cleanup(project):
     project.write("flow.yaml", "nodes: [{id: a, bash: ls}]\nfinally: [{id: b, bash: ls}]")
     assert "cleanup: BASH" in project.wf("validate", "flow.yaml", code=1).stderr
+
+
+def test_cleaning_up_does_not_hide_an_edit_by_hand(project):
+    project.commit()
+    project.write(
+        "flow.yaml",
+        """
+        nodes:
+          - {id: build, bash: echo good > app, cleanup: echo down}
+          - {id: test, depends_on: [build], bash: grep good app}
+          - {id: soak, depends_on: [test], wait: {duration_ms: 5m}}
+        """,
+    )
+    process = project.start("run", "flow.yaml")
+    eventually(lambda: project.has("app") and project.get().status == "paused")
+    project.write("app", "bad")
+    process.terminate()
+    process.wait(60)
+    assert "changed from outside: app" in project.wf("resume", "last", "--stay", "0", code=2).stderr

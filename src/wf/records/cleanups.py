@@ -8,7 +8,11 @@ from typing import Any, Final
 from wf.records.file_changes import Address, Lineage, lineage_of
 
 CLEANUP_DUE: Final = "cleanup_due"
-"""Logged before its step starts, with all that it takes to run it, so that it needs neither the plan nor this owner."""
+"""Logged before its step starts, with all that it takes to run it, so that it needs neither the plan nor this owner.
+
+With `edited` it only replaces the commands of one that is due. With `inherited` it was copied from the run that this is
+a fork of, which is the one to take that down.
+"""
 CLEANUP_FINISHED: Final = "cleanup_finished"
 """With `error` if it failed."""
 
@@ -23,15 +27,13 @@ class Cleanups:
     def apply(self, kind: str, data: Mapping[str, Any]) -> None:
         lineage = lineage_of(data["lineage"])
         address = lineage[-1]
-        if kind == CLEANUP_DUE or "error" not in data:
-            self.due.pop(address, None)
-        if kind == CLEANUP_DUE:
-            self.due[address] = data
-            self.cleaned.pop(address, None)
-        else:
+        if kind == CLEANUP_FINISHED or "inherited" in data:
             self.cleaned[address] = lineage
-
-    def leave_to_the_original(self) -> None:
-        """A fork must not take down what another run has set up."""
-        self.cleaned.update((address, lineage_of(data["lineage"])) for address, data in self.due.items())
-        self.due.clear()
+            if "error" not in data:
+                self.due.pop(address, None)
+        elif "edited" in data:
+            self.due[address] = data
+        else:
+            self.cleaned.pop(address, None)
+            self.due.pop(address, None)  # It is the latest now.
+            self.due[address] = data

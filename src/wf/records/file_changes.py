@@ -43,8 +43,10 @@ class FileChange(NamedTuple):
     after: State | None
     """Either is None if the place could not be seen, so that a change had to be assumed."""
     by: tuple[Lineage, ...]
-    """Every node that was at work. Empty for a change from outside."""
+    """Every node that was at work. Empty for a change from outside, or by a cleanup."""
     at: int
+    cleanups: tuple[Lineage, ...] = ()
+    """The steps whose cleanup was at work. They are not charged, so that cleaning up makes nothing stale."""
 
     @property
     def is_recorded(self) -> bool:
@@ -72,11 +74,12 @@ class FileHistory:
     def apply(self, kind: EventType, data: Mapping[str, Any], position: int) -> FileChange | None:
         """Returns the change that the event tells of, if any."""
         if kind in (CHANGED, KEPT):
-            by = tuple(map(lineage_of, data["by"]))
-            self.changes.append(FileChange(data["id"], data["place"], data["before"], data["after"], by, position))
+            by, cleanups = (tuple(map(lineage_of, data.get(key, ()))) for key in ("by", "cleanups"))
+            change = FileChange(data["id"], data["place"], data["before"], data["after"], by, position, cleanups)
+            self.changes.append(change)
             if data["after"] is not None:
                 self.latest[data["place"]] = data["after"]
-            return self.changes[-1]
+            return change
         if kind == REWIND_STARTED:
             self.rewind, self.is_rewind_due = data, False
         elif kind == REWIND_FINISHED:

@@ -234,8 +234,6 @@ class History:
             self.budget_refusal = None
             self.takeovers = 0
             self.is_forks_first_pass = "forked_from" in data
-            if self.is_forks_first_pass:
-                self.cleanups.leave_to_the_original()
             self.files.is_rewind_due = bool(data.get("rewind"))
             for entry in self.entries.values():
                 # Only a node that had used up its retries gets new ones: a mere restart must not lift the bound.

@@ -36,6 +36,7 @@ from wf.host.git.worktrees import Workspace, is_present, remove_worktree
 from wf.language.plan import Plan
 from wf.providers.catalog import capabilities
 from wf.records.clock import now
+from wf.records.conversations import IS_HELD
 from wf.records.events import Event, path_of
 from wf.records.file_changes import CHECKOUT, FileHistory
 from wf.runs.context import Context
@@ -240,6 +241,7 @@ class FamilyCopy:
             document |= {"workspace": workspace._asdict(), "working_path": workspace.path}
         # Every file in a new worktree is newer than the old baseline, and would pass for a product of the run.
         document |= {"checkout_baseline": None, "metadata": {**document["metadata"], "forked_from": row.id}}
+        document["metadata"].pop(IS_HELD, None)
         copy = RunRow(
             self._ids[row.id], row.project, self.id, moved(row.parent_id), status, document, row.schema_version
         )

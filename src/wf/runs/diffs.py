@@ -41,7 +41,7 @@ class Selection(NamedTuple):
     covers: Callable[[Address], bool]
 
     def includes(self, change: FileChange) -> bool:
-        return any(self.covers(lineage[-1]) for lineage in change.by)
+        return any(self.covers(lineage[-1]) for lineage in (*change.by, *change.cleanups))
 
 
 def patch_of(context: Context, row: RunRow, node: str | None, tell: Tell) -> bytes:

@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 from wf.records.calls import ESTIMATING_EVENTS
+from wf.records.cleanups import CLEANUP_DUE
 from wf.records.events import Event
 from wf.records.measurements import NO_SPEND
 from wf.records.traces import AMENDED, TRACED, Trace
@@ -52,7 +53,9 @@ class Relocation:
                 del data["session_id"]
             elif "session_id" in data and "binding" in data:
                 data["binding"]["sessionPreview"] = data["session_id"][:8]
-            if event["event_type"] == TRACED:
+            if event["event_type"] == CLEANUP_DUE:
+                data["inherited"] = True
+            elif event["event_type"] == TRACED:
                 data["trace"] = self.restamped(data["trace"])
             elif event["event_type"] == AMENDED:
                 for _, _, names in data["nodes"]:

@@ -8,22 +8,19 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
 from typing import Any
 
-from wf.engine.base.failures import NodeError, spelled
-from wf.engine.context.attempt import World
+from wf.engine.base.failures import spelled
 from wf.engine.context.run import Run
-from wf.engine.context.scope import Scope, top_scope
-from wf.engine.execute.kind import attempt_at, kind_of
+from wf.engine.context.scope import top_scope
 from wf.engine.execute.tracing import trace_of
-from wf.errors import WfError
+from wf.engine.resume.walking import traced_nodes
 from wf.language.inputs import input_variable
 from wf.language.plan import Exec, InputRef, JinjaTemplate, Json, Node, ScriptFile
 from wf.language.source import Source, frozen_path
 from wf.language.walk import all_nodes, inner_graph, parts_of
 from wf.records.events import Event
-from wf.records.history import Entry, History
+from wf.records.history import History
 from wf.records.node_states import LoopKey
 from wf.records.traces import Trace
 
@@ -34,12 +31,12 @@ def digests_after_moving(
     run: Run, events: Iterable[Event], launch: Mapping[str, Any]
 ) -> dict[tuple[str, str | None], str | None]:
     """By name and digest: what that becomes with this log and launch. Uses up `run`, which is a rehearsal."""
-    before = dict(_traces(top_scope(run)))
+    before = _traces(run)
     run.history = run.journal.history = History()
     for event in events:
         run.history.apply(event)
     run.amend_launch(launch)
-    return {(name, old): new for _, _, name, old, new in _differences(before, dict(_traces(top_scope(run))))}
+    return {(name, old): new for _, _, name, old, new in _differences(before, _traces(run))}
 
 
 def amendments_for_inputs(run: Run, inputs: Mapping[str, Json]) -> list[Any]:
@@ -47,10 +44,10 @@ def amendments_for_inputs(run: Run, inputs: Mapping[str, Json]) -> list[Any]:
 
     A trace has every input, because a process might read any from its environment. Uses up `run`, a rehearsal.
     """
-    before, names = dict(_traces(top_scope(run))), {spelled(InputRef(name)): name for name in inputs}
+    before, names = _traces(run), {spelled(InputRef(name)): name for name in inputs}
     run.amend_launch({"inputs": {**run.launch.inputs, **inputs}})
     amendments = []
-    for key, node, name, old, new in _differences(before, dict(_traces(top_scope(run)))):
+    for key, node, name, old, new in _differences(before, _traces(run)):
         recorded = run.history.entries[key].trace
         is_current = recorded is not None and recorded.get(name) == old
         if is_current and name in names and not _names_input(node, names[name], run.compiled.source):
@@ -58,16 +55,9 @@ def amendments_for_inputs(run: Run, inputs: Mapping[str, Json]) -> list[Any]:
     return amendments
 
 
-def _traces(scope: Scope) -> Iterator[tuple[tuple[str, LoopKey], tuple[Node, Trace]]]:
-    for node in (scope.graph.nodes[node_id] for layer in scope.graph.layers for node_id in layer):
-        entry = scope.entry(node.id)
-        if entry is not None and entry.trace is not None:
-            yield (entry.path, scope.loop_key), (node, trace_of(scope, node))
-            attempt = attempt_at(scope, node, World(), entry)
-            with suppress(NodeError, WfError):
-                for inner in kind_of(node).inner_scopes(attempt):
-                    yield from _traces(inner)
-        scope.settle(node, entry or Entry(scope.path(node.id)))
+def _traces(run: Run) -> Traced:
+    nodes = traced_nodes(top_scope(run))
+    return {(each.path, each.scope.loop_key): (each.node, trace_of(each.scope, each.node)) for each in nodes}
 
 
 def _differences(

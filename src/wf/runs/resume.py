@@ -8,9 +8,10 @@ from wf.engine.base.launch import Launch
 from wf.engine.base.masking import sealed
 from wf.engine.base.ownership import has_live_owner
 from wf.engine.context.run import Run
-from wf.engine.resume.forecast import Outlook, by_path, forecast, set_up_again
+from wf.engine.resume.forecast import Outlook, by_path
 from wf.engine.resume.hand_edits import HandEdits, find_hand_edits
 from wf.engine.resume.rewind import plan_rewind
+from wf.engine.resume.setting_up import foresee_with_set_ups
 from wf.errors import RefusedError, WfError
 from wf.host.files.blobs import Blobs
 from wf.host.files.vault import Vault
@@ -78,8 +79,7 @@ def foresee_resume(context: Context, row: RunRow, asked: Resumption) -> list[Out
         with with_its_files(run):
             if asked.rewind:
                 await plan_rewind(run)
-            await set_up_again(run)
-            return await forecast(run)
+            return await foresee_with_set_ups(run)
 
     return rehearse(context, row, look_ahead, request, compiled)
 

@@ -14,8 +14,10 @@ from wf.engine.context.run import Run
 from wf.engine.context.scope import Scope
 from wf.engine.execute.recovery import close_for_good, close_started
 from wf.engine.log.budgets import REFUSED
+from wf.engine.resume.hand_edits import find_hand_edits
 from wf.engine.work.cleanup import clean_up
 from wf.engine.work.contracts import record_products
+from wf.errors import WfError
 from wf.host.files.artifacts import scan_artifacts
 from wf.host.files.writing import folder_beneath
 from wf.records.clock import epoch_seconds, now
@@ -86,6 +88,10 @@ def tidy_up(run: Run) -> None:
 async def _stop(run: Run, stop: Stop) -> None:
     if run.journal.status in ENDED:
         return
+    if stop.kind in ("cancel", "signal") and run.journal.status == "paused" and run.row.parent_id is None:
+        with suppress(WfError):  # A run whose source is damaged can still be cancelled.
+            if find_hand_edits(run):
+                run.files.has_hand_edits = True
     if stop.kind == "cancel":
         await close_for_good(run, run.history.entries.values(), stop.node_error(), stop.reason)
         run.journal.settle_messages([CANCEL])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from wf.engine.base.failures import Stop
@@ -15,9 +15,11 @@ from wf.engine.context.scope import Scope
 from wf.engine.context.services import Services
 from wf.engine.drive import closing, inbox, opening
 from wf.engine.drive.upkeep import keep_up
-from wf.engine.work.cleanup import record_what_is_left
+from wf.engine.work.cleanup import recording_files
+from wf.engine.work.contracts import record_products
 from wf.errors import WfError
 from wf.records.cleanups import CLEANUP_DUE
+from wf.records.file_changes import Lineage, lineage_of
 from wf.store.inbox import CANCEL, PARENTS_RESUME
 from wf.store.rows import ENDED, Change, Message, RunRow
 from wf.store.summaries import summarise_at_the_end
@@ -112,17 +114,19 @@ class Driver:
 
     async def stop_paused_children(self, parent: Run, stop: Stop) -> None:
         """Those that owe a cleanup fail with their parent, as those at work do. A resume finds their pauses again."""
-        owing = list(filter(self._owes_a_cleanup, self.store.runs.children(parent.id, ["paused"])))
-        for row in owing:
-            if not is_owned(row) and (claimed := claim(self.store, row)):
-                await self.drive(claimed, stop=stop)
-        if owing:
-            await record_what_is_left(parent)
+        for row in self.store.runs.children(parent.id, ["paused"]):
+            if (steps := list(self._last_steps_with_cleanup(row))) and not is_owned(row):
+                async with recording_files(parent, *steps):
+                    if claimed := claim(self.store, row):
+                        await self.drive(claimed, stop=stop)
+                record_products(parent)
 
-    def _owes_a_cleanup(self, row: RunRow) -> bool:
-        if self.store.log.last(row.id, [CLEANUP_DUE]):
-            return True
-        return any(map(self._owes_a_cleanup, self.store.runs.children(row.id, ["paused"])))
+    def _last_steps_with_cleanup(self, row: RunRow) -> Iterator[Lineage]:
+        """Of this run, and of each paused run under it."""
+        if due := self.store.log.last(row.id, [CLEANUP_DUE]):
+            yield lineage_of(due["data"]["lineage"])
+        for child in self.store.runs.children(row.id, ["paused"]):
+            yield from self._last_steps_with_cleanup(child)
 
     def _give_up(self, row: RunRow) -> None:
         """A process that lives on, such as a server, must not go on reading as the owner."""

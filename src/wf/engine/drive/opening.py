@@ -16,9 +16,9 @@ from wf.engine.drive.heading import Expected, about_agents, agents_of
 from wf.engine.drive.inbox import take_hold
 from wf.engine.execute.graph import run_graph
 from wf.engine.execute.recovery import discard, drop_removed_nodes, schedule_takeover_retry, take_over
-from wf.engine.resume.forecast import set_up_again
 from wf.engine.resume.migration import migrate
 from wf.engine.resume.passes import begin_pass
+from wf.engine.resume.setting_up import set_up_again, take_down_discarded, take_edited_cleanups
 from wf.engine.work.contracts import watch_products
 from wf.errors import WfError
 from wf.records.history import OPEN
@@ -69,13 +69,8 @@ async def open_and_work(run: Run, world: World) -> Scope | None:
     if run.journal.document["checkout_baseline"] is None:
         await run.resources.take()  # Before the worktree, which should be cut from the base as it is by then.
     await _ready_checkout(run, agents)
-    if run.history.files.rewind or run.history.files.is_rewind_due:
-        await _rewind(run)
     if run.history.passes:
-        await drop_removed_nodes(run)
-        await _give_up_discarded(run)
-    if request is not None:
-        await set_up_again(run)
+        await _prepare_pass(run, is_new=request is not None or run.was_interrupted)
     run.rehearsals.clear()
     watch_products(run)
     run.files.follow(run.compiled, run.places)
@@ -105,6 +100,19 @@ def _begin(run: Run) -> None:
         run.journal.add("workflow_parse_warnings", None, {"workflowName": plan.name, "warnings": plan.warnings})
     if plan.deprecation:
         run.journal.add("workflow_deprecation_notice", None, {"workflowName": plan.name, "message": plan.deprecation})
+
+
+async def _prepare_pass(run: Run, is_new: bool) -> None:
+    """A pass that is taken over counts as new, since its owner may have died in here."""
+    if is_new:
+        take_edited_cleanups(run)
+    if run.history.files.rewind or run.history.files.is_rewind_due:
+        await _rewind(run)
+    await drop_removed_nodes(run)
+    await _give_up_discarded(run)
+    if is_new:
+        await take_down_discarded(run)
+        await set_up_again(run)
 
 
 async def _give_up_discarded(run: Run) -> None:

@@ -8,7 +8,8 @@ from __future__ import annotations
 import asyncio
 import os
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from contextlib import asynccontextmanager
 from functools import lru_cache
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -32,6 +33,7 @@ RECENT_SECONDS = 0.05
 class Writer(NamedTuple):
     files: RunFiles
     lineage: Lineage
+    is_cleanup: bool = False
 
 
 class Watcher(Generic[Place]):
@@ -94,6 +96,8 @@ class RunFiles:
         self._watchers: list[Watcher[Any]] = [self.checkout, *(each.artifacts for each in self._and_callers)]
         self._child_sources: list[str] = []
         self._is_read_only = False
+        self.has_hand_edits = False
+        """Set if a run ends with edits by hand that nobody has ruled on. A checkpoint would hide them from a resume."""
         self._at_work: dict[OpenAttempt, dict[tuple[RunFiles, str], int | None]] = {}
         """Each with what the child workflows' files held when it began."""
 
@@ -135,10 +139,21 @@ class RunFiles:
         for attempt in list(self._at_work):
             await self.leave(attempt)
 
-    async def look_again(self) -> None:
-        """After work of the run that is no node's, which would otherwise pass for an edit by hand."""
-        for watcher in self._watchers:
-            await watcher.look()
+    @asynccontextmanager
+    async def cleaning_up(self, *steps: Lineage) -> AsyncIterator[None]:
+        """Record what changes meanwhile as the work of these steps' cleanups, or it would pass for an edit by hand."""
+        watchers = [each for each in self._watchers if not each.host.has_hand_edits]
+        writers = {object(): Writer(self, step, is_cleanup=True) for step in steps}
+        for watcher in watchers:
+            await watcher.recent()
+            watcher.writers.update(writers)
+        try:
+            yield
+            for watcher in watchers:
+                await watcher.look()
+        finally:
+            for watcher in watchers:
+                watcher.writers = {key: each for key, each in watcher.writers.items() if key not in writers}
 
     async def charge_orphans(self, lineages: Sequence[Lineage]) -> None:
         """What has changed since the last checkpoint is the work of the attempts that died with the last owner."""
@@ -153,10 +168,13 @@ class RunFiles:
     def log_change(self, place: str, before: State | None, after: State | None, writers: Iterable[Writer]) -> None:
         """To a place of this run: in its log, and in that of each child run on the way down to a writer."""
         by: dict[RunFiles, list[Lineage]] = {self: []}
-        for files, lineage in writers:
-            for each in files._and_callers[: files._and_callers.index(self) + 1]:
-                by.setdefault(each, []).append(lineage)
-        change = {"id": new_id(), "before": before, "after": after}
+        change: dict[str, Any] = {"id": new_id(), "before": before, "after": after}
+        for files, lineage, is_cleanup in writers:
+            if is_cleanup:
+                change.setdefault("cleanups", []).append(lineage)
+            else:
+                for each in files._and_callers[: files._and_callers.index(self) + 1]:
+                    by.setdefault(each, []).append(lineage)
         if by[self] and self.journal.row.parent_id:
             self.journal.update_document(files_mark=change["id"])
         for each, lineages in by.items():

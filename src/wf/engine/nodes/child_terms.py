@@ -117,7 +117,9 @@ class ChildTerms:
         else:
             has_rechecks = run.definitions.of(self._attempt.node).has_rechecks and not self._attempt.scope.is_past
             has_new_terms = (now.rebound, now.no_sandbox) != (launch.rebound, launch.no_sandbox)
-            is_due = has_rechecks or (row.status != "completed" and has_new_terms)
+            # A fork's child has yet to set up for itself what the first run's child had.
+            is_copy = run.root.history.is_forks_first_pass
+            is_due = has_rechecks or (row.status != "completed" and (has_new_terms or is_copy))
         if not (has_changed or is_due):
             return match
         changes = {key: value for key, value in now._asdict().items() if value != getattr(launch, key) or key in GIVEN}

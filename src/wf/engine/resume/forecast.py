@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import Any, Literal, NamedTuple, cast
+from typing import Any, Literal, NamedTuple, TypeAlias, cast, get_args
 
 from wf.engine.base.failures import NodeError, Skip
 from wf.engine.context.attempt import Attempt, World
@@ -14,7 +14,7 @@ from wf.engine.context.scope import Scope, top_scope
 from wf.engine.execute.judging import judge, obstacle_to
 from wf.engine.execute.kind import attempt_at, kind_of
 from wf.engine.nodes.child_terms import ChildTerms
-from wf.engine.resume.passes import begin_pass, discard_traces, rehearsal_of
+from wf.engine.resume.passes import begin_pass, rehearsal_of
 from wf.errors import WfError
 from wf.language.plan import Action, Child, Node
 from wf.language.walk import parts_in, upstream
@@ -26,13 +26,14 @@ from wf.records.traces import CLEANED, INSIDE, SESSION, node_named
 SKIPPED = "skipped"
 EARLIER_ITERATIONS = "iterations"
 """Stands among the undecided nodes for the iterations before, as in `files of earlier iterations`."""
-WEIGHTS = ("keep", "maybe", "run")
+Verdict: TypeAlias = Literal["keep", "maybe", "run"]
+WEIGHTS = get_args(Verdict)
 
 
 class Outlook(NamedTuple):
     path: str
     """A node of a child run has its caller's path before its own, as `--from` takes it."""
-    verdict: Literal["keep", "run", "maybe"]
+    verdict: Verdict
     """`maybe`: it has a result, and depends on a node that runs."""
     reasons: list[str]
     lineage: Lineage
@@ -42,7 +43,8 @@ class Outlook(NamedTuple):
 
     @property
     def stands(self) -> bool:
-        return self.verdict == "keep" and SKIPPED not in self.reasons
+        """Whether its result holds, so that a rewind leaves its changes alone."""
+        return self.reasons == [CLEANED] or (self.verdict == "keep" and SKIPPED not in self.reasons)
 
 
 class _Around(NamedTuple):
@@ -55,24 +57,6 @@ class _Around(NamedTuple):
 async def forecast(run: Run) -> list[Outlook]:
     """Containers come before the nodes inside them, which are listed only if the container goes on."""
     return await _of_graph(top_scope(run), _Around(), [])
-
-
-async def set_up_again(run: Run) -> None:
-    """Have each step that was cleaned up run again, if a node after it has to."""
-    if not run.history.cleanups.cleaned:
-        return
-    outlooks = await forecast(run)
-    followed = {each.lineage[-1] for each in outlooks if each.has_work_after}
-    kept = {each.lineage[-1] for each in outlooks if each.verdict == "keep"}
-    steps, around = [], []
-    for step, lineage in run.history.cleanups.cleaned.items():
-        own = tuple(address for address in lineage if address.run_id == run.id)
-        entry = run.history.find(step.path, step.iterations)
-        # In a loop, what a step sets up is for its own iteration.
-        if entry and entry.result and not followed.isdisjoint([step] if step.iterations else own):
-            steps.append(own)
-            around += [each for depth, each in enumerate(own[:-1], 1) if not kept.isdisjoint(own[:depth])]
-    discard_traces(run, steps, CLEANED, only_set_up=[[each.path, each.iterations] for each in dict.fromkeys(around)])
 
 
 def by_path(outlooks: Iterable[Outlook]) -> list[dict[str, Any]]:
@@ -116,8 +100,9 @@ async def _of_node(scope: Scope, node: Node, around: _Around, awaited: list[str]
         reasons = reasons or ["failed" if entry and entry.state == "failed" else "not done"]
     elif awaited:
         reasons = [name for name in reasons if not _may_come_out_the_same(name, node, entry, undecided)]
-        if not reasons:
-            return [own._replace(verdict="maybe", reasons=[f"after {each}" for each in awaited])]
+        if reasons in ([], [CLEANED]):
+            verdict: Verdict = "run" if reasons else "maybe"
+            return [own._replace(verdict=verdict, reasons=[*reasons, *(f"after {each}" for each in awaited)])]
     inside = []
     if course == "go on" and not (awaited or obstacle):
         attempt = attempt_at(scope, node, World(), entry, trace)

@@ -18,6 +18,7 @@ from wf.engine.log.watching import Watcher
 from wf.engine.resume.forecast import Outlook, forecast
 from wf.engine.resume.hand_edits import source_files
 from wf.engine.resume.passes import discard_traces, rehearsal_of
+from wf.engine.resume.setting_up import take_down_discarded
 from wf.errors import RefusedError
 from wf.host.checkpoints.checkout import same_commits
 from wf.records.file_changes import CHECKOUT, CHILDREN_OF, REWIND_FINISHED, REWIND_STARTED, FileChange, State
@@ -60,6 +61,10 @@ async def rewind(run: Run) -> None:
     await finish_rewind(run)
     if run.history.files.is_rewind_due:
         plan = await plan_rewind(run)
+        # A cleanup may need its step's files, such as one with a process id, and may change files itself.
+        hosts = [run] if run.row.is_remote else [*run.rehearsals.values(), run]
+        if any([await take_down_discarded(host) for host in hosts]):
+            plan = await plan_rewind(run)
         saved_to = f"{run.folders.checkpoints}/overwritten/{run.history.passes}"
         run.journal.add(REWIND_STARTED, None, {**plan, "saved_to": saved_to})
         run.journal.make_durable()
@@ -131,6 +136,9 @@ def _to_undo(run: Run, changes: Sequence[FileChange], outlooks: Sequence[Outlook
         keys = {(change.place, path) for path in paths}
         if change.by:
             is_undone = any(map(standing.isdisjoint, change.by)) or not touched.isdisjoint(keys)
+        elif change.cleanups:
+            # A step that stands expects, when it sets up again, to find the files as its cleanup left them.
+            is_undone = any(map(standing.isdisjoint, change.cleanups))
         else:
             # Edits by hand are the user's own affair, except in the run's own worktree.
             is_later = bool(touched) or change.at > min(again, default=change.at)

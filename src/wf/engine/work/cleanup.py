@@ -8,7 +8,7 @@ from __future__ import annotations
 import asyncio
 import os
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from typing import Any
 
 from wf.engine.base.outputs import as_text
@@ -17,21 +17,32 @@ from wf.engine.context.run import Run
 from wf.engine.work.commands import ERREXIT, run_script, slot_value
 from wf.engine.work.contracts import record_products
 from wf.engine.work.environment import LARGEST_VARIABLE
-from wf.errors import WfError, WorkflowError
+from wf.errors import WorkflowError
 from wf.language.inputs import input_variable
 from wf.language.plan import Code, Exec, Slot, VariableRef
 from wf.language.quoting.program import Filled, program
 from wf.records.cleanups import CLEANUP_DUE, CLEANUP_FINISHED
 from wf.records.events import NodePath, RunStatus
-from wf.records.file_changes import Address
+from wf.records.file_changes import Address, Lineage, lineage_of
 from wf.store.ids import derived_id
 
 DEFAULT_TIMEOUT_MS = 120_000
+REMOVED = Code("bash", ":", ":", ())
 
 
 def register_cleanup(attempt: Attempt[Exec]) -> None:
-    if (code := attempt.action.cleanup) is None:
-        return
+    if attempt.action.cleanup:
+        _log_due(attempt, attempt.action.cleanup)
+
+
+def renew_cleanup(attempt: Attempt[Exec]) -> None:
+    """If the step's cleanup is due, and has been edited or removed since it was logged."""
+    due, code = attempt.run.history.cleanups.due.get(attempt.lineage[-1]), attempt.action.cleanup or REMOVED
+    if due and due["written"] != code.written:
+        _log_due(attempt, code, edited=True)
+
+
+def _log_due(attempt: Attempt[Exec], code: Code, **more: bool) -> None:
     reader, node = attempt.reader, attempt.node
     given = {input_variable(name): as_text(value) for name, value in reader.inputs().items()}
     given |= {name: reader.text(template) for name, template in node.env.items()}
@@ -44,34 +55,36 @@ def register_cleanup(attempt: Attempt[Exec]) -> None:
         "stops_at_error": node.dialect == "wf",
         "timeout_ms": max(node.timeout_ms or 0, DEFAULT_TIMEOUT_MS),
     }
-    attempt.journal.add(CLEANUP_DUE, attempt.path, due)
+    attempt.journal.add(CLEANUP_DUE, attempt.path, due | more)
 
 
 async def clean_up(run: Run, status: RunStatus) -> str | None:
     """Run all that are due, the latest first. Returns the first failure, which has stopped none of the others."""
     errors = [await clean_up_after(run, address, status) for address in reversed(list(run.history.cleanups.due))]
     if errors:
-        await record_what_is_left(run)
+        record_products(run)  # What a cleanup removes is no broken promise.
     return next(filter(None, errors), None)
 
 
-async def record_what_is_left(run: Run) -> None:
-    """What a cleanup removes is neither an edit by hand nor a broken promise, so it makes no result stale."""
-    if not run.row.is_remote or run.cwd_on_worker:
-        with suppress(WfError, OSError):  # It may have removed the checkout itself.
-            await run.files.look_again()
-            record_products(run)
+def recording_files(run: Run, *steps: Lineage) -> AbstractAsyncContextManager[None]:
+    """Around the cleanups of these steps. Only an owner that has the run's files can record what they change."""
+    has_files = not run.is_rehearsal and (not run.row.is_remote or run.cwd_on_worker)
+    return run.files.cleaning_up(*steps) if has_files else nullcontext()
 
 
 async def clean_up_after(run: Run, address: Address, status: RunStatus) -> str | None:
     due = run.history.cleanups.due[address]
     try:
-        problem = await _run(run, address, due, status)
+        async with recording_files(run, lineage_of(due["lineage"])):
+            problem = await _run(run, address, due, status)
     except OSError as error:
         problem = f"could not start: {error}"
-    outcome = {"error": f"The cleanup of '{address.path}' {problem}"} if problem else {}
-    run.journal.add(CLEANUP_FINISHED, NodePath(address.path), {"lineage": due["lineage"], **outcome})
+    outcome = {"error": f"The cleanup of '{address.path}' {run.masker.mask(problem)}"} if problem else {}
+    finished = {"lineage": due["lineage"], **outcome}
+    run.journal.add(CLEANUP_FINISHED, NodePath(address.path), finished)
     run.journal.commit()
+    if run.is_rehearsal:  # A paused child run, whose files its parent is about to rewind.
+        run.store.log.note(run.id, CLEANUP_FINISHED, NodePath(address.path), finished)
     return outcome.get("error")
 
 
