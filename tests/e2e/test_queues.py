@@ -133,3 +133,27 @@ def test_an_early_signal_reaches_a_child_with_its_data(project):
     project.wf("signal", "last", "gren", code=2)
     project.wf("signal", "last", "green", "--data", "212", code=3)
     assert '"payload":212' in project.wf("approve", "last").stdout
+
+
+def test_an_approved_run_does_not_ship_what_the_run_before_it_in_the_queue_has_written(project):
+    project.write("other.yaml", TAKES_TURNS.replace("done'", "done; echo theirs > app'"))
+    project.commit()
+    run = project.run(
+        """
+        resource: staging
+        nodes:
+          - {id: build, bash: echo approved > app}
+          - {id: ask, depends_on: [build], approval: {message: Good}}
+          - {id: ship, depends_on: [ask], bash: cp app shipped}
+        """,
+        code=3,
+    )
+    project.start("run", "other.yaml")
+    eventually(lambda: project.has("trail"))
+    approval = project.start("approve", run.id)
+    eventually(lambda: queued(project))
+    project.write("go")
+    assert (approval.wait(60), project.has("shipped")) == (3, False)
+    assert "changed from outside: app" in project.wf("resume", run.id, code=2).stderr
+    project.wf("resume", run.id, "--keep")
+    assert project.words("shipped") == ["theirs"]

@@ -49,6 +49,47 @@ def test_setting_up_again_inside_a_node_that_may_be_kept_repeats_no_paid_work(fl
     assert (run.resume().status, flows.agent.prompts) == ("completed", ["Study"])
 
 
+def test_setting_up_again_in_one_iteration_repeats_no_paid_work_in_the_next(flows):
+    group = """
+    - id: group
+      loop_group:
+        max_iterations: 2
+        until_bash: test $count.output = xx
+        nodes:
+        - {id: paid, prompt: Study}
+        - {id: db, bash: echo $$ > pid, cleanup: rm -f pid}
+        - {id: count, depends_on: [paid, db], bash: true first; echo x$LOOP_PREV.count.output}
+    """
+    flows.commit()
+    run = flows.run(group, max_parallel=1).reload(group.replace("first", "second"))
+    assert (run.status, flows.agent.prompts) == ("completed", ["Study"] * 2)
+
+
+@pytest.mark.parametrize("caller", [None, "- {id: call, workflow: child}"], ids=["top", "child"])
+@pytest.mark.parametrize(("file", "builds"), [("app", 2), ("settings", 1), ("pid", 1)])
+def test_setting_up_again_is_news_if_it_rewrites_a_tracked_file_that_no_cleanup_had(flows, caller, file, builds):
+    workflow = f"""
+    - {{id: setup, bash: echo $$ > {file}, cleanup: git checkout -q settings}}
+    - {{id: build, depends_on: [setup], bash: echo built > app; echo built >> ~/trail}}
+    - {{id: ship, depends_on: [build], bash: test -e ~/mended && cat app}}
+    """
+    flows.save("child.yaml", workflow)
+    flows.write("app")
+    flows.write("settings")
+    flows.commit()
+    run = flows.run(caller or workflow)
+    mend(flows)
+    assert (run.resume().result, trail(flows)) == ("built", ["built"] * builds)
+
+
+def test_a_child_that_has_set_up_again_and_completed_is_left_alone(flows):
+    flows.save("child.yaml", f"- {DB}\n- {{id: work, depends_on: [db], bash: test -e ~/$ARGUMENTS}}")
+    run = flows.run("- {id: all, workflow: child, fan_out: {items: [mended, never], max_parallel: 1}}")
+    mend(flows)
+    completed = run.resume().child()
+    assert (completed.status, run.resume().child().log) == ("completed", completed.log)
+
+
 def test_a_dry_resume_sees_past_a_step_that_is_set_up_again(flows):
     workflow = "- {id: build, bash: echo one > app}" + SERVICE.replace("id: db,", "id: db, depends_on: [build],")
     flows.commit()

@@ -1,5 +1,7 @@
 """Polls, early signals and a loop's question, crossed with a reload, a fork and edits by hand."""
 
+from pathlib import Path
+
 import pytest
 
 from wf.errors import RefusedError
@@ -61,3 +63,22 @@ def test_a_signal_is_kept_while_the_work_before_a_wait_that_was_open_is_done_aga
     run = flows.run(RELEASE).approve()
     flows.save("flow.yaml", RELEASE.replace("one > app", "two > app"))
     assert run.resume(**how).signal("passed").approve().status == "completed"
+
+
+@pytest.mark.parametrize("choice", [{"from_node": "call.test"}, {"keep": True}], ids=["from", "keep"])
+def test_an_edit_by_hand_in_a_childs_worktree_needs_a_choice(flows, choice):
+    flows.save(
+        "child.yaml",
+        """
+        - {id: build, bash: echo good > app}
+        - {id: test, depends_on: [build], bash: cat app}
+        - {id: ask, depends_on: [test], approval: {message: Good}}
+        """,
+    )
+    flows.commit()
+    run = flows.run("- {id: call, workflow: child, isolation: worktree}")
+    Path(run.child().document["working_path"], "app").write_text("edited")
+    with pytest.raises(RefusedError, match=r"(?s)app.*call\.build, call\.test"):
+        run.approve()
+    run = run.resume(**choice).approve()
+    assert (run.status, run.child().output("test")) == ("completed", "good" if "keep" in choice else "edited")

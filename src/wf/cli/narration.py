@@ -103,6 +103,7 @@ _TELLERS: Mapping[str, Callable[[Data], tuple[str, str] | None]] = {
     "approval_requested": lambda data: ("waiting", waiting_for(data)),
     "wait_started": _waiting,
     "cleanup_finished": lambda data: ("failed", data["error"]) if "error" in data else ("cleaned", ""),
+    "setup_changed_work": lambda data: ("warning", f"setting up again rewrote {wording.some_of(data['files'])}"),
     "signal_kept": lambda data: ("signal", f"{data['event']} is kept until its wait opens"),
     "approval_received": _answered,
     "wait_answered": _answered,

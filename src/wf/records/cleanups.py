@@ -15,6 +15,8 @@ a fork of, which is the one to take that down.
 """
 CLEANUP_FINISHED: Final = "cleanup_finished"
 """With `error` if it failed."""
+SETUP_CHANGED_WORK: Final = "setup_changed_work"
+"""A step that set up again has rewritten these tracked `files`, so the nodes after it are judged by its new result."""
 
 
 class Cleanups:

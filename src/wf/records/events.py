@@ -33,7 +33,7 @@ EventType: TypeAlias = Literal[
     "node_exited", "node_interrupted", "node_retry_scheduled", "node_report_received", "node_report_ignored",
     "node_session_resumed", "node_window_opened",
     "node_traced", "node_verified", "traces_amended", "files_changed", "files_kept", "sources_written",
-    "products_seen", "rewind_started", "rewind_finished",
+    "products_seen", "setup_changed_work", "rewind_started", "rewind_finished",
     "loop_iteration_started", "loop_iteration_completed", "loop_iteration_failed", "loop_turn_answered",
     "fan_out_instances", "fan_out_children", "children_revisited",
     "approval_requested", "approval_received", "wait_started", "wait_answered", "wait_signaled", "wait_completed",

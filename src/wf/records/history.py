@@ -15,7 +15,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 from wf.records.calls import CALL_COUNTED, CALL_ENDED, ESTIMATING_EVENTS, PATH_SEPARATOR, Calls
-from wf.records.cleanups import CLEANUP_DUE, CLEANUP_FINISHED, Cleanups
+from wf.records.cleanups import CLEANUP_DUE, CLEANUP_FINISHED, SETUP_CHANGED_WORK, Cleanups
 from wf.records.clock import epoch_seconds
 from wf.records.conversations import INTERRUPTED, REQUEST_REPEATED, SESSION_BEGAN, STEER_DELIVERED, STEER_RECEIVED
 from wf.records.events import Event, EventType, NodePath, Position, RowData
@@ -295,6 +295,8 @@ class History:
             self._trace(entry, data["trace"])
         elif kind == VERIFIED:
             self._verified(entry, set(data["reasons"]))
+        elif kind == SETUP_CHANGED_WORK:
+            self._redone(entry)
         elif kind == SESSION_BEGAN:
             entry.progress.session = data if data["session"] else None
         elif kind in (REQUEST_REPEATED, CALL_COUNTED, CALL_ENDED):
@@ -320,13 +322,16 @@ class History:
             self._loop_event(kind, entry, data)
 
     def _verified(self, entry: Entry, reasons: set[str]) -> None:
-        """Work for any other reason than a cleanup is news to what follows the node, or a container around it."""
         is_entered_for_one = (entry.trace or {}).get(INSIDE) == CLEANED
         if reasons - {CLEANED} - ({INSIDE} if is_entered_for_one else set()):
-            entry.redone_in_pass = self.passes
-            for each in self._set_up_again:
-                if each is entry or entry.path.startswith(inner_prefix(each.path, each.data)):
-                    each.traced_as = None
+            self._redone(entry)
+
+    def _redone(self, entry: Entry) -> None:
+        """It did more than set up again, so traces see its new result, and that of each container around it."""
+        entry.redone_in_pass = self.passes
+        for each in self._set_up_again:
+            if each is entry or entry.path.startswith(inner_prefix(each.path, each.data)):
+                each.traced_as = None
 
     def _trace(self, entry: Entry, trace: Trace) -> None:
         self.has_traces = True

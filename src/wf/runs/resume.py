@@ -137,10 +137,10 @@ async def _check(context: Context, run: Run, asked: Resumption) -> None:
             await plan_rewind(run)
     if edits:
         kept_by = answerer(context, "keep edits that were made outside the run's nodes")
-        change = {"id": new_id(), "place": CHECKOUT, "before": edits.before, "after": edits.after, "by": []}
-        run.store.log.note(
-            run.id, KEPT, None, {**change, "files": edits.files, "from": asked.from_node, "kept_by": kept_by}
-        )
+        for run_id, files, _, before, after in edits.checkouts:
+            change = {"id": new_id(), "place": CHECKOUT, "before": before, "after": after, "by": []}
+            choice = {"files": files, "from": asked.from_node, "kept_by": kept_by}
+            run.store.log.note(run_id, KEPT, None, change | choice)
 
 
 def _post(context: Context, row: RunRow, request: dict[str, Any]) -> None:

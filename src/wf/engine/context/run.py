@@ -81,6 +81,8 @@ class RunDriver(Protocol):
 
     async def stop_paused_children(self, parent: Run, stop: Stop) -> None: ...
 
+    def hold_if_edited(self) -> None: ...
+
 
 class CalledBy(NamedTuple):
     """The `workflow` node that a child run works for, if that is in this process."""
@@ -207,6 +209,11 @@ class Run:
         return self.cwd_on_worker or (str(workspace["path"]) if workspace else self.launch.cwd)
 
     @property
+    def has_own_checkout(self) -> bool:
+        """False for a child run that works in its caller's."""
+        return self.row.parent_id is None or self.launch.worktree
+
+    @property
     def resume_subjects(self) -> tuple[str, str]:
         """Where a request for this owner to begin a new pass would be."""
         return resume_subject(self.row.epoch - 1), PARENTS_RESUME
@@ -265,7 +272,11 @@ class Run:
         turns = self.parent.seats.turns if self.parent and self.parent.cwd == self.cwd else None
         waiting = f"Waiting for the checkout: another run has agents at work in {self.cwd}."
         locks = [(lock, partial(self.journal.notice, None, waiting)) for lock in filter(None, [self._checkout_lock])]
-        return Seats(self.hold, (self.resources, Claims(locks)), slots, turns)
+        return Seats(self.hold, (self.resources, Claims(locks)), slots, turns, self._after_queueing)
+
+    def _after_queueing(self) -> None:
+        if self._driver:
+            self._driver.hold_if_edited()
 
     @cached_property
     def resources(self) -> Claims:

@@ -12,6 +12,7 @@ import math
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 
 from wf.engine.base.ownership import is_live_owner
 from wf.engine.base.tasks import Activity
@@ -162,6 +163,7 @@ class Claims:
         """Each comes with what to do if it has to be waited for. `hold` ends such a wait."""
         self.wanted, self._hold, self._held = wanted, hold, 0
         self._acquiring = asyncio.Lock()
+        self.has_queued = False
 
     async def take(self) -> None:
         if self._held < len(self.wanted):
@@ -171,8 +173,12 @@ class Claims:
         async with self._acquiring:
             while self._held < len(self.wanted):
                 claim, on_wait = self.wanted[self._held]
-                await claim.acquire(on_wait)
+                await claim.acquire(partial(self._queue, on_wait))
                 self._held += 1
+
+    def _queue(self, on_wait: Callable[[], None]) -> None:
+        self.has_queued = True
+        on_wait()
 
     def release(self) -> None:
         while self._held:
@@ -183,8 +189,16 @@ class Claims:
 class Seats:
     """Those of one run."""
 
-    def __init__(self, hold: Hold, claims: Sequence[Claims], slots: Sequence[Slots], turns: Slots | None) -> None:
+    def __init__(
+        self,
+        hold: Hold,
+        claims: Sequence[Claims],
+        slots: Sequence[Slots],
+        turns: Slots | None,
+        after_queueing: Callable[[], None],
+    ) -> None:
         """`turns` are those of the run whose checkout it shares. They keep read-only nodes apart from the others."""
+        self._after_queueing = after_queueing
         self._hold, self._claims, self.slots, self.turns = hold, claims, slots, turns or Slots(math.inf)
 
     @asynccontextmanager
@@ -192,6 +206,9 @@ class Seats:
         while True:
             await self._hold.wait_out()
             await self.lock_checkout()
+            for claims in (each for each in self._claims if each.has_queued):
+                claims.has_queued = False
+                self._after_queueing()
             held: list[Slots] = []
             try:
                 for slots, group in ((self.turns, read_only), *((each, False) for each in self.slots)):

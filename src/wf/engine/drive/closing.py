@@ -88,7 +88,7 @@ def tidy_up(run: Run) -> None:
 async def _stop(run: Run, stop: Stop) -> None:
     if run.journal.status in ENDED:
         return
-    if stop.kind in ("cancel", "signal") and run.journal.status == "paused" and run.row.parent_id is None:
+    if stop.kind in ("cancel", "signal") and run.journal.status == "paused" and run.has_own_checkout:
         with suppress(WfError):  # A run whose source is damaged can still be cancelled.
             if find_hand_edits(run):
                 run.files.has_hand_edits = True

@@ -15,6 +15,7 @@ from wf.engine.context.scope import Scope
 from wf.engine.context.services import Services
 from wf.engine.drive import closing, inbox, opening
 from wf.engine.drive.upkeep import keep_up
+from wf.engine.resume.hand_edits import find_hand_edits
 from wf.engine.work.cleanup import recording_files
 from wf.engine.work.contracts import record_products
 from wf.errors import WfError
@@ -37,6 +38,14 @@ class Driver:
     def halt(self, stop: Stop) -> None:
         for run in self.runs.values():
             run.halt(stop)
+
+    def hold_if_edited(self) -> None:
+        """A run that has queued for a resource or its checkout may find that the run before it changed its work."""
+        top = next(iter(self.runs.values()))
+        if not top.files.checkout.writers and (edits := find_hand_edits(top)):
+            top.journal.notice(None, edits.refusal(top.id).message)
+            for run in self.runs.values():
+                run.hold.place(now=False)
 
     async def drive_top(self, row: RunRow, stay: float) -> Stop | None:
         """`row` is as claimed. `stay` is how many seconds off a deadline may be and still be waited for here."""

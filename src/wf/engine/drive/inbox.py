@@ -19,9 +19,10 @@ def deliver(runs: Mapping[str, Run]) -> list[tuple[Run, Message]]:
     """Act on every message that can be acted on. Returns the others, each with the nearest run being driven."""
     top = next(iter(runs.values()))
     inbox, root_id = top.store.inbox, top.row.root_id
-    for run_id, occurrence in inbox.due(root_id, top.services.clock.time()):
-        # A deadline competes with a signal for the same subject, so whichever came first stands.
-        if (run := _nearest_driven(runs, run_id)[0]) is not None and not _stops_for_hand_edits(run.root):
+    due = [each for each in inbox.due(root_id, top.services.clock.time()) if _nearest_driven(runs, each[0])[0]]
+    if due and not _stops_for_hand_edits(top):
+        for run_id, occurrence in due:
+            # A deadline competes with a signal for the same subject, so whichever came first stands.
             inbox.post(root_id, Message(run_id, occurrence, {"expired": True}))
     undelivered = []
     for message in inbox.waiting(root_id):

@@ -103,7 +103,9 @@ class ChildTerms:
         except WorkflowError:
             return None
         last = run.store.log.last(child_id, (AMENDED, "workflow_resumed"))
-        is_discarded = last is not None and last["event_type"] == AMENDED and "migrated" not in last["data"]
+        # Its caller has amended its traces since its last pass began. A migration or a set-up is the child's own doing.
+        amendment = last["data"] if last and last["event_type"] == AMENDED else None
+        is_discarded = amendment is not None and {"migrated", "only_set_up"}.isdisjoint(amendment)
         has_changed = is_discarded or any(
             canonical([getattr(now, k)]) != canonical([getattr(launch, k)]) for k in GIVEN
         )

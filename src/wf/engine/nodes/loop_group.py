@@ -40,7 +40,7 @@ class Iterations:
         scope.inherited = attempt.scope.dependencies(attempt.node)
         for earlier in range(len(self._files_after), number):
             entries = (scope.earlier_entry(node_id, earlier) for node_id in self._body.nodes)
-            marks = sorted(entry.mark for entry in entries if entry and entry.mark)
+            marks = sorted(entry.as_traced.mark for entry in entries if entry and entry.as_traced.mark)
             self._files_after.append(digest([self._files_after[-1], marks]) if marks else self._files_after[-1])
         if version := self._files_after[number - 1]:
             scope.inherited = {**scope.inherited, f"{FILES_OF}earlier iterations": version}

@@ -8,7 +8,7 @@ from wf.engine.base.failures import NodeError, Skip
 from wf.engine.base.outputs import Output, capped
 from wf.engine.context.attempt import Attempt
 from wf.engine.execute.kind import Kind, Work
-from wf.engine.work.cleanup import register_cleanup
+from wf.engine.work.cleanup import check_set_up, register_cleanup
 from wf.engine.work.commands import Finished, output_of, run_command
 from wf.engine.work.contracts import conforming
 from wf.language.plan import Code, Exec
@@ -42,6 +42,7 @@ async def _run_commands(attempt: Attempt[Exec]) -> Output | Skip:
         if last.stderr_tail.strip():
             run.services.observer.stderr(run.id, attempt.path, last.stderr_tail)
         finished.append(last)
+    await check_set_up(attempt)
     output = await output_of(attempt, finished)
     if node.schema is None:
         return output

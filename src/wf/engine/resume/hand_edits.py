@@ -1,30 +1,45 @@
 """Finds out whether a run's work has been changed from outside while it stood still.
 
-Its work is everything in its own worktree. In the user's checkout it is the files that the run changed, and every
-tracked file once a person has been asked about them. The workflow's own files are never work.
+Its work is everything in its own worktree, and in those of its unfinished child runs. In the user's checkout it is the
+files that the run changed, and every tracked file once a person has been asked about them. The workflow's own files are
+never work.
 """
 
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple
 
+from wf.engine.context.run import Run
 from wf.errors import RefusedError, WfError
 from wf.language.places import find_roots, in_checkout
+from wf.language.plan import Child
+from wf.language.walk import all_nodes
 from wf.records.file_changes import CHECKOUT, State
 from wf.records.history import Entry
 from wf.records.wording import some_of
 
-if TYPE_CHECKING:
-    from wf.engine.context.run import Run
+
+class EditedCheckout(NamedTuple):
+    run_id: str
+    files: list[str]
+    nodes: list[str]
+    """The completed nodes that ran on those files as they were, by the names that `--from` takes."""
+    before: State
+    after: State
 
 
 class HandEdits(NamedTuple):
-    files: list[str]
-    nodes: list[str]
-    """The completed nodes that ran on those files as they were."""
-    before: State
-    after: State
+    checkouts: list[EditedCheckout]
+
+    @property
+    def files(self) -> list[str]:
+        return sorted({file for each in self.checkouts for file in each.files})
+
+    @property
+    def nodes(self) -> list[str]:
+        return list(dict.fromkeys(node for each in self.checkouts for node in each.nodes))
 
     def refusal(self, run_id: str) -> RefusedError:
         files, run = some_of(self.files), run_id[:8]
@@ -39,8 +54,31 @@ class HandEdits(NamedTuple):
 
 def find_hand_edits(run: Run) -> HandEdits | None:
     """Blocks. For a top-level run on this machine in which no node is at work."""
-    files, before = run.history.files, run.history.files.latest.get(CHECKOUT)
-    if run.row.is_remote or before is None or files.rewind is not None:
+    if run.row.is_remote or run.history.files.rewind is not None:
+        return None
+    found = [edits for host, prefix in _hosts(run, "") if (edits := _edits_in(host, prefix))]
+    return HandEdits(found) if found else None
+
+
+def _hosts(run: Run, prefix: str) -> Iterator[tuple[Run, str]]:
+    """The run and the unfinished ones under it that have a checkout, each with what its nodes' names start with."""
+    if not prefix or run.history.workspace_ready:
+        yield run, prefix
+    calls = _open_calls(run)
+    # Reading every child's log would slow each answer to a wide fan-out.
+    for entry in calls if calls and _gives_worktrees(run) else ():
+        for child_id, status, _ in run.store.runs.started_by(entry.invocation_id):
+            if status in ("paused", "failed"):
+                yield from _hosts(Run(run.services, run.store.runs.get(child_id)), f"{prefix}{entry.path}.")
+
+
+def _gives_worktrees(run: Run) -> bool:
+    nodes = (node for plan in (run.plan, *run.compiled.source.children) for _, node in all_nodes(plan.graph))
+    return any(isinstance(node.action, Child) and node.action.own_worktree for node in nodes)
+
+
+def _edits_in(run: Run, prefix: str) -> EditedCheckout | None:
+    if (before := run.history.files.latest.get(CHECKOUT)) is None:
         return None
     after = run.files.checkout.place.sample().state
     if after is None or after["files"] == before["files"]:
@@ -54,8 +92,10 @@ def find_hand_edits(run: Run) -> HandEdits | None:
     # A container that has not completed may hold nodes that have, and a loop's test may have passed.
     inside = [each for each in run.history.entries.values() if _passed_at(each) > since]
     nodes = [node_id for node_id, entry in entries if entry and entry.result and entry.settled_at > since]
-    nodes = nodes or list(dict.fromkeys(each.path for each in inside)) or _open_children(run, since)
-    return HandEdits(sorted(work), nodes, before, after) if work and nodes else None
+    nodes = nodes or list(dict.fromkeys(each.path for each in inside))
+    nodes = nodes or [each.path for each in _open_calls(run) if each.at > since]
+    names = [prefix + each for each in nodes]
+    return EditedCheckout(run.id, sorted(work), names, before, after) if work and nodes else None
 
 
 def _passed_at(entry: Entry) -> int:
@@ -67,9 +107,9 @@ def _passed_at(entry: Entry) -> int:
     return 0
 
 
-def _open_children(run: Run, since: int) -> list[str]:
-    callers = (each for each in run.history.entries.values() if each.data["node"]["kind"] == "workflow")
-    return [each.path for each in callers if each.is_unfinished and each.at > since]
+def _open_calls(run: Run) -> list[Entry]:
+    entries = run.history.entries.values()
+    return [each for each in entries if each.data["node"]["kind"] == "workflow" and each.is_unfinished]
 
 
 def _edited_work(run: Run, before: State, after: State) -> dict[str, int]:

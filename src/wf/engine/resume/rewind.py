@@ -153,8 +153,7 @@ def _to_undo(run: Run, changes: Sequence[FileChange], outlooks: Sequence[Outlook
 
 
 def _own_watchers(run: Run) -> list[Watcher[Any]]:
-    has_checkout = run.row.parent_id is None or run.launch.worktree
-    return [run.files.checkout, run.files.artifacts] if has_checkout else [run.files.artifacts]
+    return [run.files.checkout, run.files.artifacts] if run.has_own_checkout else [run.files.artifacts]
 
 
 def _targets(run: Run, ids: Container[str]) -> list[_Target]:

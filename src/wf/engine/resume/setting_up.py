@@ -27,10 +27,8 @@ from wf.records.traces import CLEANED, DEFINITION, DISCARDS
 def take_edited_cleanups(run: Run) -> None:
     """A step that is itself edited keeps its old cleanup, which is the one that fits what it has set up."""
     for attempt in traced_nodes(top_scope(run)) if run.history.cleanups.due else ():
-        is_unedited = (attempt.entry.trace or {}).get(DEFINITION) == run.definitions.of(attempt.node).digests[
-            DEFINITION
-        ]
-        if is_unedited and isinstance(attempt.action, Exec):
+        recorded, present = attempt.entry.trace or {}, run.definitions.of(attempt.node).digests
+        if isinstance(attempt.action, Exec) and recorded.get(DEFINITION) == present[DEFINITION]:
             with suppress(NodeError, WfError):
                 renew_cleanup(cast("Attempt[Exec]", attempt))
 
@@ -53,10 +51,8 @@ async def set_up_again(run: Run) -> None:
     steps = [step for step in lineages if _is_needed(run, step, outlooks)]
     # These containers, and all inside them, are entered for nothing else, so they too make nothing stale.
     kept = {address for address, each in outlooks.items() if each.verdict != "run"}
-    around = {
-        each: None for step in steps for depth, each in enumerate(step[:-1], 1) if kept.intersection(step[:depth])
-    }
-    only_set_up = [[each.path, each.iterations] for each in around]
+    around = (each for step in steps for depth, each in enumerate(step[:-1], 1) if kept.intersection(step[:depth]))
+    only_set_up = [[each.path, each.iterations] for each in dict.fromkeys(around)]
     discard_traces(run, [*steps, *_polls_after(run, {step[-1] for step in steps})], CLEANED, only_set_up=only_set_up)
 
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import asyncio
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from typing import Any
 
@@ -18,12 +18,13 @@ from wf.engine.work.commands import ERREXIT, run_script, slot_value
 from wf.engine.work.contracts import record_products
 from wf.engine.work.environment import LARGEST_VARIABLE
 from wf.errors import WorkflowError
+from wf.host.checkpoints.checkout import Checkout
 from wf.language.inputs import input_variable
 from wf.language.plan import Code, Exec, Slot, VariableRef
 from wf.language.quoting.program import Filled, program
-from wf.records.cleanups import CLEANUP_DUE, CLEANUP_FINISHED
+from wf.records.cleanups import CLEANUP_DUE, CLEANUP_FINISHED, SETUP_CHANGED_WORK
 from wf.records.events import NodePath, RunStatus
-from wf.records.file_changes import Address, Lineage, lineage_of
+from wf.records.file_changes import CHECKOUT, Address, Lineage, lineage_of
 from wf.store.ids import derived_id
 
 DEFAULT_TIMEOUT_MS = 120_000
@@ -56,6 +57,33 @@ def _log_due(attempt: Attempt[Exec], code: Code, **more: bool) -> None:
         "timeout_ms": max(node.timeout_ms or 0, DEFAULT_TIMEOUT_MS),
     }
     attempt.journal.add(CLEANUP_DUE, attempt.path, due | more)
+
+
+async def check_set_up(attempt: Attempt[Exec]) -> None:
+    """Setting up again makes nothing stale, unless it rewrites tracked files that no cleanup had changed.
+
+    Those are the work that the tests after it saw, where a process id or a log is not. Call once its commands have run.
+    """
+    run, entry, checkout = attempt.run, attempt.entry, attempt.run.files.checkout
+    if entry.traced_as is None:
+        return
+    await run.files.leave(attempt)
+    changes = (each for each in run.history.files.by_nodes(CHECKOUT) if each.at > entry.began_at)
+    own = [each.span for each in changes if attempt.lineage in each.by and _are_all_setting_up(run, each.by)]
+    cleaned = [each.span for each in checkout.host.history.changes if each.place == CHECKOUT and each.cleanups]
+
+    def rewritten(place: Checkout) -> set[str]:
+        written = set[str]().union(*place.changed(own)).difference(*place.changed(cleaned))
+        return written & place.tracked(own[-1][1])
+
+    if own and (files := await checkout.use(rewritten)):
+        attempt.log(SETUP_CHANGED_WORK, {"files": sorted(files)})
+
+
+def _are_all_setting_up(run: Run, writers: Iterable[Lineage]) -> bool:
+    """Otherwise the change is taken for that of a node which was really at work."""
+    entries = (last.run_id == run.id and run.history.find(last.path, last.iterations) for *_, last in writers)
+    return all(entry and entry.traced_as for entry in entries)
 
 
 async def clean_up(run: Run, status: RunStatus) -> str | None:
