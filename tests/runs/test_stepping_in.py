@@ -270,3 +270,11 @@ def test_python_pauses_and_steers(flows, model):
     for call in (lambda: wf.pause("last"), lambda: wf.pause(run, now=1), lambda: wf.steer(run, None)):
         with pytest.raises(wf.WfError, match="must be"):
             call()
+
+
+def test_a_message_for_a_child_run_that_starts_over_is_not_lost_in_silence(flows):
+    flows.save("child.yaml", "- {id: a, prompt: Work.}")
+    flows.agent.script = [{"fail": "auth"}]
+    run = flows.run("- {id: gate, approval: {message: Sure}}\n" + PARENT)
+    steer(flows.context, run.row)
+    assert WORD in flows.cli("resume", run.id, "--from", "call", code=3).err

@@ -37,7 +37,7 @@ LIMITS = {
     "max_parallel", "max_rejections", "in_tmux", "fallback",
     "cleanup", "every_ms", "deadline_ms", "sandbox", "secrets",
 }  # fmt: skip
-"""They bound the work, or say where to watch it. A result that was reached within one holds within another."""
+"""The fields that no trace covers. They limit, confine or tidy up after the work, so editing one repeats nothing."""
 DERIVED = {"layers", "paths", "origin", "slots", "text"}
 """They follow from other fields, or from where a file lies."""
 BUDGET_OPTION = "maxBudgetUsd"
@@ -54,7 +54,7 @@ NOT_OF_A_CHILDS_WORK = (
     "notify",
     "triggers",
 )
-"""Fields of a plan. The config has names of its own in a trace."""
+"""The fields of a child workflow that its caller's trace leaves out. The config is traced under other names."""
 
 
 class Definition(NamedTuple):
@@ -67,7 +67,7 @@ class Definition(NamedTuple):
     outer_sessions: tuple[str, ...]
     """The nodes outside whose conversations those inside it fork."""
     has_rechecks: bool
-    """Whether something inside it can need to run again while its own trace holds."""
+    """Whether a node inside it has `always_run` or `produces`, so that a resume enters it although its trace holds."""
 
     @property
     def has_inside(self) -> bool:

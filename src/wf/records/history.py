@@ -78,7 +78,7 @@ class Entry(Standing):
         self.over_budget = False
         """Whether it settled after a budget had refused further work."""
         self.mark, self.marked_at = "", START
-        """Names the last change that it, or a node inside it, made to files in any invocation."""
+        """The id and position of the last change that it, or a node inside it, made to files in any invocation."""
         self.redone_in_pass = 0
         """The last pass that found its earlier work out of date."""
         self.traced_as: Entry | None = None

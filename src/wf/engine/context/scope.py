@@ -99,7 +99,11 @@ class Scope:
         return {FILES_OF + each: self._versions[each] for each in node.depends_on if self._versions[each]}
 
     def _result(self, node_id: str) -> str:
-        """Each failure is news to its handlers, but an allowed one that happens again in the same words is not."""
+        """A digest of how the node came out.
+
+        Each failed attempt has its own, so that the nodes which handle a failure run again for the next. An allowed
+        failure has that of its error, so the same error again repeats nothing.
+        """
         entry = self.settled[node_id].as_traced
         state, row = entry.state, entry.data
         if state == "failed":
@@ -109,6 +113,7 @@ class Scope:
         return digest([state, row.get("node_output"), row.get("structured_output")])
 
     def lacks_refused_work(self) -> bool:
+        """Whether one of its nodes failed after a budget had refused further work."""
         return any(entry.state == "failed" and entry.over_budget for entry in self.settled.values())
 
     def owner_of(self, node_id: str) -> Scope | None:

@@ -12,7 +12,7 @@ from wf.engine.base.failures import Stop, as_node_error
 from wf.engine.context.attempt import World
 from wf.engine.context.run import Run
 from wf.engine.context.scope import Scope
-from wf.engine.execute.recovery import close_for_good, close_started
+from wf.engine.execute.recovery import close_for_good, close_started, tell_of_lost_steering
 from wf.engine.log.budgets import REFUSED
 from wf.engine.resume.hand_edits import find_hand_edits
 from wf.engine.work.cleanup import clean_up
@@ -118,9 +118,6 @@ async def _conclude(run: Run, scope: Scope, world: World) -> None:
         # What was kept for a later pass, inside a container whose failure was then forgiven.
         unneeded = Stop("cancel", "the run completed without it")
         await close_for_good(run, run.history.entries.values(), unneeded.node_error(), unneeded.reason)
-    for path, messages in run.history.steering.items() if not error else ():
-        if messages:
-            run.journal.notice(path, f"Its agent did not run, so it never got this: {' '.join(messages.values())}")
     await _end(run, "failed" if error else "completed", error)
 
 
@@ -140,6 +137,8 @@ def _why_it_failed(run: Run, scope: Scope, world: World) -> str | None:
 
 async def _end(run: Run, status: Literal["completed", "failed", "cancelled"], error: str | None) -> None:
     journal = run.journal
+    if status != "failed":
+        tell_of_lost_steering(run, run.history)
     if failed_cleanup := await clean_up(run, status):
         status, error = "failed" if status == "completed" else status, "\n".join(filter(None, (error, failed_cleanup)))
     run.journal.update_metadata(error=error, **{IS_HELD: None})

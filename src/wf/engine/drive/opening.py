@@ -116,7 +116,10 @@ async def _prepare_pass(run: Run, is_new: bool) -> None:
 
 
 async def _give_up_discarded(run: Run) -> None:
-    """Until their turn came, the questions in their child runs would take answers that nothing reads."""
+    """Close the paused nodes that `--from` or `--rewind` starts over, and cancel their child runs.
+
+    Left until their turn, those runs would still accept answers to questions that no longer count.
+    """
     for entry in list(run.history.entries.values()):
         if entry.state in OPEN and not DISCARDS.isdisjoint(entry.trace or ()):
             await discard(run, entry)

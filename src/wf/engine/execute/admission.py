@@ -58,14 +58,14 @@ async def _turn_away(scope: Scope, node: Node, world: World, obstacle: Skip | No
 
 
 def _only_holds_back(scope: Scope, node: Node, obstacle: Skip | NodeError) -> bool:
-    """The scope fails before it gets to this node, which keeps its progress for the next pass."""
+    """Whether the obstacle is a failure that fails the whole scope. The node then keeps its progress for a resume."""
     if isinstance(obstacle, Skip):
         return obstacle.cause["kind"] == "upstream_failed" and bool(scope.failed)
     return not node.allow_failure
 
 
 def _record(scope: Scope, node: Node, entry: Entry, judgement: Judgement) -> None:
-    """The reasons, and the cache row that says what becomes of a result."""
+    """Log why the node runs again, if it does, and the row that replays or clears its earlier result."""
     run, reasons = scope.run, judgement.reasons
     if reasons or (entry.result and not run.history.is_latest(entry)):
         run.journal.add(VERIFIED, entry.path, {"reasons": reasons, "loopPath": scope.loop_path})

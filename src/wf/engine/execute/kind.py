@@ -64,7 +64,7 @@ def only(work: Callable[[Attempt[A]], Awaitable[Output | Skip]]) -> Callable[[At
 
 
 def judged_inside(action: Action, changed: Sequence[str]) -> bool:
-    """For `outlasts`: the nodes inside have traces of their own."""
+    """The `outlasts` of a container: it always goes on, and each node inside it is judged by its own trace."""
     return True
 
 

@@ -9,14 +9,15 @@ from wf.engine.base.failures import NodeError
 from wf.engine.context.run import Run
 from wf.engine.decide.retries import Wait
 from wf.engine.log.estimates import add_row
+from wf.engine.log.journal import fold_history
 from wf.engine.log.open_attempt import timing_until_now, unreported_spend
 from wf.host.processes.process_tree import end_marked
 from wf.language.plan import Composed, Graph, LoopGroup
 from wf.language.walk import inner_graph
-from wf.records.conversations import SESSION_BEGAN
-from wf.records.events import GROUPS
+from wf.records.conversations import SESSION_BEGAN, STEER_RECEIVED
+from wf.records.events import GROUPS, NodePath
 from wf.records.file_changes import Address, Lineage
-from wf.records.history import OPEN, TAKEOVER, Entry, inner_prefix
+from wf.records.history import OPEN, TAKEOVER, Entry, History, inner_prefix
 from wf.records.labels import ANY_ITEM, in_any_item
 from wf.records.measurements import unavailable
 from wf.records.node_states import DROPPED, loop_key
@@ -43,7 +44,7 @@ async def take_over(run: Run) -> None:
 
 
 def _lineages(run: Run, orphans: list[Entry]) -> list[Lineage]:
-    """Of those that have no other inside them."""
+    """The lineage of each orphan that was itself at work, leaving out the containers around one."""
     containers = {inner_prefix(each.path, each.data): each for each in orphans if each.data["accounting"] != "node"}
     containers |= {f"{each.path}:": each for each in orphans if each.data["node"]["kind"] == "gate"}
     lineages = []
@@ -74,11 +75,22 @@ async def close_for_good(run: Run, entries: Iterable[Entry], error: NodeError, r
         unsettled = run.store.runs.unsettled_children(run.id) if children else {}
         unfinished = [child_id for child_id, _, _ in children if child_id in unsettled]
         await run.cancel_children(unfinished, reason)
+        for child_id in (child_id for child_id, status, _ in children if status == "failed"):
+            if child_id not in unfinished and run.store.log.last(child_id, [STEER_RECEIVED]):
+                tell_of_lost_steering(run, fold_history(run.store, child_id), entry.path)
         if entry.progress.pause is not None:
             run.journal.close_pause(entry.progress.pause["occurrence"])
         # A `cancel` node has done its job: it keeps its start row, and gets no other.
         if (entry.state in OPEN or unfinished) and entry.data["node"]["kind"] != "halt":
             _close(run, entry, error, tokens_lost=False)
+
+
+def tell_of_lost_steering(run: Run, history: History, caller: NodePath | None = None) -> None:
+    """Quote the messages that no agent will get any more. With `caller`, `history` is that of its child run."""
+    for path, messages in history.steering.items():
+        if messages:
+            said = " ".join(messages.values())
+            run.journal.notice(caller or path, f"Its agent did not run, so it never got this: {said}")
 
 
 def set_aside(run: Run, entry: Entry) -> None:
@@ -122,14 +134,17 @@ def _close(run: Run, entry: Entry, error: NodeError, tokens_lost: bool) -> None:
 
 
 async def drop_removed_nodes(run: Run) -> None:
-    """Those that an edit has removed or renamed."""
+    """Close and forget the nodes that an edit has removed or renamed."""
     present = set(_paths(run.plan.graph))
     removed = [entry for entry in _current(run) if in_any_item(entry.path) not in present]
     await _drop(run, removed, "its node is no longer in the workflow")
 
 
 def set_aside_inside(run: Run, group: Entry) -> None:
-    """Until the group is back in the iteration that they are in, its pauses would take answers that nothing reads."""
+    """Withdraw the open pauses of a group that goes through its iterations again from the first.
+
+    They belong to a later iteration, which may not be reached again, so an answer to one might never be read.
+    """
     for entry in reversed(_inside(run, group)):
         if entry.state in OPEN:
             set_aside(run, entry)
@@ -137,7 +152,7 @@ def set_aside_inside(run: Run, group: Entry) -> None:
 
 
 async def drop_later_iterations(run: Run, group: Entry) -> None:
-    """What only the iterations past the one in which a group has now ended had."""
+    """A group has now ended in an earlier iteration than before. Forget the nodes that only later ones had."""
     depth = len(group.data["invocation"]["loopPath"])
     last = (entry for entry in _inside(run, group) if run.history.is_latest(entry))
     later = [
@@ -153,7 +168,7 @@ def _inside(run: Run, group: Entry) -> list[Entry]:
 
 
 async def drop_former_items(run: Run, prefix: str, identities: Collection[str]) -> None:
-    """The nodes of the items that a fan-out had before its list became these."""
+    """Forget the nodes of the items that are no longer in a fan-out's list. `identities` are those that are."""
     inside = (entry for entry in _current(run) if entry.path.startswith(prefix))
     former = [entry for entry in inside if entry.path.removeprefix(prefix).partition("__")[0] not in identities]
     await _drop(run, former, "its item is no longer in the list")

@@ -189,7 +189,10 @@ class RunFiles:
         return any(each.journal.history.passes for each in self._and_callers)
 
     def _may_change_files(self, attempt: OpenAttempt) -> bool:
-        """The assumption where the checkout cannot be seen. A group's own work is only its completion test."""
+        """Whether to assume that it changed files, where the checkout cannot be seen.
+
+        Not of a group or a poll, which only run a test, nor inside a node that is `always_run` or read-only.
+        """
         around: OpenAttempt | None = attempt
         while around is not None and not (around.node.always_run or around.node.read_only):
             around = around.outer

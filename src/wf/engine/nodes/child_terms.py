@@ -142,6 +142,7 @@ class ChildTerms:
 
     @cached_property
     def _upstream(self) -> Trace | None:
+        """The caller's dependencies that have changed since it first started. The child's first nodes inherit them."""
         attempt, fan_out = self._attempt, self._action.fan_out
         now = handed_down(attempt.scope.dependencies(attempt.node), fan_out)
         first = handed_down({k: v for k, v in (attempt.entry.first_trace or {}).items() if is_dependency(k)}, fan_out)

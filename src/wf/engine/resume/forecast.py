@@ -125,7 +125,7 @@ def _may_come_out_the_same(name: str, node: Node, entry: Entry, undecided: set[s
 
 
 def _expected(entry: Entry, obstacle: Skip | NodeError | None, course: str) -> Entry:
-    """What the nodes after it are judged against: where it is to run, the result that it gave before."""
+    """The entry that the nodes after it are judged against. One that will run is assumed to give its old result."""
     expected = copy.copy(entry)
     if isinstance(obstacle, Skip):
         expected.state, expected.data = "skipped", cast(RowData, {"cause": obstacle.cause})
