@@ -116,6 +116,18 @@ def test_a_rewind_does_not_bring_back_what_a_cleanup_took_down(flows, is_forked)
     assert (run.status, trail(flows), flows.agent.prompts) == ("completed", ["up", "down"] * 2, ["Study"])
 
 
+def test_a_rewind_leaves_a_file_as_the_cleanup_of_a_step_that_stands_has_restored_it(flows):
+    flows.write("settings", "mine")
+    flows.commit()
+    run = flows.run("""
+    - {id: swap, bash: cp settings saved; echo trial > settings, cleanup: mv saved settings}
+    - {id: paid, depends_on: [swap], prompt: Study}
+    - {id: work, depends_on: [paid], bash: echo more >> settings; cat settings}
+    """)
+    run = run.resume("work", rewind=True).resume("work").resume("work", rewind=True)
+    assert (run.result, flows.read("settings"), flows.agent.prompts) == ("trial\nmore", "mine", ["Study"])
+
+
 def test_a_rewind_to_before_a_step_undoes_its_cleanup_too(flows):
     flows.commit()
     run = flows.run("- {id: db, bash: touch db, cleanup: rm db; echo down >> report}")

@@ -53,6 +53,10 @@ class FileChange(NamedTuple):
         return self.before is not None and self.after is not None
 
     @property
+    def is_cleanup(self) -> bool:
+        return bool(self.cleanups) and not self.by
+
+    @property
     def span(self) -> tuple[State, State]:
         assert self.before is not None and self.after is not None
         return self.before, self.after

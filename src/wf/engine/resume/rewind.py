@@ -3,6 +3,8 @@
 A change is undone if a node that made it does not keep its result, or if it came on top of one that is undone. The
 nodes that made it then have to run again, which may undo more. The plan is logged first, so a kill loses nothing.
 
+What the cleanup of a step that stands has changed stays as the cleanup left it, ready for the step to set up again.
+
 A child run that goes on has its own artifacts and worktree rewound in the same way. One that cannot starts anew.
 """
 
@@ -136,8 +138,7 @@ def _to_undo(run: Run, changes: Sequence[FileChange], outlooks: Sequence[Outlook
         keys = {(change.place, path) for path in paths}
         if change.by:
             is_undone = any(map(standing.isdisjoint, change.by)) or not touched.isdisjoint(keys)
-        elif change.cleanups:
-            # A step that stands expects, when it sets up again, to find the files as its cleanup left them.
+        elif change.is_cleanup:
             is_undone = any(map(standing.isdisjoint, change.cleanups))
         else:
             # Edits by hand are the user's own affair, except in the run's own worktree.
@@ -149,6 +150,8 @@ def _to_undo(run: Run, changes: Sequence[FileChange], outlooks: Sequence[Outlook
         if is_undone:
             found.append(change)
             touched |= keys
+        elif change.is_cleanup:
+            touched -= keys - {(change.place, COMMITS)}
     return found
 
 
@@ -158,12 +161,15 @@ def _own_watchers(run: Run) -> list[Watcher[Any]]:
 
 def _targets(run: Run, ids: Container[str]) -> list[_Target]:
     """For each of its places, every path as it was before the first of these changes that touched it."""
-    changes = [change for change in run.history.files.changes if change.id in ids]
+    changes = [change for change in run.history.files.changes if change.id in ids or change.is_cleanup]
     wanted: dict[str, dict[str, State]] = {}
     for change, paths in zip(changes, _paths_of(run, changes), strict=True):
         for path in paths:
-            wanted.setdefault(change.place, {}).setdefault(path, change.span[0])
-    watchers = (watcher for watcher in _own_watchers(run) if watcher.name in wanted)
+            if change.id in ids:
+                wanted.setdefault(change.place, {}).setdefault(path, change.span[0])
+            elif path != COMMITS:
+                wanted.get(change.place, {}).pop(path, None)
+    watchers = (watcher for watcher in _own_watchers(run) if wanted.get(watcher.name))
     return [_Target(each, wanted[each.name], wanted[each.name].pop(COMMITS, None)) for each in watchers]
 
 
