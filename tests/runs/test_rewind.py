@@ -91,6 +91,7 @@ def test_an_edit_to_the_work_needs_a_choice_which_is_recorded(flows):
     (flows.home / "up").touch()
     with pytest.raises(RefusedError, match=r"(?s)app\.txt.*build, test"):
         run.resume()
+    assert "changed from outside: app.txt" in flows.cli("resume", "last", "--dry-run").err
     run = run.resume("test")
     assert (run.result, run.story("build").count("started"), run.story("test").count("started")) == ("edited", 1, 2)
     assert [(each["files"], each["from"]) for each in run.events("files_kept")] == [(["app.txt"], "test")]

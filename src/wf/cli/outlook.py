@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections import Counter
 
-from wf.cli.printing import harmless, print_json, show
+from wf.cli.printing import harmless, print_json, say, show
 from wf.records.labels import Labels
 from wf.records.wording import some_of
 from wf.runs.context import Context
-from wf.runs.resume import Resumption, outlook_document
+from wf.runs.resume import Resumption, hand_edits_of, outlook_document
 from wf.store.rows import RunRow
 
 WIDEST_COLUMN = 40
@@ -17,6 +17,8 @@ SUMMARIES = {"run": "would run", "maybe": "may run, depending on those", "keep":
 
 def show_outlook(context: Context, row: RunRow, asked: Resumption, as_json: bool) -> int:
     document = outlook_document(context, row, asked)
+    if not (asked.keep or asked.from_node) and (edits := hand_edits_of(context, row)):
+        say(f"A real resume would stop to ask. {edits.refusal(row.id).message}")
     if as_json:
         print_json(document)
         return 0

@@ -100,7 +100,7 @@ def hand_edits_of(context: Context, root: RunRow) -> HandEdits | None:
     """What the refusal `files_changed` is about, for a front that asks in a later request."""
 
     async def find(run: Run) -> HandEdits | None:
-        return find_hand_edits(run)
+        return _hand_edits(run)
 
     return rehearse(context, root, find)
 
@@ -126,10 +126,14 @@ def _request(
     return launch, compiled, {"launch": changes, "from": asked.from_node, "rewind": asked.rewind}
 
 
-async def _check(context: Context, run: Run, asked: Resumption) -> None:
+def _hand_edits(run: Run) -> HandEdits | None:
     # What changed under a run that died at work is taken for its own doing. So is what a set-up left half done.
     is_own_doing = run.row.status == "running" or (run.launch.worktree and not run.history.workspace_ready)
-    edits = None if is_own_doing else find_hand_edits(run)
+    return None if is_own_doing else find_hand_edits(run)
+
+
+async def _check(context: Context, run: Run, asked: Resumption) -> None:
+    edits = _hand_edits(run)
     if edits and not (asked.keep or asked.from_node):
         raise EditedByHandError(run.id, edits)
     if asked.rewind:
