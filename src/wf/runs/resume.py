@@ -8,9 +8,10 @@ from wf.engine.base.launch import Launch
 from wf.engine.base.masking import sealed
 from wf.engine.base.ownership import has_live_owner
 from wf.engine.context.run import Run
-from wf.engine.resume.forecast import Outlook, by_path, forecast, set_up_again
+from wf.engine.resume.forecast import Outlook, by_path
 from wf.engine.resume.hand_edits import HandEdits, find_hand_edits
 from wf.engine.resume.rewind import plan_rewind
+from wf.engine.resume.setting_up import foresee_with_set_ups
 from wf.errors import RefusedError, WfError
 from wf.host.files.blobs import Blobs
 from wf.host.files.vault import Vault
@@ -81,8 +82,7 @@ def foresee_resume(context: Context, row: RunRow, asked: Resumption) -> list[Out
         with with_its_files(run):
             if asked.rewind:
                 await plan_rewind(run)
-            await set_up_again(run)
-            return await forecast(run)
+            return await foresee_with_set_ups(run)
 
     return rehearse(context, row, look_ahead, request, compiled)
 
@@ -103,7 +103,7 @@ def hand_edits_of(context: Context, root: RunRow) -> HandEdits | None:
     """What the refusal `files_changed` is about, for a front that asks in a later request."""
 
     async def find(run: Run) -> HandEdits | None:
-        return find_hand_edits(run)
+        return _hand_edits(run)
 
     return rehearse(context, root, find)
 
@@ -128,10 +128,14 @@ def _request(
     return launch, compiled, {"launch": changes, "from": asked.from_node, "rewind": asked.rewind}
 
 
-async def _check(context: Context, run: Run, asked: Resumption) -> None:
+def _hand_edits(run: Run) -> HandEdits | None:
     # What changed under a run that died at work is taken for its own doing. So is what a set-up left half done.
     is_own_doing = run.row.status == "running" or (run.launch.worktree and not run.history.workspace_ready)
-    edits = None if is_own_doing else find_hand_edits(run)
+    return None if is_own_doing else find_hand_edits(run)
+
+
+async def _check(context: Context, run: Run, asked: Resumption) -> None:
+    edits = _hand_edits(run)
     if edits and not (asked.keep or asked.from_node):
         raise EditedByHandError(run.id, edits)
     if asked.rewind:
@@ -139,10 +143,10 @@ async def _check(context: Context, run: Run, asked: Resumption) -> None:
             await plan_rewind(run)
     if edits:
         kept_by = answerer(context, "keep edits that were made outside the run's nodes")
-        change = {"id": new_id(), "place": CHECKOUT, "before": edits.before, "after": edits.after, "by": []}
-        run.store.log.note(
-            run.id, KEPT, None, {**change, "files": edits.files, "from": asked.from_node, "kept_by": kept_by}
-        )
+        for run_id, files, _, before, after in edits.checkouts:
+            change = {"id": new_id(), "place": CHECKOUT, "before": before, "after": after, "by": []}
+            choice = {"files": files, "from": asked.from_node, "kept_by": kept_by}
+            run.store.log.note(run_id, KEPT, None, change | choice)
 
 
 def _post(context: Context, row: RunRow, request: dict[str, Any]) -> None:

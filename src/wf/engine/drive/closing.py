@@ -12,11 +12,13 @@ from wf.engine.base.failures import Stop, as_node_error
 from wf.engine.context.attempt import World
 from wf.engine.context.run import Run
 from wf.engine.context.scope import Scope
-from wf.engine.execute.recovery import close_for_good, close_started
+from wf.engine.execute.recovery import close_for_good, close_started, tell_of_lost_steering
 from wf.engine.log.budgets import REFUSED
+from wf.engine.resume.hand_edits import find_hand_edits
 from wf.engine.work.cleanup import clean_up
 from wf.engine.work.contracts import record_products
 from wf.engine.work.pauses import outcome_in
+from wf.errors import WfError
 from wf.host.files.artifacts import scan_artifacts
 from wf.host.files.writing import folder_beneath
 from wf.records.clock import epoch_seconds, now
@@ -87,6 +89,10 @@ def tidy_up(run: Run) -> None:
 async def _stop(run: Run, stop: Stop) -> None:
     if run.journal.status in ENDED:
         return
+    if stop.kind in ("cancel", "signal") and run.journal.status == "paused" and run.has_own_checkout:
+        with suppress(WfError):  # A run whose source is damaged can still be cancelled.
+            if find_hand_edits(run):
+                run.files.has_hand_edits = True
     if stop.kind == "cancel":
         await close_for_good(run, run.history.entries.values(), stop.node_error(), stop.reason)
         run.journal.settle_messages([CANCEL])
@@ -114,9 +120,6 @@ async def _conclude(run: Run, scope: Scope, world: World) -> None:
         # What was kept for a later pass, inside a container whose failure was then forgiven.
         unneeded = Stop("cancel", "the run completed without it")
         await close_for_good(run, run.history.entries.values(), unneeded.node_error(), unneeded.reason)
-    for path, messages in run.history.steering.items() if not error else ():
-        if messages:
-            run.journal.notice(path, f"Its agent did not run, so it never got this: {' '.join(messages.values())}")
     await _end(run, "failed" if error else "completed", error)
 
 
@@ -136,6 +139,8 @@ def _why_it_failed(run: Run, scope: Scope, world: World) -> str | None:
 
 async def _end(run: Run, status: Literal["completed", "failed", "cancelled"], error: str | None) -> None:
     journal = run.journal
+    if status != "failed":
+        tell_of_lost_steering(run, run.history)
     if failed_cleanup := await clean_up(run, status):
         status, error = "failed" if status == "completed" else status, "\n".join(filter(None, (error, failed_cleanup)))
     run.journal.update_metadata(error=error, **{IS_HELD: None})

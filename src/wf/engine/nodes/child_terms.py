@@ -103,7 +103,9 @@ class ChildTerms:
         except WorkflowError:
             return None
         last = run.store.log.last(child_id, (AMENDED, "workflow_resumed"))
-        is_discarded = last is not None and last["event_type"] == AMENDED and "migrated" not in last["data"]
+        # Its caller has amended its traces since its last pass began. A migration or a set-up is the child's own doing.
+        amendment = last["data"] if last and last["event_type"] == AMENDED else None
+        is_discarded = amendment is not None and {"migrated", "only_set_up"}.isdisjoint(amendment)
         has_changed = is_discarded or any(
             canonical([getattr(now, k)]) != canonical([getattr(launch, k)]) for k in GIVEN
         )
@@ -117,7 +119,9 @@ class ChildTerms:
         else:
             has_rechecks = run.definitions.of(self._attempt.node).has_rechecks and not self._attempt.scope.is_past
             has_new_terms = (now.rebound, now.no_sandbox) != (launch.rebound, launch.no_sandbox)
-            is_due = has_rechecks or (row.status != "completed" and has_new_terms)
+            # A fork's child has yet to set up for itself what the first run's child had.
+            is_copy = run.root.history.is_forks_first_pass
+            is_due = has_rechecks or (row.status != "completed" and (has_new_terms or is_copy))
         if not (has_changed or is_due):
             return match
         changes = {key: value for key, value in now._asdict().items() if value != getattr(launch, key) or key in GIVEN}
@@ -138,6 +142,7 @@ class ChildTerms:
 
     @cached_property
     def _upstream(self) -> Trace | None:
+        """The caller's dependencies that have changed since it first started. The child's first nodes inherit them."""
         attempt, fan_out = self._attempt, self._action.fan_out
         now = handed_down(attempt.scope.dependencies(attempt.node), fan_out)
         first = handed_down({k: v for k, v in (attempt.entry.first_trace or {}).items() if is_dependency(k)}, fan_out)

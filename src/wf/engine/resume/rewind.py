@@ -3,6 +3,8 @@
 A change is undone if a node that made it does not keep its result, or if it came on top of one that is undone. The
 nodes that made it then have to run again, which may undo more. The plan is logged first, so a kill loses nothing.
 
+What the cleanup of a step that stands has changed stays as the cleanup left it, ready for the step to set up again.
+
 A child run that goes on has its own artifacts and worktree rewound in the same way. One that cannot starts anew.
 """
 
@@ -18,6 +20,7 @@ from wf.engine.log.watching import Watcher
 from wf.engine.resume.forecast import Outlook, forecast
 from wf.engine.resume.hand_edits import source_files
 from wf.engine.resume.passes import discard_traces, rehearsal_of
+from wf.engine.resume.setting_up import take_down_discarded
 from wf.errors import RefusedError
 from wf.host.checkpoints.checkout import same_commits
 from wf.records.file_changes import CHECKOUT, CHILDREN_OF, REWIND_FINISHED, REWIND_STARTED, FileChange, State
@@ -60,6 +63,10 @@ async def rewind(run: Run) -> None:
     await finish_rewind(run)
     if run.history.files.is_rewind_due:
         plan = await plan_rewind(run)
+        # A cleanup may need its step's files, such as one with a process id, and may change files itself.
+        hosts = [run] if run.row.is_remote else [*run.rehearsals.values(), run]
+        if any([await take_down_discarded(host) for host in hosts]):
+            plan = await plan_rewind(run)
         saved_to = f"{run.folders.checkpoints}/overwritten/{run.history.passes}"
         run.journal.add(REWIND_STARTED, None, {**plan, "saved_to": saved_to})
         run.journal.make_durable()
@@ -131,6 +138,8 @@ def _to_undo(run: Run, changes: Sequence[FileChange], outlooks: Sequence[Outlook
         keys = {(change.place, path) for path in paths}
         if change.by:
             is_undone = any(map(standing.isdisjoint, change.by)) or not touched.isdisjoint(keys)
+        elif change.is_cleanup:
+            is_undone = any(map(standing.isdisjoint, change.cleanups))
         else:
             # Edits by hand are the user's own affair, except in the run's own worktree.
             is_later = bool(touched) or change.at > min(again, default=change.at)
@@ -141,22 +150,26 @@ def _to_undo(run: Run, changes: Sequence[FileChange], outlooks: Sequence[Outlook
         if is_undone:
             found.append(change)
             touched |= keys
+        elif change.is_cleanup:
+            touched -= keys - {(change.place, COMMITS)}
     return found
 
 
 def _own_watchers(run: Run) -> list[Watcher[Any]]:
-    has_checkout = run.row.parent_id is None or run.launch.worktree
-    return [run.files.checkout, run.files.artifacts] if has_checkout else [run.files.artifacts]
+    return [run.files.checkout, run.files.artifacts] if run.has_own_checkout else [run.files.artifacts]
 
 
 def _targets(run: Run, ids: Container[str]) -> list[_Target]:
     """For each of its places, every path as it was before the first of these changes that touched it."""
-    changes = [change for change in run.history.files.changes if change.id in ids]
+    changes = [change for change in run.history.files.changes if change.id in ids or change.is_cleanup]
     wanted: dict[str, dict[str, State]] = {}
     for change, paths in zip(changes, _paths_of(run, changes), strict=True):
         for path in paths:
-            wanted.setdefault(change.place, {}).setdefault(path, change.span[0])
-    watchers = (watcher for watcher in _own_watchers(run) if watcher.name in wanted)
+            if change.id in ids:
+                wanted.setdefault(change.place, {}).setdefault(path, change.span[0])
+            elif path != COMMITS:
+                wanted.get(change.place, {}).pop(path, None)
+    watchers = (watcher for watcher in _own_watchers(run) if wanted.get(watcher.name))
     return [_Target(each, wanted[each.name], wanted[each.name].pop(COMMITS, None)) for each in watchers]
 
 
