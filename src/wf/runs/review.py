@@ -90,7 +90,8 @@ def changes_of(context: Context, row: RunRow, with_shared: bool) -> Changes:
 
 async def _patch_of_hand_edits(run: Run) -> bytes:
     edits = find_hand_edits(run)
-    return run.files.checkout.place.patch(dict.fromkeys(edits.files, (edits.before, edits.after))) if edits else b""
+    own = (each for each in (edits.checkouts if edits else ()) if each.run_id == run.id)
+    return run.files.checkout.place.patch({file: (each.before, each.after) for each in own for file in each.files})
 
 
 def printed_by(context: Context, row: RunRow, attempt_id: str, most: int) -> tuple[Printed, Printed]:
