@@ -177,12 +177,6 @@ def test_thinking_is_shown_and_sent_back_within_the_call_only(raw_agent):
     assert "signed" not in json.dumps(raw_agent.bodies)
 
 
-def test_text_is_shown_whole_and_never_split_within_a_line(raw_agent, monkeypatch):
-    monkeypatch.setattr("wf.providers.anthropic.stream._SHOW_EVERY_SECONDS", 0)
-    raw_agent.call(frames(text("a sec", "ret\nano", "ther")))
-    assert [event["text"] for event in raw_agent.events("agent_message_chunk")] == ["a secret\n", "another"]
-
-
 @pytest.mark.parametrize(("place", "counts"), [(0, False), (1, False), (2, True), (3, False), (4, False)])
 def test_a_ping_is_progress_only_while_the_model_thinks(raw_agent, place, counts):
     events = frames([{"type": "thinking", "thinking": ""}], text("done"))

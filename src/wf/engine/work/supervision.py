@@ -12,6 +12,7 @@ from wf.engine.context.attempt import Attempt
 from wf.engine.log.journal import BATCH_SECONDS, STREAM_BATCH_SECONDS
 from wf.engine.work.billing import Bill
 from wf.language.plan import Action
+from wf.language.values import join_surrogates
 from wf.providers.protocol import ProviderError, Supervisor
 from wf.records.clock import now
 from wf.records.conversations import SESSION_BEGAN, STEER_DELIVERED
@@ -109,16 +110,16 @@ class ProviderEvents:
             return
         self._text_type = event["type"]
         self._text.append(event["text"])
-        self._timer = self._timer or asyncio.get_running_loop().call_later(STREAM_BATCH_SECONDS, self._write_words)
+        self._timer = self._timer or asyncio.get_running_loop().call_later(STREAM_BATCH_SECONDS, self._write_lines)
 
     def close(self) -> None:
         self._closed = True
         self._write_text()
 
-    def _write_words(self) -> None:
-        """The last word waits for its end: half of a secret in each of two events would get past the masking."""
+    def _write_lines(self) -> None:
+        """The last line waits for its end: half of a secret in each of two events would get past the masking."""
         text = "".join(self._text)
-        cut = max(text.rfind(" "), text.rfind("\n")) + 1
+        cut = text.rfind("\n") + 1
         self._text = [text[:cut]]
         self._write_text()
         self._text = [text[cut:]]
@@ -126,7 +127,7 @@ class ProviderEvents:
     def _write_text(self) -> None:
         if self._timer is not None:
             self._timer.cancel()
-        text, self._text, self._timer = "".join(self._text), [], None
+        text, self._text, self._timer = join_surrogates("".join(self._text)), [], None
         if text:
             self._write({"type": self._text_type, "text": text})
 

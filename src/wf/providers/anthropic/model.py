@@ -111,7 +111,6 @@ class Model:
             if turn.is_counted:
                 meter.tokens_unknown = unknown_before
             add_meter(spent, Meter(tokens=turn.tokens, model=turn.model))
-            turn.show_rest()
         _require_whole(turn)
         return turn
 

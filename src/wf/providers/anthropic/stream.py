@@ -22,7 +22,6 @@ _DELTA_FIELDS = {
     "input_json_delta": "partial_json",
 }
 _SHOWN: dict[str, Callable[[str], events.Event]] = {"text": events.message_chunk, "thinking": events.thought_chunk}
-_SHOW_EVERY_SECONDS = 0.25
 _LONGEST_THOUGHT_SECONDS = 3_600
 _INPUT_COUNTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 
@@ -40,9 +39,6 @@ class Turn:
         self._usage: dict[str, Any] = {}
         self._blocks: dict[int, Block] = {}
         self._pieces: dict[tuple[int, str], list[str]] = {}
-        self._unshown: list[str] = []
-        self._unshown_field = "text"
-        self._shown_at = time.monotonic()
         self._thinks_until = 0.0
 
     @property
@@ -96,7 +92,6 @@ class Turn:
                 self._extend(event["index"], event["delta"])
             case "content_block_stop":
                 self._thinks_until = 0.0
-                self.show_rest()
                 if event.get("incomplete"):
                     self._drop(event["index"])
             case "message_delta":
@@ -111,12 +106,6 @@ class Turn:
             case "error":
                 raise ApiError(event)
 
-    def show_rest(self) -> None:
-        if text := join_surrogates("".join(self._unshown)):
-            self._emit(_SHOWN[self._unshown_field](text))
-        self._unshown.clear()
-        self._shown_at = time.monotonic()
-
     def _count(self, usage: Json) -> None:
         """Counts are running totals. One that is left out, or that a gateway fills with 0, keeps its value."""
         given = {key: count for key, count in (usage or {}).items() if type(count) is int and count >= 0}
@@ -130,20 +119,10 @@ class Turn:
         field = _DELTA_FIELDS.get(delta["type"])
         if field is None:
             return
-        self._pieces.setdefault((index, field), []).append(delta[field])
+        piece = _optional_text(delta, field) or ""
+        self._pieces.setdefault((index, field), []).append(piece)
         if field in _SHOWN:
-            self._show(field, delta[field])
-
-    def _show(self, field: str, piece: str) -> None:
-        """Shows whole lines, a few times a second: the log stays small, and no secret is split before it is masked."""
-        if field != self._unshown_field:
-            self.show_rest()
-            self._unshown_field = field
-        lines, newline, rest = piece.rpartition("\n")
-        self._unshown.append(lines + newline)
-        if newline and time.monotonic() - self._shown_at >= _SHOW_EVERY_SECONDS:
-            self.show_rest()
-        self._unshown.append(rest)
+            self._emit(_SHOWN[field](piece))
 
     def _drop(self, index: int) -> None:
         del self._blocks[index]
