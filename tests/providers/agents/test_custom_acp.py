@@ -172,8 +172,24 @@ def test_only_the_last_reply_of_geminis_main_agent_must_be_whole(agent):
         agent.call()
 
 
-def test_a_users_own_gemini_telemetry_is_not_redirected(agent):
+def with_own_telemetry(agent, auth):
     as_gemini(agent)
+    settings = '{"telemetry": { // audit\n "enabled": true}, "security": {"auth": {"selectedType": "AUTH"}}}'
     (agent.cwd / ".gemini").mkdir()
-    (agent.cwd / ".gemini/settings.json").write_text('{"telemetry": { // audit\n "enabled": true}}')
-    assert agent.call().text == "half" and (agent.cwd / "own").exists()
+    (agent.cwd / ".gemini/settings.json").write_text(settings.replace("AUTH", auth))
+    record = 'for last; do :; done; case $last in --record-responses=*) mv responses "${last#*=}";; esac; exec "$@"'
+    agent.settings["command"][:0] = ["sh", "-c", record, "sh"]
+    stream = {"method": "generateContentStream", "response": [{}, {"candidates": [{"finishReason": "MAX_TOKENS"}]}]}
+    (agent.cwd / "responses").write_text(json.dumps(stream))
+
+
+def test_a_cut_off_reply_is_noticed_without_redirecting_a_users_own_gemini_telemetry(agent):
+    with_own_telemetry(agent, "gemini-api-key")
+    with pytest.raises(OutputContractError, match="cut off"):
+        agent.call()
+    assert (agent.cwd / "own").exists()
+
+
+def test_gemini_records_nothing_on_a_google_login(agent):
+    with_own_telemetry(agent, "oauth-personal")
+    assert agent.call().text == "half" and (agent.cwd / "responses").exists()
