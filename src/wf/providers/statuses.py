@@ -1,6 +1,7 @@
 """What the status and headers from a model's service mean."""
 
 import math
+import re
 import time
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
@@ -23,6 +24,8 @@ _CLASSES: dict[int, FailureClass] = {
     503: "overloaded",
     529: "overloaded",
 }
+_SPENT = re.compile(r"You have reached your specified (\w+ )?API usage limits|Your credit balance is too low")
+_RESET = re.compile(r"regain access on (\d{4}-\d\d-\d\d) at (\d\d:\d\d) UTC")
 
 
 def class_of_status(status: int) -> FailureClass:
@@ -31,6 +34,15 @@ def class_of_status(status: int) -> FailureClass:
     if 400 <= status < 500:
         return "misconfigured"
     return "transient" if 500 <= status < 600 else "unknown"
+
+
+def is_spend_limit(message: str) -> bool:
+    """Anthropic's API reports one as a bad request, so only the wording tells."""
+    return bool(_SPENT.search(message))
+
+
+def end_of_spend_limit(message: str) -> str | None:
+    return f"{reset[1]}T{reset[2]}:00.000Z" if (reset := _RESET.search(message)) else None
 
 
 def reset_at(epoch_seconds: float | None) -> str | None:

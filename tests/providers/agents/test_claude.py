@@ -170,3 +170,9 @@ def test_readiness_names_the_credential_that_is_sent(agent, key):
     assert ("dummy-key" in sent, "dummy-login" in sent) == (bool(key), not key)
     said = catalog.readiness("claude", {}, agent.env).detail
     assert (f"bills the key in {key}" if key else "bills your login") in said
+
+
+def test_a_spend_limit_that_the_user_set_is_a_spent_quota(agent):
+    message = "You have reached your specified API usage limits. You will regain access on 2027-01-01 at 00:00 UTC."
+    error = agent.failure({"status": 400, "message": message, "repeat": True})
+    assert (error.failure_class, error.reset_at) == ("quota_exhausted", "2027-01-01T00:00:00.000Z")

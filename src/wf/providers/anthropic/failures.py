@@ -1,9 +1,5 @@
-"""Classes a failed request by its status, error type and error code.
+"""Classes a failed request by its status, error type and error code."""
 
-Its wording is read only for a spend limit, which the API reports in no other way.
-"""
-
-import re
 import ssl
 from collections.abc import Iterator, Mapping
 
@@ -12,7 +8,7 @@ from anthropic import APIStatusError
 
 from wf.language.plan import NOTHING, Json
 from wf.providers.protocol import FailureClass, ProviderError
-from wf.providers.statuses import class_of_status, retry_after_ms
+from wf.providers.statuses import class_of_status, end_of_spend_limit, is_spend_limit, retry_after_ms
 
 _BY_TYPE: Mapping[str, FailureClass] = {
     "authentication_error": "auth",
@@ -25,8 +21,6 @@ _BY_TYPE: Mapping[str, FailureClass] = {
     "api_error": "transient",
     "timeout_error": "transient",
 }
-_SPENT = re.compile(r"You have reached your specified (\w+ )?API usage limits|Your credit balance is too low")
-_RESET = re.compile(r"regain access on (\d{4}-\d\d-\d\d) at (\d\d:\d\d) UTC")
 
 
 class ApiError(ProviderError):
@@ -44,8 +38,8 @@ class ApiError(ProviderError):
         if request_id := headers.get("request-id"):
             evidence += f" (request {request_id})"
         super().__init__(_classify(status, kind, details, message), evidence, retry_after_ms(headers))
-        if self.failure_class == "quota_exhausted" and (reset := _RESET.search(message)):
-            self.reset_at = f"{reset[1]}T{reset[2]}:00.000Z"
+        if self.failure_class == "quota_exhausted":
+            self.reset_at = end_of_spend_limit(message)
         side = details.get("max_side_length_pixels")
         self.max_image_side = side if isinstance(side, int) and side > 0 else None
         self.status = status
@@ -78,7 +72,7 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
 def _classify(status: int | None, kind: str, details: Mapping[str, Json], message: str) -> FailureClass:
     code = str(details.get("error_code"))
     # A spent limit shares its status with errors that waiting would cure.
-    if kind == "billing_error" or code.endswith("spend_limit_reached") or _SPENT.match(message):
+    if kind == "billing_error" or code.endswith("spend_limit_reached") or is_spend_limit(message):
         return "quota_exhausted"
     if status is None or kind == "overloaded_error":
         return _BY_TYPE.get(kind, "transient")

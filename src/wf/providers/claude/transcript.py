@@ -18,7 +18,7 @@ from wf.providers.protocol import (
     OutputContractError,
     ProviderError,
 )
-from wf.providers.statuses import class_of_status, reset_at
+from wf.providers.statuses import class_of_status, end_of_spend_limit, is_spend_limit, reset_at
 from wf.providers.structured import SchemaMissError
 
 _ERROR_CLASSES: dict[str | None, FailureClass] = {
@@ -207,6 +207,8 @@ class Transcript:
     def _api_failure(self, status: int | None, error: str | None, evidence: str) -> ProviderError:
         if self._quota is not None and status == 429:
             return ProviderError("quota_exhausted", evidence, reset_at=reset_at(self._quota.resets_at))
+        if is_spend_limit(evidence):
+            return ProviderError("quota_exhausted", evidence, reset_at=end_of_spend_limit(evidence))
         if status is None or error == "billing_error":
             return ProviderError(_ERROR_CLASSES.get(error, "unknown"), evidence)
         return ProviderError(class_of_status(status), evidence)
