@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import json
 import os
+import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Literal, Protocol, TypeAlias
 
 from wf.language.config_types import Config
 from wf.language.discovery import YAML_SUFFIXES, Entry, discover, match_name, neighbours, stem, visible_entries
+from wf.language.documents import UnreadableError
 from wf.language.loading import read_bytes, within_size_limit
 from wf.language.places import Places, Root, bundled_folder, default_dialect, enclosing_root, find_roots, published_pack
 from wf.language.script_folders import home_folder, read_folder, workflow_files
 
-Wanted: TypeAlias = Literal["include", "workflow", "command", "script", "imports", "beside", "mcp"]
+Wanted: TypeAlias = Literal["include", "workflow", "command", "script", "imports", "beside", "mcp", "mcp_variables"]
 Dialect: TypeAlias = Literal["wf", "archon"]
+MCP_VARIABLE = re.compile(r"\$(?:([A-Za-z_]\w*)|\{([A-Za-z_]\w*)(?::-([^}]*))?\})", re.ASCII)
 _SUFFIXES = {"command": (".md",), "script": (".py", ".ts", ".js")}
 
 
@@ -24,6 +28,7 @@ class Library(Protocol):
 
         For `imports` and `beside` the name is a script's path, and the two share out the files that are frozen with it:
         those that it may import, and the workflows, commands and fixtures. Both raise UnreadableError past a limit.
+        `mcp_variables` gives the names that an MCP file uses. The file may hold a key, so only those are frozen.
         """
 
     def names(self, wanted: Wanted, origin: str) -> list[str]:
@@ -69,6 +74,8 @@ class Disk:
             return [path for path in self._folder_of(name)[wanted] if path != name]
         if wanted == "mcp":
             return _existing(os.path.join(folder, name) for folder in (self.places.cwd, self.places.project))[:1]
+        if wanted == "mcp_variables":
+            return _variables_in(name)
         if wanted in _SUFFIXES:
             return next((found[name] for found in self._indexes(wanted, origin) if name in found), [])
         if name.lower().endswith(YAML_SUFFIXES):
@@ -136,6 +143,15 @@ class Disk:
 
 def _existing(paths: Iterable[str]) -> list[str]:
     return [path for path in paths if os.path.isfile(path)]
+
+
+def _variables_in(path: str) -> list[str]:
+    try:
+        data = read_bytes(path)
+    except UnreadableError:
+        return []  # The node says what is wrong with the file, if that is still so when it starts.
+    text = data.decode(json.detect_encoding(data), "replace")
+    return sorted({match[1] or match[2] for match in MCP_VARIABLE.finditer(text)})
 
 
 def _index(folder: str, suffixes: tuple[str, ...]) -> dict[str, list[str]]:

@@ -159,6 +159,8 @@ class McpConfig(NamedTuple):
 
     path: str
     optional: bool = False
+    secrets: tuple[str, ...] = ()
+    """The variables that it named when the run was frozen. An edit since then gets a confined node no other secret."""
 
 
 class AgentSettings(NamedTuple):

@@ -145,7 +145,10 @@ def _subagent(site: Site, name: str, keys: Mapping[str, Json]) -> dict[str, Json
 
 def _mcp(site: Site, written: Json) -> McpConfig:
     mcp = McpConfig(written) if isinstance(written, str) else McpConfig(written["path"], written.get("optional", False))
-    if not mcp.optional and not site.scope.unit.library.find("mcp", mcp.path, ""):
+    library = site.scope.unit.library
+    if found := library.find("mcp", mcp.path, ""):
+        return mcp._replace(secrets=tuple(library.find("mcp_variables", found[0], "")))
+    if not mcp.optional:
         # An earlier node may write the file.
         may_appear = (
             any(each.node and each.node.depends_on for each in site.outwards()) or site.scope.supplied is not None
