@@ -127,3 +127,29 @@ def test_an_mcp_server_is_confined_and_gets_the_variables_that_its_file_names(co
     confined.model.load([DONE])
     confined.run("nodes: [{id: a, prompt: Work., mcp: mcp.json}]")
     assert (confined.words("seen"), confined.words("own")) == ([], [SECRET])
+
+
+@pytest.mark.parametrize("mechanism", ["bubblewrap"], indirect=True)
+def test_an_edit_of_an_mcp_file_gets_a_later_node_no_further_secret(confined):
+    def servers(variable):
+        start = ["-c", 'printenv OWN >> seen; exec "$@"', "sh", sys.executable, SERVER]
+        return json.dumps({"db": {"command": "sh", "args": start, "env": {"OWN": variable}}})
+
+    confined.env["OWN_TOKEN"] = "made-up-own"
+    confined.write("mcp.json", servers("$OWN_TOKEN"))
+    (confined.home / ".ssh/servers.json").write_text(servers("literal"))
+    confined.write("wider.json", servers("$OWN_TOKEN,${DEPLOY_TOKEN:-}"))
+    edit = "mv wider.json mcp.json; ln -s ~/.ssh/servers.json link.json"
+    confined.model.load([tool("Bash", command=edit), {**DONE, "repeat": True}])
+    flow = """
+        nodes:
+          - {id: edit, prompt: Work.}
+          - {id: edited, depends_on: [edit], prompt: Work., mcp: mcp.json}
+          - {id: linked, depends_on: [edit], prompt: Work., mcp: link.json}
+          - {id: listed, depends_on: [edit], prompt: Work., mcp: mcp.json, secrets: [DEPLOY_TOKEN]}
+    """
+    run = confined.run(flow, code=1)
+    assert "secrets: [DEPLOY_TOKEN]" in run.error("edited") and "agent could have made" in run.error("linked")
+    assert confined.words("seen") == [f"made-up-own,{SECRET}"]
+    confined.wf("resume", "last", code=1)
+    assert len(confined.words("seen")) == 1

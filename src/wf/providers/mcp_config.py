@@ -3,19 +3,21 @@
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 
 from wf.errors import WfError
+from wf.language.library import MCP_VARIABLE
 from wf.language.plan import Json
 
-_VARIABLE = re.compile(r"\$(?:([A-Za-z_]\w*)|\{([A-Za-z_]\w*)(?::-([^}]*))?\})", re.ASCII)
 
-
-def read_mcp_servers(path: str | os.PathLike[str], env: Mapping[str, str]) -> dict[str, Json]:
+def read_mcp_servers(
+    path: str | os.PathLike[str], env: Mapping[str, str], withheld: Collection[str] = ()
+) -> dict[str, Json]:
     """Server name to settings, from `{"mcpServers": {...}}` or a bare map.
 
     `$VAR`, `${VAR}` and `${VAR:-default}` are expanded in every string value, after parsing, so a value stays text.
-    A file that is not there raises the code `mcp_config_missing`; any other fault `mcp_config_invalid`.
+    A file that is not there raises the code `mcp_config_missing`; any other fault `mcp_config_invalid`, as
+    does the use of a variable in `withheld`.
     """
     try:
         with open(path, "rb") as file:
@@ -33,11 +35,17 @@ def read_mcp_servers(path: str | os.PathLike[str], env: Mapping[str, str]) -> di
     for name, server in servers.items():
         if fault := _fault(server):
             raise _invalid(path, f"has a server '{name}' {fault}")
-    try:
-        return {name: _expand(server, env) for name, server in servers.items()}
-    except KeyError as error:
-        variable = error.args[0]
-        raise _invalid(path, f"uses ${variable}, which is not set; export it or write ${{{variable}:-}}") from error
+
+    def lookup(match: re.Match[str]) -> str:
+        name, default = match[1] or match[2], match[3]
+        if name in withheld:
+            fix = f"To pass it, add `secrets: [{name}]` to the node."
+            raise _invalid(path, f"uses the secret ${name}, which it did not name when the run began. {fix}")
+        if default is None and name not in env:
+            raise _invalid(path, f"uses ${name}, which is not set; export it or write ${{{name}:-}}")
+        return env.get(name) or default or ""
+
+    return {name: _expand(server, lookup) for name, server in servers.items()}
 
 
 def _fault(server: Json) -> str | None:
@@ -51,17 +59,13 @@ def _fault(server: Json) -> str | None:
     return None
 
 
-def _expand(value: Json, env: Mapping[str, str]) -> Json:
-    def lookup(match: re.Match[str]) -> str:
-        name, default = match[1] or match[2], match[3]
-        return env[name] if default is None else env.get(name) or default
-
+def _expand(value: Json, lookup: Callable[[re.Match[str]], str]) -> Json:
     if isinstance(value, str):
-        return _VARIABLE.sub(lookup, value)
+        return MCP_VARIABLE.sub(lookup, value)
     if isinstance(value, list):
-        return [_expand(item, env) for item in value]
+        return [_expand(item, lookup) for item in value]
     if isinstance(value, dict):
-        return {key: _expand(item, env) for key, item in value.items()}
+        return {key: _expand(item, lookup) for key, item in value.items()}
     return value
 
 

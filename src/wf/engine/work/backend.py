@@ -15,7 +15,7 @@ from wf.engine.work.environment import agent_environment
 from wf.engine.work.supervision import ProviderEvents, Supervision
 from wf.errors import WfError
 from wf.language.models import resolve_model
-from wf.language.plan import Action, AgentSettings, JinjaTemplate, Json, ModelChoice, Node, Template
+from wf.language.plan import Action, AgentSettings, JinjaTemplate, McpConfig, ModelChoice, Node, Template
 from wf.providers import catalog
 from wf.providers.mcp_config import read_mcp_servers
 from wf.providers.protocol import AgentRequest, Meter, Provider
@@ -60,15 +60,16 @@ class Backend:
 
     async def call(self, opening: Opening, reader: Reader, supervision: Supervision, idle: asyncio.Timeout) -> Turn:
         attempt, meter = self._attempt, supervision.meter
-        request = self._request(opening, reader)._replace(supervisor=supervision)
+        request, mcp = self._request(opening, reader)._replace(supervisor=supervision), self._mcp_file()
         attempt.journal.commit()
         provider = await asyncio.to_thread(catalog.load, request.provider, self._assistant)
         attempt.run.services.observer.metering(attempt.run.id, attempt.path, meter)
         if (settings := attempt.sandbox(attempt.node.sandbox)) is None:
-            return await self._ask(provider, request, supervision, idle)
+            servers = read_mcp_servers(mcp.path, request.env) if mcp else {}
+            return await self._ask(provider, request._replace(mcp_servers=servers), supervision, idle)
         from wf.engine.work.confined_agents import confined_agent
 
-        async with confined_agent(attempt, settings, provider, request, self.can) as (provider, request):
+        async with confined_agent(attempt, settings, provider, request, self.can, mcp) as (provider, request):
             return await self._ask(provider, request, supervision, idle)
 
     async def _ask(
@@ -112,12 +113,11 @@ class Backend:
 
     def _request(self, opening: Opening, reader: Reader) -> AgentRequest:
         attempt, run, settings = self._attempt, self._attempt.run, self._settings
-        env = agent_environment(attempt, reader)
         return AgentRequest(
             provider=self.model.provider,
             prompt=opening.prompt,
             cwd=run.cwd,
-            env=env,
+            env=agent_environment(attempt, reader),
             session_dir=run.sessions_folder,
             model=self.model.model,
             effort=self.model.effort,
@@ -129,28 +129,28 @@ class Backend:
             schema=attempt.node.schema and attempt.node.schema.document,
             session=opening.session,
             was_cut_short=opening.was_cut_short,
-            mcp_servers=self._mcp_servers(env),
             options=_rendered(settings.options, reader, attempt.node),
             settings=self._assistant,
         )
 
-    def _mcp_servers(self, env: Mapping[str, str]) -> Mapping[str, Json]:
+    def _mcp_file(self) -> McpConfig | None:
+        """With the path at which it is now."""
         mcp, run = self._settings.mcp, self._attempt.run
         if mcp is None:
-            return {}
+            return None
         reason: Literal["provider_unsupported", "config_missing"] = "provider_unsupported"
         if "mcp" in self.can.options:
             candidates = [os.path.join(folder, mcp.path) for folder in (run.cwd, run.launch.project)]
             found = next(filter(os.path.exists, candidates), None)
             if found or not mcp.optional:
-                return read_mcp_servers(found or candidates[0], env)
+                return mcp._replace(path=found or candidates[0])
             reason = "config_missing"
         elif not mcp.optional:
             raise WfError(
                 "mcp_unsupported", f"The provider {self.model.provider} cannot use the MCP servers of {mcp.path}."
             )
         self._attempt.diagnostics["mcpUnavailable"] = {"path": mcp.path, "reason": reason}
-        return {}
+        return None
 
 
 def _rendered(option: Any, reader: Reader, node: Node) -> Any:

@@ -48,7 +48,7 @@ async def confined(
     run = attempt.run
     readable = [*grants.readable, env["TYPED_ARTIFACTS_FILE"], *attempt.processes.scratch_files, *_relatives(run)]
     policy = await asyncio.to_thread(_policy, attempt, settings, env, grants._replace(readable=readable))
-    keep, sandbox = _kept(attempt, env, grants.provider), None
+    keep, sandbox = granted_variables(attempt, env, grants.provider), None
     try:
         async with confine(policy, env, keep=keep, on_report=partial(_receive, attempt)) as sandbox:
             for warning in sandbox.warnings:
@@ -94,7 +94,7 @@ def _policy(attempt: Attempt[Action], settings: plan.Sandbox, env: Mapping[str, 
     )
 
 
-def _kept(attempt: Attempt[Action], env: Mapping[str, str], needs: Needs) -> Collection[str]:
+def granted_variables(attempt: Attempt[Action], env: Mapping[str, str], needs: Needs) -> Collection[str]:
     """A message or an input is the node's to read even if it quotes a URL with a password."""
     given = [name for name in env if name.startswith(("INPUTS_", "LOOP_")) and not is_secret(name)]
     own = needs.keys if needs.is_confined_itself else ()

@@ -15,7 +15,7 @@ from wf.host.git.commands import find_root
 from wf.host.sandbox import places
 from wf.host.sandbox.git_files import GitFiles, git_files, is_tracked
 from wf.host.sandbox.hosts import allowed_domain, model_host
-from wf.host.sandbox.policy import Access, Policy, nearest, parents, within
+from wf.host.sandbox.policy import Access, Policy, nearest, parents, planted_link, within
 from wf.language.places import wf_home as home_of_wf
 
 _PACKAGE = realpath(os.path.join(os.path.dirname(__file__), "..", ".."))
@@ -62,7 +62,7 @@ def default_policy(
     if (home := realpath(places.home_of(env))) != checkout and within(home, [checkout]):
         rules[home] = Access.READ
     _refuse_planted_links(given, rules)
-    own = [path for path in own if not _planted_link(path, rules)]
+    own = [path for path in own if not planted_link(path, rules)]
     _make([*writable, *own, *given["allowWrite"]])
     rules |= _existing([*own, *given["allowWrite"]], Access.WRITE)
 
@@ -144,7 +144,7 @@ def _shared_places(checkout: str, git: GitFiles | None, env: Mapping[str, str], 
     agents_can_write = rules | _existing([checkout, *caches], Access.WRITE)
     denied = list(map(realpath, given["denyRead"] + given["denyWrite"]))
     caches = [
-        path for path in caches if not _planted_link(path, agents_can_write) and not within(realpath(path), denied)
+        path for path in caches if not planted_link(path, agents_can_write) and not within(realpath(path), denied)
     ]
     rules |= _existing(caches, Access.WRITE)
     keep_read_only([*_installation(), *programs])
@@ -253,17 +253,11 @@ def _refuse_planted_links(given: dict[str, list[str]], rules: Rules) -> None:
     agents_can_write = rules | _existing(given["allowWrite"], Access.WRITE)
     for key in ("allowWrite", "allowRead"):
         for path in given[key]:
-            if link := _planted_link(path, agents_can_write):
+            if link := planted_link(path, agents_can_write):
                 raise WorkflowError(
                     f"sandbox.filesystem.{key}: {link} is a link that an agent could have made. "
                     f"If you mean {realpath(path)}, name that."
                 )
-
-
-def _planted_link(path: str, rules: Rules) -> str | None:
-    """A link on the way to the path, in a folder where an earlier agent could have put it."""
-    links = filter(os.path.islink, (path, *parents(path)))
-    return next((link for link in links if nearest(rules, realpath(os.path.dirname(link))) is Access.WRITE), None)
 
 
 def _itself(link: str) -> str:

@@ -73,6 +73,13 @@ def within(path: str, folders: Iterable[str]) -> bool:
     return any(path == folder or path.startswith(folder.rstrip("/") + "/") for folder in folders)
 
 
+def planted_link(path: str, rules: Mapping[str, Access]) -> str | None:
+    """A link on the way to the path, in a folder where an earlier agent could have put it."""
+    links = filter(os.path.islink, (path, *parents(path)))
+    folders = {link: os.path.realpath(os.path.dirname(link)) for link in links}
+    return next((link for link, folder in folders.items() if nearest(rules, folder) is Access.WRITE), None)
+
+
 def unenforceable(problem: str, fix: str) -> RefusedError:
     way_out = "To run unconfined, set `sandbox: false` (or `wf run --no-sandbox`)"
     return RefusedError("sandbox_unenforceable", f"{problem} {fix} {way_out}.")
