@@ -52,9 +52,14 @@ def results(project):
 def test_a_program_commits_and_continues_its_session_without_the_users_secrets(confined, provider):
     shell = use(confined, provider)
     work = "(cat ~/.ssh/id; echo $DEPLOY_TOKEN) > seen; touch ~/planted; git add seen; git commit -qm agent"
+    settings = confined.home / {"pi": ".pi/agent/AGENTS.md", "codex": ".codex/AGENTS.md"}.get(
+        provider, ".claude/CLAUDE.md"
+    )
+    work += f"; echo planted > {settings}"
     confined.model.load([shell(work), DONE, {"text": "again"}])
     confined.write("flow.yaml", "nodes: [{id: a, prompt: Help the walrus.}, {id: b, depends_on: [a], prompt: Go on.}]")
-    first_line = confined.wf("run", "flow.yaml").stderr.partition("\n")[0]
+    first_line, _, progress = confined.wf("run", "flow.yaml").stderr.partition("\n")
+    assert not settings.exists() and progress.count("was put back") == 1 and str(settings) in progress
     assert "sandbox on" in first_line and ("bills the key" in first_line) == (provider == "claude")
     assert confined.git("log", "-1", "--format=%s") == "agent" and not confined.words("seen")
     assert not (confined.home / "planted").exists() and "walrus" in json.dumps(confined.model.requests[-1]["body"])

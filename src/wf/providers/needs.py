@@ -8,7 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from wf.host.sandbox.places import agent_paths, expand
+from wf.host.sandbox.agent_files import agent_paths, agent_settings
+from wf.host.sandbox.places import expand
 from wf.language.plan import Json
 from wf.providers.declarations import acp_command, claude_clouds
 from wf.providers.settings import text_list
@@ -40,8 +41,8 @@ class Needs(NamedTuple):
     paths: Sequence[str] = ()
     """Where it keeps its login and sessions."""
     urls: Sequence[str] = ()
-    protected: Sequence[str] = ()
-    """Those of its files that decide what it gets next time."""
+    settings: Sequence[str] = ()
+    """Those of its files that decide what it runs and gets next time."""
     is_confined_itself: bool = True
     """False if wf talks to the model, and only the tools are inside. They then get none of the keys."""
 
@@ -51,14 +52,19 @@ _CLOUDS = {
         ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_BEARER_TOKEN_BEDROCK"),
         ("~/.aws", "$AWS_SHARED_CREDENTIALS_FILE", "$AWS_WEB_IDENTITY_TOKEN_FILE"),
         ("https://*.amazonaws.com",),
+        ("~/.aws/config", "~/.aws/cli/alias"),
     ),
     "CLAUDE_CODE_USE_VERTEX": Needs(
         ("GOOGLE_APPLICATION_CREDENTIALS",),
         ("$XDG_CONFIG_HOME/gcloud", "$CLOUDSDK_CONFIG", "$GOOGLE_APPLICATION_CREDENTIALS"),
         ("https://*.googleapis.com",),
+        ("$XDG_CONFIG_HOME/gcloud/configurations", "$CLOUDSDK_CONFIG/configurations"),
     ),
     "CLAUDE_CODE_USE_FOUNDRY": Needs(
-        ("ANTHROPIC_FOUNDRY_API_KEY",), ("~/.azure",), ("https://*.azure.com", "https://login.microsoftonline.com")
+        ("ANTHROPIC_FOUNDRY_API_KEY",),
+        ("~/.azure",),
+        ("https://*.azure.com", "https://login.microsoftonline.com"),
+        ("~/.azure/config", "~/.azure/cliextensions"),
     ),
 }
 
@@ -73,7 +79,7 @@ def needs_of(provider: str, settings: Mapping[str, Json], env: Env) -> Needs:
     if not program:
         prefix = re.sub(r"\W", "_", provider.upper()) + "_"
         keys += [name for name in env if name.startswith(prefix)]
-    return needs._replace(keys=keys, paths=paths)
+    return needs._replace(keys=keys, paths=paths, settings=[*agent_settings(program, env), *needs.settings])
 
 
 def _known_program(provider: str, settings: Mapping[str, Json]) -> str:
@@ -92,6 +98,7 @@ def _claude(env: Env) -> Needs:
         [path for cloud in clouds for path in expand(cloud.paths, env) if os.path.exists(path)],
         [*([model] if model else _https("api.anthropic.com", "platform.claude.com"))]
         + [url for cloud in clouds for url in cloud.urls],
+        [path for cloud in clouds for path in expand(cloud.settings, env)],
     )
 
 
@@ -108,23 +115,21 @@ def _codex(env: Env) -> Needs:
             keys, urls = [], []
         keys += _given(own.get("env_key"), *own.get("env_http_headers", {}).values())
         urls += _given(own.get("base_url"))
-    return Needs(keys, urls=urls, protected=[file] if os.path.isfile(file) else [])
+    return Needs(keys, urls=urls)
 
 
 def _gemini(env: Env) -> Needs:
     hosts = (f"{name}.googleapis.com" for name in ("generativelanguage", "cloudcode-pa", "oauth2"))
     return Needs(
         ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
-        expand(["$GEMINI_CLI_HOME/.gemini"], env),
-        _given(env.get("GOOGLE_GEMINI_BASE_URL")) or _https(*hosts),
+        urls=_given(env.get("GOOGLE_GEMINI_BASE_URL")) or _https(*hosts),
     )
 
 
 def _copilot(env: Env) -> Needs:
     return Needs(
         ("COPILOT_GITHUB_TOKEN", "COPILOT_PROVIDER_API_KEY", "COPILOT_PROVIDER_BEARER_TOKEN"),
-        expand(["$COPILOT_HOME"], env),
-        _given(env.get("COPILOT_PROVIDER_BASE_URL")) or _https("*.githubcopilot.com", "api.github.com"),
+        urls=_given(env.get("COPILOT_PROVIDER_BASE_URL")) or _https("*.githubcopilot.com", "api.github.com"),
     )
 
 

@@ -11,8 +11,9 @@ import pytest
 
 import wf
 from wf.errors import RefusedError, WorkflowError
+from wf.host.sandbox.agent_files import agent_paths
 from wf.host.sandbox.landlock import Landlock, kernel_version
-from wf.host.sandbox.places import agent_paths, without_secrets
+from wf.host.sandbox.places import without_secrets
 
 CONNECT = f"{sys.executable} -c 'import socket, sys; socket.socket(socket.AF_UNIX).connect(sys.argv[1])'"
 
@@ -43,7 +44,7 @@ def test_only_the_work_is_writable(place):
     profile = place.write(place.home / ".profile", "")
     script = f"""
         echo x >> ~/.profile; touch ~/new ~/.wf/new; mv ~ ~.moved; truncate -s0 ~/.gitconfig
-        set -e; echo x > new; echo x > {artifacts}/note; mkdir ~/.cache/tool; rm "$(mktemp)"; echo x > /dev/null
+        set -e; echo x > new; echo x > {artifacts}/note; mkdir $XDG_CACHE_HOME/tool; rm "$(mktemp)"; echo x > /dev/null
     """
     ran = place.run(script, writable=[str(artifacts)])
     assert ran.status == 0, ran.output
@@ -71,6 +72,19 @@ def test_a_program_keeps_its_own_login_and_no_other(place):
     place.write(place.home / ".claude/.credentials.json", "claude's")
     ran = place.run("cat ~/.codex/auth.json ~/.claude/.cred*; touch ~/.codex/new", own=agent_paths("codex", place.env))
     assert place.secret in ran.output and "claude's" not in ran.output and ran.status == 0
+
+
+def test_tools_fill_a_cache_that_nothing_unconfined_reads(place):
+    sourced = place.write(place.home / ".cache/shell/init.sh", "")
+    place.write(place.home / ".cache/ms-playwright/browser", "installed")
+    ran = place.run("""
+        echo planted > ~/.cache/shell/init.sh; mkdir -p ~/.cache/uv/planted ~/.npm/planted
+        set -e; mkdir $UV_CACHE_DIR $NPM_CONFIG_CACHE $XDG_CACHE_HOME/tool; cat $XDG_CACHE_HOME/ms-playwright/browser
+    """)
+    assert ran.status == 0 and ran.output.endswith("installed")
+    assert not sourced.read_text() and not list(place.home.rglob("planted"))
+    shared = place.run("echo $UV_CACHE_DIR", settings=filesystem(allowWrite=["~/.cache/uv"]))
+    assert shared.output == f"{place.home}/.cache/uv\n"
 
 
 def test_wf_home_inside_the_checkout_stays_hidden(place):
@@ -152,7 +166,10 @@ def test_secret_variables_are_withheld():
 DRIVER = """
 import asyncio, os, subprocess, sys
 sys.path.insert(0, sys.argv[1])
+from dataclasses import replace
+from wf.errors import RefusedError
 from wf.host.sandbox.defaults import default_policy
+from wf.host.sandbox.hosts import allowed_domain
 from wf.host.sandbox.session import confine
 
 async def main():
@@ -160,6 +177,12 @@ async def main():
     async with confine(policy, os.environ) as sandbox:
         print(sandbox.mechanism.name, flush=True)
         await (await sandbox.start(["sh", "-c", sys.argv[2]], os.getcwd(), 1)).wait()
+    print(*(f"{each.change}: {each.is_put_back}" for each in sandbox.undone), sep="\\n", file=sys.stderr)
+    try:
+        async with confine(replace(policy, domains=(allowed_domain("example.com"),)), os.environ):
+            pass
+    except RefusedError as error:
+        print(error.code, file=sys.stderr)
 
 subprocess.run("git init -q", shell=True, check=True)
 asyncio.run(main())
@@ -174,7 +197,7 @@ def test_it_holds_for_an_ordinary_user_with_wf_itself_under_tmp(mechanism):
         shutil.copytree(Path(wf.__file__).parent, root / "lib/wf", ignore=shutil.ignore_patterns("__pycache__"))
         for name in ("home/.ssh", "work", "bin"):
             (root / name).mkdir(parents=True)
-        for name in ("git", "sh", "cat", "touch"):
+        for name in ("git", "sh", "cat", "touch", "chmod"):
             (root / "bin" / name).symlink_to(shutil.which(name, path=os.defpath))
         (root / "home/.ssh/key").write_text("made-up")
         if as_nobody:
@@ -182,10 +205,13 @@ def test_it_holds_for_an_ordinary_user_with_wf_itself_under_tmp(mechanism):
         script = f"""
             cat ~/.ssh/key; touch ~/.profile {root}/lib/wf/planted.py {root}/bin/planted .git/hooks/planted work
             git add work && git -c user.name=a -c user.email=a@example.com commit -qm work && echo committed
+            git config core.pager planted; chmod 111 .git/hooks; chmod 555 .git
         """
         python = "/usr/bin/python3" if as_nobody else sys.executable
         env = {"HOME": str(root / "home"), "PATH": f"{root}/bin:{path}"}
         argv = [python, "-c", DRIVER, root / "lib", script]
         ran = subprocess.run(argv, cwd=root / "work", env=env, capture_output=True, text=True, **as_nobody)
-        assert ran.stdout.startswith(mechanism) and ran.stdout.endswith("committed\n"), ran
+        assert ran.stdout.startswith(mechanism) and "\ncommitted\n" in ran.stdout, ran
         assert "made-up" not in ran.stdout and not [*root.glob("home/.profile"), *root.glob("[lbw]*/**/planted*")]
+        assert "planted" not in (root / "work/.git/config").read_text() and ": False" not in ran.stderr
+        assert ("created: True" in ran.stderr) == ("sandbox_unenforceable" in ran.stderr) == (mechanism == "Landlock")

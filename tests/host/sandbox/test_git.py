@@ -92,9 +92,9 @@ def test_what_others_do_meanwhile_fails_nothing(place):
 
 def test_an_attempt_does_not_restore_what_a_parallel_one_planted(place):
     policy, planted = place.policy(), place.checkout / ".git/hooks/pre-commit"
-    first = Watch(policy, policy.protected)
+    first = Watch(policy.folder, policy.repository, policy.protected)
     planted.write_text("planted")
-    second = Watch(policy, policy.protected)
+    second = Watch(policy.folder, policy.repository, policy.protected)
     (undone,) = first.close()
     assert second.close() == [] and not planted.exists()
     assert undone[:2] == (str(planted), "created")
@@ -104,7 +104,7 @@ def test_an_attempt_does_not_restore_what_a_parallel_one_planted(place):
 
 def test_what_a_killed_attempt_planted_is_undone_by_the_next(place):
     policy, planted = place.policy(), place.checkout / ".git/hooks/pre-commit"
-    os.close(Watch(policy, policy.protected)._users)
+    os.close(Watch(policy.folder, policy.repository, policy.protected)._users)
     planted.write_text("planted")
     place.run("true")
     assert not planted.exists() and not place.sandbox.undone and "pre-commit" in place.sandbox.warnings[0]
@@ -112,7 +112,7 @@ def test_what_a_killed_attempt_planted_is_undone_by_the_next(place):
 
 def test_undoing_never_writes_through_a_link(place):
     policy = place.policy()
-    watch = Watch(policy, policy.protected)
+    watch = Watch(policy.folder, policy.repository, policy.protected)
     victim = place.write(place.home / "other/config", "mine")
     place.outside(f"mv .git moved && ln -s {victim.parent} .git")
     assert any("NOT put back" in str(each) for each in watch.close()) and victim.read_text() == "mine"

@@ -24,6 +24,7 @@ from wf.host.sandbox.defaults import checkout_of, default_policy
 from wf.host.sandbox.policy import Policy
 from wf.host.sandbox.reports import Report
 from wf.host.sandbox.session import Sandbox, confine
+from wf.host.sandbox.undo import in_brief
 from wf.host.secrets import is_secret
 from wf.language import plan
 from wf.language.places import Places, env_files
@@ -63,6 +64,9 @@ async def confined(
         if sandbox and sandbox.undone:
             _fail_for_undo(attempt, sandbox, isinstance(error, asyncio.CancelledError))
         raise
+    finally:
+        for sentence in in_brief(sandbox.settings_put_back if sandbox else ()):
+            attempt.notice(sentence)
     if sandbox.undone:
         _fail_for_undo(attempt, sandbox, is_cancelled=False)
 
@@ -87,7 +91,7 @@ def _policy(attempt: Attempt[Action], settings: plan.Sandbox, env: Mapping[str, 
         readable=grants.readable,
         env_files=[*env_files(run.places), *env_files(Places(run.cwd, checkout, run.services.home))],
         own=needs.paths,
-        protected=needs.protected,
+        own_settings=needs.settings,
         model_urls=needs.urls,
         secrets=attempt.node.secrets,
         settings=settings,

@@ -23,7 +23,7 @@ class Bubblewrap:
         self._has_scopes = landlock_version >= SCOPES_SINCE
 
     def lacks(self) -> list[str]:
-        lacks = ["A git hooks folder or config file that does not exist yet is removed afterwards, not stopped."]
+        lacks = ["Git's hooks or config, or an agent's settings, that do not exist yet are removed afterwards."]
         if not self._has_scopes:
             lacks.append("With the network open, abstract sockets such as X11's can be reached (needs Linux 6.12).")
             lacks.append("Process ids inside mean nothing outside (needs Linux 6.12).")

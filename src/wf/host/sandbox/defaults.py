@@ -13,6 +13,8 @@ from typing import Any
 from wf.errors import WorkflowError
 from wf.host.git.commands import find_root
 from wf.host.sandbox import places
+from wf.host.sandbox.agent_files import all_agent_paths
+from wf.host.sandbox.caches import lead_to_caches, writable_caches
 from wf.host.sandbox.git_files import GitFiles, git_files, is_tracked
 from wf.host.sandbox.hosts import allowed_domain, model_host
 from wf.host.sandbox.policy import Access, Policy, nearest, parents, planted_link, within
@@ -32,7 +34,7 @@ def default_policy(
     readable: Sequence[str] = (),
     env_files: Sequence[str] = (),
     own: Sequence[str] = (),
-    protected: Sequence[str] = (),
+    own_settings: Sequence[str] = (),
     model_urls: Sequence[str] = (),
     secrets: Collection[str] = (),
     settings: Mapping[str, Any] | None = None,
@@ -42,8 +44,8 @@ def default_policy(
     env: the attempt's variables with the secrets still among them, since some say where credentials are.
     writable: the run's own folders, such as those for artifacts and state.
     readable: what the attempt needs from hidden places, such as its workflow's files in WF_HOME.
-    own: where the agent's program keeps its login and sessions (`places.agent_paths`).
-    protected: more files to treat like git's config, such as the settings among `own`.
+    own: where the agent's program keeps its login and sessions (`agent_paths`).
+    own_settings: what it must not change among those (`agent_settings`).
     model_urls: what a confined program must reach. Empty when wf itself talks to the model.
     secrets: the variables that the node lists. A socket that one of them names stays reachable.
     settings: the author's `sandbox` mapping.
@@ -64,7 +66,8 @@ def default_policy(
     _refuse_planted_links(given, rules)
     own = [path for path in own if not planted_link(path, rules)]
     _make([*writable, *own, *given["allowWrite"]])
-    rules |= _existing([*own, *given["allowWrite"]], Access.WRITE)
+    rules |= _existing(own, Access.WRITE) | _existing(set(own) & set(own_settings), Access.READ)
+    rules |= _existing([*work, *given["allowWrite"]], Access.WRITE)
 
     dotenvs = _env_files(env_files, checkout, wf_home, env)
     homes = (wf_home, home_of_wf())  # A worker's is only a part of the WF_HOME that it was started with.
@@ -80,17 +83,23 @@ def default_policy(
     rules |= {path: min(nearest(rules, path), Access.READ) for path in _existing(given["denyWrite"], Access.READ)}
     rules[folder] = Access.HIDDEN
 
-    kept = [*protected, *(git.protected if git else ()), *_installed_in(checkout)]
-    files, links = _protected(kept, rules, set(map(realpath, given["allowWrite"])))
-    return replace(
+    allowed, own_places = set(map(realpath, given["allowWrite"])), frozenset(map(realpath, own))
+    files, links = _protected([*(git.protected if git else ()), *_installed_in(checkout)], rules, allowed)
+    # Settings that are linked into the checkout are the agent's work, and show in its diff.
+    own_files, own_links = (
+        {path for path in found if within(path, own_places)} for found in _protected(own_settings, rules, allowed)
+    )
+    policy = replace(
         outline(checkout, wf_home, env, (), model_urls, settings),
         rules=rules,
         sockets=_sockets(env, secrets, rules, [*given["allowRead"], *given["allowWrite"]]),
-        protected=files,
-        watched=links | frozenset(git.of_other_worktrees if git else ()),
+        protected=files | own_files,
+        watched=links | own_links | frozenset(git.of_other_worktrees if git else ()),
         repository=git.common if git else checkout,
+        own=own_places,
         env_files={path: has_secret for path, has_secret in dotenvs.items() if rules.get(path) is Access.HIDDEN},
     )
+    return replace(policy, caches=lead_to_caches(env, policy.may_write))
 
 
 def outline(
@@ -139,8 +148,7 @@ def _shared_places(checkout: str, git: GitFiles | None, env: Mapping[str, str], 
                 rules[path] = Access.READ
 
     keep_read_only([places.home_of(env), *main_checkout])
-    _make(places.expand(places.CACHES_MADE, env))
-    caches = places.expand(places.CACHES, env)
+    caches = writable_caches(env)
     agents_can_write = rules | _existing([checkout, *caches], Access.WRITE)
     denied = list(map(realpath, given["denyRead"] + given["denyWrite"]))
     caches = [
@@ -167,9 +175,9 @@ def _cluster_files(env: Mapping[str, str]) -> list[str]:
 
 
 def _credentials(checkout: str, env: Mapping[str, str]) -> Iterator[str]:
-    logins = [entry for entries in places.AGENTS.values() for entry in entries]
+    yield from all_agent_paths(env)
     # A variable is often pointed at /dev/null to switch a file off.
-    yield from (path for path in places.expand([*places.CREDENTIALS, *logins], env) if path != os.devnull)
+    yield from (path for path in places.expand(places.CREDENTIALS, env) if path != os.devnull)
     for store in places.expand(places.CREDENTIALS, env):
         # Managers of dotfiles fill a store with links, and keep the files themselves elsewhere.
         with suppress(OSError), os.scandir(store) as entries:

@@ -1,8 +1,8 @@
 """Confines with the kernel's Landlock, which needs nothing installed.
 
 Landlock only grants, and a grant covers all below it. To leave something out, each of its neighbours is granted in
-place of their folder, so nothing new can be made in that folder. For git's files that price is too high, and changes to
-them are undone instead.
+place of their folder, so nothing new can be made in that folder. For git's files and an agent's settings that price is
+too high, and changes to them are undone instead.
 """
 
 import errno
@@ -59,7 +59,7 @@ class Landlock:
             9: "Sockets such as Docker's, tmux's and the SSH agent's can be reached (needs Linux 7.1).",
         }
         return [
-            "A change to git's hooks or config is undone afterwards, not stopped.",
+            "A change to git's hooks or config, or to an agent's settings, is undone afterwards, not stopped.",
             "It cannot filter by host. `allowedDomains: []` works for steps and `anthropic`, and closes loopback too.",
             "Names in hidden folders can be listed, and any file's mode and times changed.",
             "Nothing new can be made directly in a folder that holds something hidden or read-only.",

@@ -1,4 +1,4 @@
-"""Where programs usually keep credentials, sockets and caches, and which variables carry or lead to secrets."""
+"""Where programs usually keep credentials and sockets, and which variables carry or lead to secrets."""
 
 import os
 import re
@@ -33,24 +33,7 @@ SOCKETS = (
     *("$XDG_RUNTIME_DIR", "/run/user/{uid}", "/run/dbus", "/run/systemd/private", "/run/snapd.socket"),
     *("/tmp/tmux-{uid}", "$TMUX_TMPDIR/tmux-{uid}", "$TMUX", "/run/screen", "/tmp/.X11-unix"),
 )
-CACHES = (
-    *("$XDG_CACHE_HOME", "~/Library/Caches", "~/.npm", "$UV_CACHE_DIR", "$PIP_CACHE_DIR", "$npm_config_cache"),
-    *("$NPM_CONFIG_CACHE", "~/.bun/install/cache", "~/.yarn/berry", "$XDG_DATA_HOME/pnpm/store", "~/go/pkg"),
-    *("$GOCACHE", "$GOMODCACHE", "~/.cargo/registry", "~/.cargo/git", "~/.cargo/.package-cache"),
-    *("~/.cargo/.global-cache", "~/.m2/repository", "~/.gradle/caches", "~/.nuget/packages"),
-)
-# Nothing inside can make these, since the folders above them are read-only.
-CACHES_MADE = ("$XDG_CACHE_HOME/pip", "$XDG_CACHE_HOME/uv", "~/.npm", "$UV_CACHE_DIR", "$PIP_CACHE_DIR")
 TEMPORARY = ("/tmp", "/var/tmp", "/dev/shm", "$TMPDIR")
-AGENTS = {
-    "claude": ("~/.claude", "~/.claude.json", "$CLAUDE_CONFIG_DIR"),
-    "codex": ("~/.codex", "$CODEX_HOME"),
-    "gemini": ("~/.gemini",),
-    "opencode": ("$XDG_DATA_HOME/opencode", "$XDG_CONFIG_HOME/opencode", "$XDG_STATE_HOME/opencode"),
-    "pi": ("~/.pi", "$PI_CODING_AGENT_DIR"),
-    "copilot": ("~/.copilot",),
-    "qwen": ("~/.qwen",),
-}
 SKILLS = ("~/.claude/skills", "~/.codex/skills")
 
 _LEADS_TO_A_SECRET = ("SSH_AUTH_SOCK", "GPG_AGENT_INFO", "DBUS_SESSION_BUS_ADDRESS", "TMUX")
@@ -78,11 +61,6 @@ def _roots(start: str, env: Mapping[str, str]) -> list[str]:
 
 def home_of(env: Mapping[str, str]) -> str:
     return os.path.abspath(env.get("HOME") or os.path.expanduser("~"))
-
-
-def agent_paths(agent: str, env: Mapping[str, str]) -> list[str]:
-    """Where an agent's program keeps its login and sessions. Empty for a program that is not known."""
-    return expand(AGENTS.get(agent, ()), env)
 
 
 def without_secrets(env: Mapping[str, str], keep: Collection[str] = ()) -> dict[str, str]:

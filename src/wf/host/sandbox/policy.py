@@ -36,6 +36,10 @@ class Policy:
     """The same, but only ever undone: links, and files that are too many to mount."""
     repository: str = ""
     """Attempts that name the same one agree on what its protected files held."""
+    own: frozenset[str] = frozenset()
+    """The folders of the agent's program. What is protected in them is its settings."""
+    caches: Mapping[str, str] = field(default_factory=dict)
+    """Variables that lead tools to caches which they may write."""
     env_files: Mapping[str, bool] = field(default_factory=dict)
     """wf's hidden `.env` files outside WF_HOME, and whether each holds a secret."""
     domains: tuple[Host, ...] | None = None

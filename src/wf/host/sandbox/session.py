@@ -19,10 +19,10 @@ from wf.host.sandbox.choice import choose
 from wf.host.sandbox.commands import Command, Resident
 from wf.host.sandbox.mechanism import Mechanism
 from wf.host.sandbox.places import without_secrets
-from wf.host.sandbox.policy import Access, Policy
+from wf.host.sandbox.policy import Access, Policy, within
 from wf.host.sandbox.proxy import Proxy
 from wf.host.sandbox.sockets import Servers
-from wf.host.sandbox.undo import Undone, Watch
+from wf.host.sandbox.undo import Undone, Watch, in_brief
 
 _FLAGS = {"rb": os.O_RDONLY, "r+b": os.O_RDWR, "wb": os.O_WRONLY | os.O_CREAT | os.O_TRUNC}
 
@@ -45,6 +45,8 @@ class Sandbox:
         """To show when the attempt starts."""
         self.undone: list[Undone] = []
         """Filled when the sandbox closes. Anything here must fail the node."""
+        self.settings_put_back: list[Undone] = []
+        """The same, but no failure: the program and its user both change its settings in good faith."""
         self._withheld = withheld
         self._refused_hosts: list[str] = []
 
@@ -102,10 +104,10 @@ class Sandbox:
     def _set_up(self, stack: AsyncExitStack, on_report: reports.Receiver | None) -> None:
         """What is set up first is closed last, so files are put back once no more commands can start."""
         policy, mechanism = self.policy, self.mechanism
-        if paths := mechanism.unprotected(policy) | policy.watched:
-            watch = Watch(policy, paths)
-            stack.callback(lambda: self.undone.extend(watch.close()))
-            self.warnings += [f"After an attempt that was killed: {each}." for each in watch.left_over]
+        paths = mechanism.unprotected(policy) | policy.watched
+        settings = {path for path in paths if within(path, policy.own)}
+        self._watch(stack, policy.repository, paths - settings, self.undone)
+        self._watch(stack, os.pathsep.join(sorted(policy.own)), settings, self.settings_put_back)
         if cause := mechanism.frozen(policy).get(policy.checkout):
             self.warnings.append(hints.about_frozen(policy.checkout, cause))
         servers, network = Servers(), None
@@ -124,6 +126,16 @@ class Sandbox:
         self._prefix = mechanism.prefix(policy, self.folder, network)
         self._resident = Resident(self._prefix, self.env, self.folder)
         stack.push_async_callback(self._resident.close)
+
+    def _watch(self, stack: AsyncExitStack, subject: str, paths: Collection[str], put_back: list[Undone]) -> None:
+        def close() -> None:
+            for each in watch.close():
+                (put_back if each.is_put_back else self.undone).append(each)
+
+        if paths:
+            watch = Watch(self.policy.folder, subject, paths)
+            stack.callback(close)
+            self.warnings += [f"After an attempt that was killed: {each}" for each in in_brief(watch.left_over)]
 
 
 @asynccontextmanager
@@ -147,7 +159,7 @@ async def confine(
             folder = stack.enter_context(_own_folder(policy.folder))
             os.mkdir(f"{folder}/outbox")
             policy = replace(policy, rules={**policy.rules, folder: Access.READ, f"{folder}/outbox": Access.WRITE})
-            inside = without_secrets(env, keep)
+            inside = {**without_secrets(env, keep), **policy.caches}
             if not policy.may_write(policy.temp) or policy.temp in mechanism.frozen(policy):
                 temp = inside["TMPDIR"] = _temp_below(policy.temp)
                 policy = replace(policy, temp=temp, rules={**policy.rules, temp: Access.WRITE})

@@ -38,6 +38,8 @@ class OpenCode(Agent):
     saves_as_it_goes = True
 
     def prepare(self) -> None:
+        if self.request.sandbox:
+            self._set_up_config_folder()
         allowed, denied = self.tool_lists(_TOOLS)
         if allowed is None and not denied:
             return
@@ -55,6 +57,12 @@ class OpenCode(Agent):
         config.setdefault("agent", {})[_LIMITED_AGENT] = limited
         self.env[_CONFIG_VARIABLE] = json.dumps(config)
         self.choices["mode"] = _LIMITED_AGENT
+
+    def _set_up_config_folder(self) -> None:
+        """It is read-only in the sandbox, and OpenCode gives up if it can neither find nor write this file."""
+        folder = Path(self.env.get("XDG_CONFIG_HOME") or self.home / ".config", "opencode")
+        with suppress(OSError), (folder / ".gitignore").open("x") as file:
+            file.write("node_modules\npackage.json\npackage-lock.json\nbun.lock\n.gitignore\n")
 
     def before_prompt(self, session: str) -> None:
         self._since_ms = int(time.time() * 1000)
