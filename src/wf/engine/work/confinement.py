@@ -24,6 +24,7 @@ from wf.host.sandbox.defaults import checkout_of, default_policy
 from wf.host.sandbox.policy import Policy
 from wf.host.sandbox.reports import Report
 from wf.host.sandbox.session import Sandbox, confine
+from wf.host.sandbox.undo import in_brief
 from wf.host.secrets import is_secret
 from wf.language import plan
 from wf.language.places import Places, env_files
@@ -48,7 +49,7 @@ async def confined(
     run = attempt.run
     readable = [*grants.readable, env["TYPED_ARTIFACTS_FILE"], *attempt.processes.scratch_files, *_relatives(run)]
     policy = await asyncio.to_thread(_policy, attempt, settings, env, grants._replace(readable=readable))
-    keep, sandbox = _kept(attempt, env, grants.provider), None
+    keep, sandbox = granted_variables(attempt, env, grants.provider), None
     try:
         async with confine(policy, env, keep=keep, on_report=partial(_receive, attempt)) as sandbox:
             for warning in sandbox.warnings:
@@ -63,6 +64,9 @@ async def confined(
         if sandbox and sandbox.undone:
             _fail_for_undo(attempt, sandbox, isinstance(error, asyncio.CancelledError))
         raise
+    finally:
+        for sentence in in_brief(sandbox.settings_put_back if sandbox else ()):
+            attempt.notice(sentence)
     if sandbox.undone:
         _fail_for_undo(attempt, sandbox, is_cancelled=False)
 
@@ -87,14 +91,14 @@ def _policy(attempt: Attempt[Action], settings: plan.Sandbox, env: Mapping[str, 
         readable=grants.readable,
         env_files=[*env_files(run.places), *env_files(Places(run.cwd, checkout, run.services.home))],
         own=needs.paths,
-        protected=needs.protected,
+        own_settings=needs.settings,
         model_urls=needs.urls,
         secrets=attempt.node.secrets,
         settings=settings,
     )
 
 
-def _kept(attempt: Attempt[Action], env: Mapping[str, str], needs: Needs) -> Collection[str]:
+def granted_variables(attempt: Attempt[Action], env: Mapping[str, str], needs: Needs) -> Collection[str]:
     """A message or an input is the node's to read even if it quotes a URL with a password."""
     given = [name for name in env if name.startswith(("INPUTS_", "LOOP_")) and not is_secret(name)]
     own = needs.keys if needs.is_confined_itself else ()

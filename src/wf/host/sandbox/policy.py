@@ -36,6 +36,10 @@ class Policy:
     """The same, but only ever undone: links, and files that are too many to mount."""
     repository: str = ""
     """Attempts that name the same one agree on what its protected files held."""
+    own: frozenset[str] = frozenset()
+    """The folders of the agent's program. What is protected in them is its settings."""
+    caches: Mapping[str, str] = field(default_factory=dict)
+    """Variables that lead tools to caches which they may write."""
     env_files: Mapping[str, bool] = field(default_factory=dict)
     """wf's hidden `.env` files outside WF_HOME, and whether each holds a secret."""
     domains: tuple[Host, ...] | None = None
@@ -71,6 +75,13 @@ def parents(path: str) -> Iterator[str]:
 
 def within(path: str, folders: Iterable[str]) -> bool:
     return any(path == folder or path.startswith(folder.rstrip("/") + "/") for folder in folders)
+
+
+def planted_link(path: str, rules: Mapping[str, Access]) -> str | None:
+    """A link on the way to the path, in a folder where an earlier agent could have put it."""
+    links = filter(os.path.islink, (path, *parents(path)))
+    folders = {link: os.path.realpath(os.path.dirname(link)) for link in links}
+    return next((link for link, folder in folders.items() if nearest(rules, folder) is Access.WRITE), None)
 
 
 def unenforceable(problem: str, fix: str) -> RefusedError:
