@@ -74,15 +74,20 @@ def test_a_program_keeps_its_own_login_and_no_other(place):
     assert place.secret in ran.output and "claude's" not in ran.output and ran.status == 0
 
 
-def test_tools_fill_a_cache_that_nothing_unconfined_reads(place):
-    sourced = place.write(place.home / ".cache/shell/init.sh", "")
+def test_a_tool_that_knows_only_the_usual_cache_folder_can_fill_it(place):
+    assert place.run("mkdir -p ~/.cache/tool && echo x > ~/.cache/tool/entry").status == 0
+
+
+def test_caches_whose_code_runs_unconfined_are_left_as_they_are(place):
+    kept = [place.write(place.home / ".cache" / name, "") for name in ("prompt.zsh", "uv/linked.py", "pre-commit/hook")]
     place.write(place.home / ".cache/ms-playwright/browser", "installed")
-    ran = place.run("""
-        echo planted > ~/.cache/shell/init.sh; mkdir -p ~/.cache/uv/planted ~/.npm/planted
+    ran = place.run(f"""
+        for file in {" ".join(map(str, kept))}; do echo planted > $file; done
+        mkdir -p ~/.cache/uv/planted ~/.npm/planted
         set -e; mkdir $UV_CACHE_DIR $NPM_CONFIG_CACHE $XDG_CACHE_HOME/tool; cat $XDG_CACHE_HOME/ms-playwright/browser
     """)
     assert ran.status == 0 and ran.output.endswith("installed")
-    assert not sourced.read_text() and not list(place.home.rglob("planted"))
+    assert not any(file.read_text() for file in kept) and not list(place.home.rglob("planted"))
     shared = place.run("echo $UV_CACHE_DIR", settings=filesystem(allowWrite=["~/.cache/uv"]))
     assert shared.output == f"{place.home}/.cache/uv\n"
 

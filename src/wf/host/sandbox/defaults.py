@@ -14,7 +14,7 @@ from wf.errors import WorkflowError
 from wf.host.git.commands import find_root
 from wf.host.sandbox import places
 from wf.host.sandbox.agent_files import all_agent_paths
-from wf.host.sandbox.caches import lead_to_caches, writable_caches
+from wf.host.sandbox.caches import lead_to_caches, read_only_caches, writable_caches
 from wf.host.sandbox.git_files import GitFiles, git_files, is_tracked
 from wf.host.sandbox.hosts import allowed_domain, model_host
 from wf.host.sandbox.policy import Access, Policy, nearest, parents, planted_link, within
@@ -99,7 +99,7 @@ def default_policy(
         own=own_places,
         env_files={path: has_secret for path, has_secret in dotenvs.items() if rules.get(path) is Access.HIDDEN},
     )
-    return replace(policy, caches=lead_to_caches(env, policy.may_write))
+    return replace(policy, caches=lead_to_caches(env, policy, {checkout, *allowed}))
 
 
 def outline(
@@ -155,7 +155,7 @@ def _shared_places(checkout: str, git: GitFiles | None, env: Mapping[str, str], 
         path for path in caches if not planted_link(path, agents_can_write) and not within(realpath(path), denied)
     ]
     rules |= _existing(caches, Access.WRITE)
-    keep_read_only([*_installation(), *programs])
+    keep_read_only([*_installation(), *programs, *read_only_caches(env)])
     return rules
 
 
