@@ -117,3 +117,11 @@ def test_inputs_are_converted_checked_and_read_from_files(flows):
     flows.write("my notes.txt", "\ufeffa=é".encode())
     assert run(flows, workflow, "--input", "n=7", "--input-file", "text=my notes.txt").out == "7 a=é\n"
     assert "integer" in run(flows, workflow, "--input", "n=seven", code=2).err
+
+
+def test_reading_runs_does_not_load_the_compiler(project):
+    project.run("nodes: [{id: a, approval: {message: Sure}}]", code=3)
+    project.env["PYTHONPROFILEIMPORTTIME"] = "1"
+    for command in (["runs"], ["status"], ["get", "last"]):
+        imported = project.wf(*command).stderr
+        assert "wf.cli.views" in imported and "wf.language.compiler" not in imported

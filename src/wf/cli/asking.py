@@ -10,9 +10,9 @@ import click
 
 from wf.cli.printing import harmless, say
 from wf.errors import RefusedError
-from wf.runs.answers import Which, choices_of, send_answer
+from wf.runs.answers import Which, send_answer
 from wf.runs.context import Context
-from wf.runs.documents import Document, pending_of
+from wf.runs.documents import Document, choices_of, pending_of
 from wf.runs.node_names import label_of
 from wf.store.rows import RunRow
 

@@ -9,9 +9,8 @@ from wf.cli.narration import waiting_for
 from wf.cli.printing import print_bytes, print_json, say
 from wf.records import wording
 from wf.records.clock import epoch_seconds
-from wf.runs.answers import choices_of
 from wf.runs.context import Context
-from wf.runs.documents import Document, pending_of, run_document, spend_keys
+from wf.runs.documents import Document, choices_of, pending_of, run_document, spend_keys
 from wf.runs.holds import is_held
 from wf.runs.node_names import label_of
 from wf.runs.outputs import read_output

@@ -17,7 +17,7 @@ from wf.records.labels import Labels
 from wf.records.wording import first_line
 from wf.runs.answerers import answerer
 from wf.runs.context import Context
-from wf.runs.documents import pending_of
+from wf.runs.documents import choices_of, pending_of
 from wf.store.ids import new_id
 from wf.store.inbox import SIGNAL
 from wf.store.rows import ENDED, Message, RunRow
@@ -37,10 +37,6 @@ class Which(NamedTuple):
             for each in pauses
             if self.node in (None, each["path"]) and self.occurrence in (None, each["occurrence"])
         ]
-
-
-def choices_of(pause: Pause) -> list[str]:
-    return ["approve", "reject"] if pause["form"] == "approval" else [each["id"] for each in pause.get("options", ())]
 
 
 def send_answer(

@@ -109,6 +109,11 @@ def pending_of(context: Context, row: RunRow) -> list[Document]:
     return [pause for pause in pending if pause["run_id"] in family]
 
 
+def choices_of(question: Document) -> list[str]:
+    options = question.get("options", ())
+    return ["approve", "reject"] if question["form"] == "approval" else [each["id"] for each in options]
+
+
 def _workspace(row: RunRow) -> Document | None:
     stored = row.document["workspace"]
     if stored is None:

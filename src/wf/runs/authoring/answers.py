@@ -8,7 +8,7 @@ from typing import Any
 from wf.engine.work.pauses import APPROVE
 from wf.language.plan import Json
 from wf.language.values import canonical
-from wf.runs.answers import choices_of
+from wf.runs.documents import choices_of
 
 VIA = "dry-run"
 

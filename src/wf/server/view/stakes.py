@@ -8,8 +8,7 @@ from typing import NamedTuple
 from wf.language import plan
 from wf.language.walk import downstream, outputs_read_by
 from wf.records.wording import some_of
-from wf.runs.answers import choices_of
-from wf.runs.documents import Document
+from wf.runs.documents import Document, choices_of
 from wf.server.view.boxes import Box
 
 
