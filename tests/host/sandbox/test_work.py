@@ -49,10 +49,11 @@ def test_pip_uv_and_pytest(place):
     ran = place.run(f"""set -e
         {sys.executable} -m venv env && env/bin/pip install -q --no-index tiny-*.whl && env/bin/python {ANSWER}
         uv run -q --offline --no-project --python {sys.executable} --with ./tiny-*.whl python {ANSWER}
+        uv tool run -q --offline --python {sys.executable} --from ./tiny-*.whl python {ANSWER}
         {sys.executable} -c 'import multiprocessing; multiprocessing.Lock()'
         {sys.executable} -m pytest -q --basetemp "$(mktemp -d)/t" test_a.py
     """)
-    assert ran.status == 0 and ran.output.count("42\n") == 2 and "1 passed" in ran.output, ran.output
+    assert ran.status == 0 and ran.output.count("42\n") == 3 and "1 passed" in ran.output, ran.output
 
 
 def test_npm_ci(place):

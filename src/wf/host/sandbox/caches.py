@@ -17,6 +17,7 @@ from wf.host.sandbox.policy import Policy, within
 _MOVED = {
     "XDG_CACHE_HOME": ("~/.cache", ""),
     "UV_CACHE_DIR": ("$XDG_CACHE_HOME/uv", "uv"),
+    "UV_TOOL_DIR": ("$XDG_DATA_HOME/uv/tools", "uv-tools"),  # `uvx` takes a lock there.
     "PIP_CACHE_DIR": ("$XDG_CACHE_HOME/pip", "pip"),
     "GOCACHE": ("$XDG_CACHE_HOME/go-build", "go-build"),
     "BUN_INSTALL_CACHE_DIR": ("~/.bun/install/cache", "bun"),
