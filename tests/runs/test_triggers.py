@@ -144,6 +144,14 @@ def test_a_poll_that_fails_or_prints_rubbish_starts_nothing(site):
     assert site.listed()["error"] is None and site.keys() == ["2", "1"]
 
 
+def test_a_polls_error_shows_no_secret_of_the_config(site, project):
+    project.write(".wf/config.yaml", "env: {FORGE_TOKEN: made-up-0123456789}")
+    site.define("poll: {every: 1m, bash: echo refused $FORGE_TOKEN >&2; false, key: id}")
+    site.serve()
+    site.poll()
+    assert site.listed()["error"].endswith("refused [REDACTED]")
+
+
 def test_a_key_stays_used_after_its_run_is_deleted(site):
     site.define("poll: {every: 1m, bash: cat ~/list, key: id}")
     site.serve()

@@ -69,6 +69,7 @@ async def _output(starter: Starter, trigger: Trigger) -> bytes:
     """It runs among the base's files, so that a script which it calls is the committed one too."""
     tree = starter.guardian.watch(new_id())
     env = {**starter.env, **trigger.compiled.require().config.env, **tree.env}
+    starter.masker.learn(env)
     argv = ["bash", "-e", "-o", "pipefail", "-c", trigger.keys["bash"]]
     with tempfile.NamedTemporaryFile() as stdout, tempfile.NamedTemporaryFile() as stderr:
         try:
