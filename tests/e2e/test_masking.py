@@ -86,6 +86,51 @@ def test_nothing_in_the_home_holds_it_but_private_files(project):
     assert shown(project, "output last child").endswith("9000\n[REDACTED]\n")
 
 
+def test_a_shell_without_the_secret_goes_on_with_the_run_and_stores_none_of_it(project, model):
+    model.load([{"text": "Done", "repeat": True}])
+    workflow = """
+        nodes:
+          - {id: login, bash: echo $DEPLOY_TOKEN > ~/saved}
+          - {id: ask, depends_on: [login], approval: {message: Go on}}
+          - {id: large, depends_on: [ask], bash: seq 9000; cat ~/saved}
+          - {id: a, depends_on: [large], bash: cat ~/saved}
+          - {id: without, depends_on: [a], prompt: Use $a.output}
+          - {id: listed, depends_on: [without], prompt: Use $a.output, secrets: [DEPLOY_TOKEN]}
+          - {id: last, depends_on: [listed], approval: {message: Go on}}
+    """
+    project.run(workflow, code=3)
+    forget(project)
+    project.wf("approve", "last", code=3)
+    without, listed = (json.dumps(each["body"]) for each in model.requests)
+    assert SECRET not in without and f"Use {SECRET}" in listed
+    assert [name.partition(".")[2] for name in files_with_the_secret(project)] == ["json"]  # The session of `listed`.
+    assert SECRET not in project.wf("output", "last", "large").stdout + json.dumps(project.get().document)
+
+
+def test_what_is_sent_from_a_shell_without_the_secret_is_stored_masked(project):
+    workflow = """
+        nodes:
+          - {id: ask, approval: {message: Go on, capture_response: true}}
+          - {id: wait, depends_on: [ask], wait: {event: go, deadline_ms: 600000}}
+          - {id: b, depends_on: [wait], bash: echo $ask.output $wait.output.payload > got}
+          - {id: again, depends_on: [b], approval: {message: Go on}}
+          - {id: agent, depends_on: [again], prompt: Work}
+    """
+    project.run(workflow, code=3)
+    forget(project)
+    project.wf("steer", "last", SECRET, "--node", "agent")
+    project.wf("signal", "last", "go", "--data", json.dumps(SECRET), code=3)
+    project.wf("approve", "last", SECRET, code=3)
+    project.wf("cancel", "last", "--reason", SECRET)
+    assert project.words("got") == [SECRET, SECRET] and files_with_the_secret(project) == []
+
+
+def test_a_key_is_stored_masked_and_still_finds_its_run(project):
+    first = project.run("nodes: [{id: a, bash: 'true'}]", "--key", SECRET)
+    assert project.json("run", "flow.yaml", "--key", SECRET)["id"] == first.id
+    assert first.metadata["key"] == "[REDACTED]" and files_with_the_secret(project) == []
+
+
 def test_a_trace_notices_a_changed_secret_and_confirms_no_guess(project):
     workflow = """
         nodes:

@@ -54,5 +54,16 @@ def test_a_fingerprint_finds_its_secret_and_no_other_text():
     assert masker.mask("abcdefgX abcdefgh") == f"abcdefgX {MASK}"
 
 
+def test_a_secret_known_by_its_fingerprint_is_kept_from_those_who_may_not_have_it():
+    def masker():
+        masker = Masker({})
+        masker.look_out_for([Fingerprint.of("abcdefgé", "salt", "A_KEY")])
+        return masker
+
+    assert masker().without(["B_KEY"]).mask("abcdefgé") == MASK
+    assert masker().without(["A_KEY"]).mask("abcdefgé") == masker().without([], "abcdefgé").mask("abcdefgé") != MASK
+    assert masker().occurs_in([b"..abcdefg\xc3", b"\xa9"])
+
+
 def test_each_line_of_a_long_secret_is_hidden():
     assert Masker({"A_KEY": "first line\nsecond line"}).mask("> second line") == f"> {MASK}"

@@ -25,13 +25,14 @@ def test_a_fork_sent_several_times_with_one_key_is_made_once(server):
     first = server.post("/api/workflows/forked/run", {}, {"Idempotency-Key": "k"}).json["run"]["id"]
     server.reaches(first, "completed")
 
-    def fork(run=first, key="k", node="a"):
+    def fork(run=first, key="dummy-secret-1234", node="a"):
         return server.post(f"{RUNS}/{run}/fork", {"from": node}, {"Idempotency-Key": key})
 
     assert (fork(key=" ").refusal, fork(node="b").refusal) == ((400, "bad_usage"), (400, "unknown_node"))
     with ThreadPoolExecutor() as pool:
         [made] = {reply.json["run"]["id"] for reply in pool.map(fork, [first] * 2)}
-    assert server.reaches(made, "completed")["metadata"]["forked_from"] == first
+    metadata = server.reaches(made, "completed")["metadata"]
+    assert (metadata["forked_from"], metadata["key"]) == (first, "[REDACTED]")
     assert [fork(run).json["run"]["id"] for run in (first, "last")] == [made, made]
     assert (server.project.home / "paid").read_text().split() == ["a", "a"]
     assert server.reaches(fork(key="other").json["run"]["id"], "completed")["id"] != made

@@ -26,15 +26,17 @@ class Fingerprint(NamedTuple):
     length: int
     salt: str
     digest: str
+    variables: str = ""
+    """Those that hold it, with spaces between."""
 
     @classmethod
-    def of(cls, secret: str, salt: str) -> Fingerprint:
+    def of(cls, secret: str, salt: str, variables: str = "") -> Fingerprint:
         digest = hashlib.sha256((salt + secret).encode(errors="replace")).hexdigest()
-        return cls(secret[:_KEPT_OF_A_FINGERPRINT], len(secret), salt, digest)
+        return cls(secret[:_KEPT_OF_A_FINGERPRINT], len(secret), salt, digest, variables)
 
     def found_in(self, text: str) -> str | None:
         candidates = (text[start : start + self.length] for start in _places_of(self.start, text))
-        return next((each for each in candidates if Fingerprint.of(each, self.salt) == self), None)
+        return next((each for each in candidates if Fingerprint.of(each, self.salt).digest == self.digest), None)
 
 
 class Masker:
@@ -58,13 +60,21 @@ class Masker:
         own = self.secrets.get(secret, frozenset()).union(names)
         if len(secret) >= _SHORTEST_SECRET and secret != MASK and own != self.secrets.get(secret):
             self.secrets = {**self.secrets, secret: own}
+            self._recognise(secret)
 
     def look_out_for(self, fingerprints: Iterable[Fingerprint]) -> None:
         self._sought = self._sought.union(fingerprints)
+        self._recognise("\0".join(self.secrets))
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.secrets or self._sought)
 
     def without(self, names: Collection[str], known: str = "") -> Masker:
         """For someone who may have the secrets of these variables, and has the text `known` anyway."""
+        self._recognise(known)
         rest = Masker({})
+        rest._sought = frozenset(each for each in self._sought if set(names).isdisjoint(each.variables.split()))
         rest.secrets = {key: own for key, own in self.secrets.items() if own.isdisjoint(names) and key not in known}
         return rest
 
@@ -102,20 +112,26 @@ class Masker:
         yield self.mask(text + decoder.decode(b"", True)).encode(errors="surrogateescape")
 
     def occurs_in(self, chunks: Iterable[bytes]) -> bool:
-        wanted, tail = [secret.encode(errors="replace") for secret in self.secrets], b""
-        for chunk in chunks if wanted else ():
+        tail = b""
+        for chunk in () if self.is_empty else chunks:
             both = tail + chunk
-            if any(secret in both for secret in wanted):
+            if self._sought:
+                self._recognise(both.decode(errors="replace"))
+            if any(secret.encode(errors="replace") in both for secret in self.secrets):
                 return True
-            tail = both[-max(map(len, wanted)) :]
+            tail = both[-4 * self.longest :]
         return False
+
+    def _recognise(self, text: str) -> None:
+        """Learn the secrets in it that are known only by their fingerprints."""
+        for fingerprint in self._sought:
+            if fingerprint.start in text and (found := fingerprint.found_in(text)):
+                self._sought -= {fingerprint}
+                self.add(found, fingerprint.variables.split())
 
     def _spans(self, text: str) -> list[tuple[int, int]]:
         """In order. Secrets that overlap make one, or masking the first would leave part of the second showing."""
-        for fingerprint in self._sought:
-            if fingerprint.start in text and (found := fingerprint.found_in(text)):
-                self.add(found)
-                self._sought -= {fingerprint}
+        self._recognise(text)
         spans = [(at, at + len(each)) for each in self.secrets if each in text for at in _places_of(each, text)]
         for cut in re.finditer(_CUT, text) if self.secrets and "..." in text else ():
             spans += [span for each in self.secrets for span in _pieces_beside(text, cut.span(), each)]

@@ -21,7 +21,7 @@ POLL_SECONDS = 0.03
 def cancel_run(context: Context, row: RunRow, reason: str) -> RunRow:
     runs, inbox = context.store.runs, context.store.inbox
     if row.status not in ENDED:
-        message = Message(row.id, CANCEL, {"reason": reason})
+        message = Message(row.id, CANCEL, {"reason": context.vault(row).masker.mask(reason)})
         inbox.post(row.root_id, message, replace=True)
         while (row := runs.get(row.id)).status not in ENDED:
             if is_responsive(row) or is_responsive(runs.get(row.host_id)):

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from wf.engine.base.launch import Launch, frozen_plan
 from wf.engine.base.masking import (
+    masked_document,
     sealed,
     sealed_event,
     sealed_launch,
@@ -134,6 +135,7 @@ class FamilyCopy:
         vault = Vault(self._context.home, records[0].row, self._vault.masker)
         vault.is_in_use = self._vault.is_in_use
         records = [each._replace(launch=sealed_launch(each.launch, vault)) for each in records]
+        records[0].row.document.update(masked_document(records[0].row.document, vault.masker))
         request = sealed(request, vault)
         for change in (each.change for each in records):
             change.events = [sealed_event(event, vault) for event in change.events]

@@ -32,8 +32,12 @@ from wf.runs.rehearsal import rehearse
 from wf.runs.relaunch import changes_between, relaunch, require_runnable
 from wf.runs.restamping import amendments_for_inputs
 from wf.store.copies import insert_copies
+from wf.store.ids import derived_id
 from wf.store.log import new_event
 from wf.store.rows import RunRow, decode
+
+KEY_DIGEST = "fork_key"
+"""Where a fork's document has the digest of its key. The key itself is stored masked."""
 
 
 class Forking(NamedTuple):
@@ -68,9 +72,10 @@ def fork_once(context: Context, first: RunRow, asked: Forking) -> RunRow:
 
 def _fork_with_key(context: Context, first: RunRow, key: str) -> RunRow | None:
     """It may be `first` itself: by the time of the repeat, that is what `last` names."""
-    for _, run_id, document, _ in context.store.runs.begun_between(first.project, (), 0, LATEST, {"key": key}):
-        metadata = decode(document)["metadata"]
-        if metadata.get("key") == key and "forked_from" in metadata and first.id in (metadata["forked_from"], run_id):
+    wanted = {KEY_DIGEST: derived_id(key)}
+    for _, run_id, document, _ in context.store.runs.begun_between(first.project, (), 0, LATEST, wanted):
+        fork = decode(document)
+        if wanted.items() <= fork.items() and first.id in (fork["metadata"]["forked_from"], run_id):
             return context.store.runs.find(run_id)
     return None
 
@@ -110,6 +115,7 @@ def _store(
     copy.make_files()
     records = copy.records()
     events = records[0].change.events
+    records[0].row.document[KEY_DIGEST] = asked.key and derived_id(asked.key)
     if asked.key is not None:
         records[0].row.document["metadata"]["key"] = asked.key
     if asked.inputs:

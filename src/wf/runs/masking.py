@@ -27,7 +27,6 @@ def vault_for_reading(context: Context, row: RunRow) -> Vault:
     """
     launch, vault = Launch.load(context.store, row.id), context.vault(row)
     places, masker = Places(launch.cwd, launch.project, context.home), vault.masker
-    vault.recall_fingerprints()
     learn_given_secrets(masker, None, launch.inputs)
     with suppress(WfError, OSError):
         masker.learn(load_dotenv_files(places))

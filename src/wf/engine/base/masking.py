@@ -58,7 +58,7 @@ def unsealed(record: Record, vault: Vault) -> dict[str, Any]:
 
 
 def sealed_launch(launch: Record, vault: Vault) -> dict[str, Any]:
-    changes = _changes({key: launch.get(key) for key in ("message", "inputs")}, vault.masker)
+    changes = _changes({key: launch.get(key) for key in ("message", "inputs", "key")}, vault.masker)
     if launch.get("upstream") and vault.is_in_use:
         changes["upstream"] = dict.fromkeys(launch["upstream"], MASK)
     return _seal(launch, changes, vault)
@@ -67,8 +67,7 @@ def sealed_launch(launch: Record, vault: Vault) -> dict[str, Any]:
 def masked_document(document: Record, masker: Masker) -> dict[str, Any]:
     """It is only ever shown, so nothing of it is kept."""
     metadata = document["metadata"]
-    if "error" in metadata:
-        metadata = {**metadata, "error": masker.mask(metadata["error"])}
+    metadata = metadata | {name: masker.mask(metadata[name]) for name in ("error", "key") if name in metadata}
     return {**document, "user_message": masker.mask(document["user_message"]), "metadata": metadata}
 
 
@@ -105,7 +104,7 @@ def _changes_to(event: Event, masker: Masker) -> dict[str, Any]:
 def _changes(record: Record, masker: Masker) -> dict[str, Any]:
     """The fields that have a secret in them, masked."""
     changes = {}
-    for key, value in record.items() if masker.secrets else ():
+    for key, value in () if masker.is_empty else record.items():
         if key not in ADDRESSES and (shown := _masked_field(key, value, masker)) != value:
             changes[key] = shown
     return changes

@@ -109,6 +109,7 @@ class Driver:
 
     async def cancel_children(self, parent: Run, child_ids: Sequence[str], reason: str) -> None:
         """Returns once they have all ended, whoever had them."""
+        reason = parent.masker.mask(reason)
         for child_id in child_ids:
             self.store.inbox.dismiss(Message(child_id, PARENTS_RESUME, {}))
             self.store.inbox.post(parent.row.root_id, Message(child_id, CANCEL, {"reason": reason}), replace=True)

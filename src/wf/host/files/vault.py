@@ -25,7 +25,7 @@ A_FILE = "file"
 
 
 class Vault:
-    """Of one top-level run and those under it. Whoever takes a value out learns its secrets, and can mask it again."""
+    """Of one top-level run and those under it. Its masker knows each secret that the run has had, in any shell."""
 
     def __init__(self, home: str, row: RunRow, masker: Masker) -> None:
         self.masker, self._root_id, self._is_remote = masker, row.root_id, row.is_remote
@@ -33,6 +33,7 @@ class Vault:
         self.is_in_use = False
         """Whether some text that went through this process has had a secret in it."""
         self._fingerprints, self._noted = f"{self.folder}/fingerprints", set[str]()
+        self.recall_fingerprints()
 
     def put(self, fields: Mapping[str, Any]) -> str:
         """Returns their name, which says nothing about them."""
@@ -57,9 +58,11 @@ class Vault:
         return name
 
     def note_fingerprints(self) -> None:
-        """Commands write their logs themselves. With these, a reader masks them without having the secrets."""
-        if new := self.masker.secrets.keys() - self._noted:
-            lines = "".join(f"\n{json.dumps(Fingerprint.of(each, self._root_id))}" for each in new)
+        """With these, a process that lacks the secrets masks them too, as it reads a log, answers or goes on."""
+        secrets = self.masker.secrets
+        if new := secrets.keys() - self._noted:
+            fingerprints = (Fingerprint.of(each, self._root_id, " ".join(sorted(secrets[each]))) for each in new)
+            lines = "".join(f"\n{json.dumps(each)}" for each in fingerprints)
             try:
                 os.makedirs(self.folder, mode=0o700, exist_ok=True)
                 with open(os.open(self._fingerprints, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600), "w") as file:
@@ -72,7 +75,7 @@ class Vault:
         self.masker.look_out_for(self._stored_fingerprints())
 
     def _stored_fingerprints(self) -> Iterator[Fingerprint]:
-        with suppress(FileNotFoundError), open(self._fingerprints) as file:
+        with suppress(OSError), open(self._fingerprints) as file:
             for line in file:
                 with suppress(ValueError):  # A kill may have torn one.
                     yield Fingerprint(*json.loads(line))

@@ -150,7 +150,7 @@ def _courier(context: Context, row: RunRow) -> Courier:
     """A cluster's worker has no project directory, and uses its own."""
     launch = Launch.load(context.store, row.id)
     places = Places(launch.cwd, launch.project, context.home) if os.path.isdir(launch.project) else context.places
-    env, masker = dict(os.environ), context.new_masker()
+    env, masker = dict(os.environ), context.vault(row).masker
     with suppress(WfError):
         env |= surroundings_of(places).env
         if row.is_remote:
