@@ -75,6 +75,37 @@ def test_a_paused_run_holds_nothing_and_a_child_shares_its_parents_slot(project)
     assert project.words("trail") == ["in", "in"]
 
 
+def calls_after(mine, theirs, child, more=""):
+    """A workflow that calls the child once the file `theirs` is there."""
+    meet = f"{{id: meet, bash: 'touch ~/{mine}; until test -e ~/{theirs}; do sleep .1; done'}}"
+    return f"nodes: [{meet}, {{id: c, depends_on: [meet], workflow: {child}}}{more}]"
+
+
+def test_of_two_runs_that_take_resources_in_opposite_order_one_fails(project, either_store):
+    for first, second in ("ab", "ba"):
+        project.write(f".wf/workflows/{first}.yaml", f"resource: {first}\nnodes: [{{id: n, bash: echo}}]")
+        project.write(f"{first}{second}.yaml", f"resource: {first}\n{calls_after(first, second, second)}")
+    processes = [project.start("run", name) for name in ("ab.yaml", "ba.yaml")]
+    assert sorted(each.wait(60) for each in processes) == [0, 1]
+    [failed] = [run for run in project.json("runs")["runs"] if run["status"] == "failed"]
+    assert "neither could go on" in project.get(failed["id"]).metadata["error"]
+    project.wf("resume", failed["id"])
+
+
+def test_a_run_fails_that_waits_for_the_checkout_of_one_that_needs_its_resource(project):
+    agent = "{id: agent, when: $INPUTS.n == 1, prompt: Hi}"
+    inputs = "inputs: {n: {default: 0}}\n"
+    project.write(".wf/workflows/deploy.yaml", f"{inputs}resource: staging\nnodes: [{{id: n, bash: echo}}, {agent}]")
+    project.write("ship.yaml", inputs + calls_after("began", "go", "deploy", f", {agent}"))
+    ship = project.start("run", "ship.yaml")
+    eventually((project.home / "began").exists)
+    deploy = project.json("run", "deploy", "--detach")["id"]
+    eventually(lambda: project.get(deploy).events("run_notice"))
+    (project.home / "go").touch()
+    assert ship.wait(60) == 0
+    assert "holds the checkout" in project.get(deploy).metadata["error"]
+
+
 def test_a_second_start_exits_as_the_first_did_and_a_fork_has_no_key(project):
     project.commit()
     first = project.run("nodes: [{id: a, bash: echo a >> ~/trail; exit 1}]", "--key", "é 12", code=1)

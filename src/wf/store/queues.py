@@ -69,6 +69,16 @@ class Queues:
         )
         return [Place(*row) for row in self._database.query(sql)]
 
+    def of_resources(self, is_alive: IsAlive) -> list[tuple[Place, bool]]:
+        """The places of live runs, first come first, each with whether it has a slot."""
+        sql = (
+            "SELECT name, holder, slots.run_id, slots.epoch, granted, owner, heartbeat_at FROM slots"
+            " JOIN heads ON heads.run_id = slots.run_id"
+            " WHERE name LIKE ? AND owner IS NOT NULL AND slots.epoch = heads.epoch ORDER BY queued"
+        )
+        rows = self._database.query(sql, ("resource %",))
+        return [(Place(*row[:4]), bool(row[4])) for row in rows if is_alive(decode(row[5]), row[6])]
+
 
 def _has_room(query: Callable[..., list[Row]], place: Place, capacity: int, is_alive: IsAlive) -> bool:
     others, was_reached = 0, False

@@ -13,6 +13,7 @@ from wf.engine.base.launch import Launch
 from wf.engine.base.masking import unsealed
 from wf.engine.base.outputs import Spills
 from wf.engine.base.tasks import Activity
+from wf.engine.context.deadlocks import DeadlockWatch
 from wf.engine.context.seats import Claims, Hold, Seats, SharedSlot, Slots
 from wf.engine.context.services import Services, Surroundings
 from wf.engine.log.budgets import Budgets
@@ -89,8 +90,8 @@ class CalledBy(NamedTuple):
 
     run: Run
     attempt: OpenAttempt
-    reads: Callable[[str], bool]
-    """Whether the caller's workflow reads this field of the child's result."""
+    reads: Callable[[str, bool], bool]
+    """Whether the caller's workflow reads this field of the child's result, as `is_read` has it."""
 
 
 class Run:
@@ -272,7 +273,8 @@ class Run:
         turns = self.parent.seats.turns if self.parent and self.parent.cwd == self.cwd else None
         waiting = f"Waiting for the checkout: another run has agents at work in {self.cwd}."
         locks = [(lock, partial(self.journal.notice, None, waiting)) for lock in filter(None, [self._checkout_lock])]
-        claims = (self.resources, Claims(locks, self.budgets))
+        watch = DeadlockWatch(self.store, self.id) if self.resources.wanted else None
+        claims = (self.resources, Claims(locks, self.budgets, watch))
         return Seats(self.hold, self.budgets, claims, slots, turns, self._after_queueing)
 
     def _after_queueing(self) -> None:
@@ -288,7 +290,7 @@ class Run:
             if all(isinstance(slot, SharedSlot) and slot.place.name != place.name for slot, _ in wanted):
                 say = partial(self.journal.notice, None, f"Waiting for the {place.name}.")
                 wanted.append((SharedSlot(self.store, place, resource.capacity), say))
-        return Claims(wanted, self.budgets, self.hold)
+        return Claims(wanted, self.budgets, DeadlockWatch(self.store, self.id) if len(wanted) > 1 else None, self.hold)
 
     @cached_property
     def _checkout_lock(self) -> CheckoutLock | None:
@@ -304,7 +306,7 @@ class Run:
             if called_by.attempt.record["node"].get("fanOut"):
                 sharers = called_by.attempt.entry.invocation_id
             called_by = called_by.run.called_by
-        lock = CheckoutLock(self.services.home, find_root(self.cwd) or self.cwd)
+        lock = CheckoutLock(self.services.home, find_root(self.cwd) or self.cwd, self.id)
         return self.services.checkout_locks.setdefault(sharers, lock)
 
     async def record_unfinished_work(self) -> None:

@@ -2,7 +2,7 @@
 
 To work, a node needs a *seat*: its run's resources and lock on the checkout, a turn at the checkout, and a slot in its
 run and in each run above it in this process. Everyone acquires in that order, so nobody can hold what an earlier
-waiter needs.
+waiter needs. Only a child run breaks that order, since its caller keeps what it has: see `deadlocks`.
 """
 
 from __future__ import annotations
@@ -16,6 +16,7 @@ from functools import partial
 
 from wf.engine.base.ownership import is_live_owner
 from wf.engine.base.tasks import Activity
+from wf.engine.context.deadlocks import DeadlockWatch
 from wf.engine.log.budgets import Budgets
 from wf.engine.log.journal import Journal
 from wf.host.files.checkout_lock import CheckoutLock
@@ -130,7 +131,7 @@ class SharedSlot:
         self._queues, self.place, self._capacity = store.queues, place, capacity
         self._users, self._is_taken = 0, False
 
-    async def acquire(self, on_wait: Callable[[], None]) -> None:
+    async def acquire(self, on_wait: Callable[[], None], while_waiting: Callable[[], None] = lambda: None) -> None:
         self._users += 1
         try:
             if not self._is_taken:
@@ -138,6 +139,7 @@ class SharedSlot:
                 if not self._take():
                     on_wait()
                 while not self._take():
+                    while_waiting()
                     await asyncio.sleep(QUEUE_POLL_SECONDS)
         except BaseException:
             self.release()
@@ -162,11 +164,12 @@ class Claims:
         self,
         wanted: Sequence[tuple[SharedSlot | CheckoutLock, Callable[[], None]]],
         budgets: Budgets,
+        watch: DeadlockWatch | None,
         hold: Hold | None = None,
     ) -> None:
         """Each comes with what to do if it has to be waited for. `hold` ends such a wait."""
         self.wanted, self._budgets, self._hold, self._held = wanted, budgets, hold, 0
-        self._acquiring = asyncio.Lock()
+        self._watch, self._acquiring = watch, asyncio.Lock()
         self.has_queued = False
 
     async def take(self) -> None:
@@ -178,12 +181,16 @@ class Claims:
             while self._held < len(self.wanted):
                 claim, on_wait = self.wanted[self._held]
                 with self._budgets.in_line():
-                    await claim.acquire(partial(self._queue, on_wait))
+                    await claim.acquire(partial(self._queue, on_wait), partial(self._poll, claim))
                 self._held += 1
 
     def _queue(self, on_wait: Callable[[], None]) -> None:
         self.has_queued = True
         on_wait()
+
+    def _poll(self, claim: SharedSlot | CheckoutLock) -> None:
+        if self._watch:
+            self._watch.poll(claim.place if isinstance(claim, SharedSlot) else claim)
 
     def release(self) -> None:
         while self._held:
