@@ -5,7 +5,7 @@ import hashlib
 import pytest
 
 from wf.engine.base.failures import NodeError
-from wf.engine.base.outputs import Output
+from wf.engine.base.outputs import NO_VALUE, Output
 from wf.engine.decide.conditions import compare, condition_skip
 from wf.engine.decide.retries import Wait, end_of_quota_wait, next_repeat, next_retry
 from wf.engine.decide.signals import gives_signal, without_signals
@@ -131,7 +131,7 @@ def compared(value, operator, right, is_lenient=False):
         (True, "==", "true", True),
         ("a", "!=", "A", True),
         ("4", "<", Template((InputRef("x"), "0")), True),
-        ("", "<", "1", None),
+        (NO_VALUE, "<", "1", None),
     ],
 )
 def test_equality_is_of_text_and_order_is_of_numbers(value, operator, right, holds):
@@ -165,7 +165,7 @@ def test_an_array_cannot_be_compared():
     ],
 )
 def test_a_condition_holds_if_one_clause_does_and_reads_no_more_than_it_must(clauses, dialect, cause):
-    values = {"yes": 1, "no": 0, "absent": ""}
+    values = {"yes": 1, "no": 0, "absent": NO_VALUE}
     names = [clause.split() for clause in clauses.split("|") if clause]
     parsed = tuple(tuple(Comparison(InputRef(name), ">", "0") for name in clause) for clause in names)
     skip = condition_skip(Condition(clauses, parsed, dialect), lambda ref: values[ref.name])

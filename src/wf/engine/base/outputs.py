@@ -99,6 +99,13 @@ class Output(NamedTuple):
 EMPTY = Output("")
 
 
+class Nothing(str):
+    """The empty text of a skipped node, a first iteration or an absent field. No node gave it, so it is no mistake."""
+
+
+NO_VALUE = Nothing()
+
+
 def too_much_output() -> NodeError:
     return NodeError("output_contract", "The output is over the limit of 256 MiB. Write it to $ARTIFACTS_DIR instead.")
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, assert_never
 
 from wf.engine.base.failures import spelled, unresolved
-from wf.engine.base.outputs import ABSENT, Output, Value, as_json, as_text
+from wf.engine.base.outputs import ABSENT, NO_VALUE, Output, Value, as_json, as_text
 from wf.engine.context.scope import Scope
 from wf.language.plan import (
     NOTHING,
@@ -75,7 +75,7 @@ class Reader:
                 return self.value(binding.source)
             if binding.if_skipped is None:
                 raise unresolved(binding.source, "that node was skipped, and the binding has no `if_skipped`")
-            return binding.if_skipped.value
+            return NO_VALUE if binding.if_skipped.value == "" else binding.if_skipped.value
         if len(binding.parts) == 1 and not isinstance(binding.parts[0], str):
             value = self.value(binding.parts[0])
             return value.value() if isinstance(value, Output) and value.size is None else value
@@ -105,8 +105,8 @@ class Reader:
 
     def _execution_fact(self, ref: ExecutionRef) -> Json:
         entry = self.scope.lookup(ref.node, ref.previous) if ref.fact == "checkoutStart" else _verdict(self.scope, ref)
-        if entry is None:
-            return ""
+        if entry is None or (entry.state == "skipped" and ref.fact == "exitCode"):
+            return NO_VALUE
         if ref.fact == "status":
             return entry.state
         if ref.fact == "error":
@@ -126,7 +126,7 @@ class Reader:
         if entry is None or entry.state != "completed":
             if not ref.previous and (ref.fields or self.strict):
                 raise unresolved(ref, "that node was skipped" if entry else "that node has not run")
-            return ""
+            return NO_VALUE
         output = self.scope.output(entry)
         return field_of(output, ref) if ref.fields else output
 
@@ -182,7 +182,7 @@ def field_of(output: Output, ref: OutputRef) -> Json:
             raise unresolved(ref, f"{spelled(ref._replace(fields=ref.fields[:depth]))} is not a JSON object")
         if field not in value:
             if depth == 0 and output.structured is not ABSENT:
-                return ""
+                return NO_VALUE
             raise unresolved(ref, f"it has no key '{field}'")
         value = value[field]
     return value
@@ -195,7 +195,7 @@ def _declared_field(output: Output, ref: OutputRef) -> Json:
     value = output.structured
     for field in ref.fields:
         value = value.get(field) if isinstance(value, dict) else None
-    return "" if value is None else value
+    return NO_VALUE if value is None else value
 
 
 def _object_in(text: str, ref: OutputRef) -> Json:

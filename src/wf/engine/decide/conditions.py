@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable
 
 from wf.engine.base.failures import Skip, unresolved
-from wf.engine.base.outputs import Output, Value, as_text
+from wf.engine.base.outputs import Nothing, Output, Value, as_text
 from wf.language.plan import Comparison, Condition, Ref
 from wf.records.wording import excerpt
 
@@ -44,9 +44,7 @@ def compare(comparison: Comparison, read: Callable[[Ref], Value], is_lenient: bo
     left_number, right_number = map(NUMBER.match if is_lenient else NUMBER.fullmatch, (left, right))
     if left_number and right_number:
         return bool(ORDERINGS[comparison.operator](float(left_number[0]), float(right_number[0])))
-    # A node that ran and printed nothing has given a wrong value. One that did not run has given none.
-    is_absent = not left and not isinstance(value, Output)
-    if is_lenient or is_absent:
+    if is_lenient or isinstance(value, Nothing):
         return None
     text = excerpt(right if left_number else left, 40)
     raise unresolved(comparison.left, f"`when` compares numbers with `{comparison.operator}`, and {text!r} is not one")
