@@ -150,6 +150,37 @@ def test_a_child_is_a_run_of_its_own_with_a_typed_result(flows):
     assert (child.document["parent_run_id"], run.last("c")["child_run_id"]) == (run.id, child.id)
 
 
+VERDICT = "output_format: {type: object, required: [ok], properties: {ok: {type: boolean}}}"
+SAYS_NO = f"""returns: a\noutcome_field: ok\nnodes:\n- id: a\n  bash: printf '{{"ok":false}}'\n  {VERDICT}"""
+
+
+@pytest.mark.parametrize("target", ["child", "wrapper"])
+def test_returning_a_failed_outcome_is_not_reading_it(flows, target):
+    flows.save("child.yaml", SAYS_NO)
+    flows.save("wrapper.yaml", "returns: w\nnodes: [{id: w, workflow: child}]")
+    assert "`ok` is false" in flows.run(f"returns: c\nnodes: [{{id: c, workflow: {target}}}]").error("c")
+
+
+def test_an_included_outcome_that_nothing_reads_warns(flows):
+    flows.save("child.yaml", SAYS_NO)
+    [warned] = flows.run("- {id: c, include: child}").events("workflow_parse_warnings")
+    assert "whatever its outcome, `ok`, is" in warned["warnings"][0]
+
+
+def test_an_empty_value_fails_an_ordering_unless_its_node_was_skipped(flows):
+    flows.save("guard.yaml", "inputs: {n: {}}\nnodes: [{id: g, when: $INPUTS.n > 0, bash: echo}]")
+    run = flows.run("""
+        - {id: silent, bash: 'true'}
+        - {id: blank, bash: 'echo ''{"n": ""}'' '}
+        - {id: skipped, depends_on: [silent], when: $silent.output == 'x', bash: echo 1}
+        - {id: a, depends_on: [silent], include: guard, with: {n: $silent.output}}
+        - {id: b, depends_on: [skipped], trigger_rule: all_done, include: guard, with: {n: $skipped.output}}
+        - {id: c, depends_on: [blank], when: $blank.output.n > 0, bash: echo}
+        - {id: d, depends_on: [skipped], trigger_rule: all_done, when: $skipped.execution.exitCode > 0, bash: echo}
+    """)
+    assert [run.states[each] for each in ("a__g", "b__g", "c", "d")] == ["failed", "skipped", "failed", "skipped"]
+
+
 def test_a_large_result_of_a_child_arrives_whole(flows):
     flows.save("child.yaml", "- {id: a, bash: printf %0100000d 1}")
     assert flows.run("- {id: c, workflow: child}").result == "1".rjust(100_000, "0")

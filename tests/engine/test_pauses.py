@@ -241,6 +241,7 @@ def group(nodes, check="'true'"):
         ([group(ASK + ", {id: w, bash: echo $LOOP_PREV.p.output.text}")], False),
         ([ASK, "{id: g, depends_on: [p], include: same-id, fan_out: {items: [1], as: i}}"], False),
         ([group(ASK), "{id: b, depends_on: [g], bash: echo $g.output}"], True),
+        ([group(ASK + ", {id: w, bash: echo}"), "{id: b, depends_on: [g], bash: echo $g.output}"], False),
         (["{id: p, include: asks}", then("bash: echo $p.output.decision")], True),
         (["{id: p, include: asks}", then("bash: echo")], False),
         (["{id: p, workflow: asks}", then("bash: echo $p.output.decision")], True),

@@ -111,6 +111,18 @@ def outputs_read_in(*pieces: object) -> Iterator[OutputRef]:
                 yield from (OutputRef(ref.node, path[2:]) for ref in refs if path[1:2] in ((), ("output",)))
 
 
+def speakers(body: Graph) -> list[str]:
+    """The nodes that an iteration's output may come from: its sinks, but looking through a closing question."""
+    questions = closing_questions(body)
+    asked_about = {dependency for node_id in questions for dependency in body.nodes[node_id].depends_on}
+    wanted = (set(body.sinks) - set(questions)) | asked_about
+    return [node_id for node_id in body.nodes if node_id in wanted] or questions
+
+
+def closing_questions(body: Graph) -> list[str]:
+    return [node_id for node_id in body.sinks if isinstance(body.nodes[node_id].action, Question)]
+
+
 def downstream(graph: Graph, node_ids: set[str]) -> list[str]:
     """These nodes and all that depend on them, directly or not."""
     found = set(node_ids)

@@ -15,7 +15,8 @@ from wf.engine.execute.graph import run_graph
 from wf.engine.execute.kind import Kind, judged_inside, only
 from wf.engine.execute.recovery import drop_later_iterations, set_aside_inside
 from wf.engine.nodes.looping import Iteration, elapsed_ms, feedback_for, repeat
-from wf.language.plan import Graph, LoopGroup, Question
+from wf.language.plan import LoopGroup
+from wf.language.walk import closing_questions, speakers
 from wf.records.history import Entry
 from wf.records.traces import FILES_OF, digest
 
@@ -24,8 +25,7 @@ class Iterations:
     def __init__(self, attempt: Attempt[LoopGroup]) -> None:
         self._attempt = attempt
         self._body, self.control = attempt.action
-        self._questions = [each for each in self._body.sinks if isinstance(self._body.nodes[each].action, Question)]
-        self._speakers = _speakers(self._body, self._questions)
+        self._questions, self._speakers = closing_questions(self._body), speakers(self._body)
         self._files_after = [""]
         """By iteration: the version of the files that it and those before it changed."""
 
@@ -79,13 +79,6 @@ async def perform(attempt: Attempt[LoopGroup]) -> Output:
 
 def inner_scopes(attempt: Attempt[LoopGroup]) -> Iterator[Scope]:
     return map(Iterations(attempt).scope, range(1, attempt.entry.progress.furthest + 1))
-
-
-def _speakers(body: Graph, questions: list[str]) -> list[str]:
-    """The nodes that an iteration's output may come from: its sinks, but looking through a closing question."""
-    asked_about = {dependency for node_id in questions for dependency in body.nodes[node_id].depends_on}
-    wanted = (set(body.sinks) - set(questions)) | asked_about
-    return [node_id for node_id in body.nodes if node_id in wanted] or questions
 
 
 LOOP_GROUP = Kind(

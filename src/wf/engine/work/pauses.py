@@ -13,8 +13,8 @@ from typing import Any, NamedTuple, NoReturn, TypeAlias
 from wf.engine.base.failures import InterruptedWorkError, NodeError, Stop
 from wf.engine.context.attempt import Attempt
 from wf.engine.context.scope import Scope
-from wf.language.plan import Action, Instance, LoopGroup, Node, Option, Question
-from wf.language.walk import outputs_read_by, outputs_read_in, upstream
+from wf.language.plan import Action, Instance, LoopGroup, Node, Option
+from wf.language.walk import outputs_read_by, outputs_read_in, speakers, upstream
 from wf.records.clock import epoch_seconds, iso, now
 from wf.records.events import EventType
 from wf.store.ids import new_id
@@ -171,9 +171,9 @@ async def cancel_run(attempt: Attempt[Action], reason: str) -> NoReturn:
     raise AssertionError("only a cancellation ends that wait")
 
 
-def goes_unheeded(attempt: Attempt[Action], field: str) -> bool:
+def goes_unheeded(attempt: Attempt[Action], field: str, returns_counts: bool = True) -> bool:
     """Whether this field of the node's output is lost on the workflow. The archon dialect lets that pass."""
-    return attempt.node.dialect == "wf" and not is_read(attempt.scope, attempt.node, field)
+    return attempt.node.dialect == "wf" and not is_read(attempt.scope, attempt.node, field, returns_counts)
 
 
 def outcome_in(result: object, field: str | None) -> str | None:
@@ -185,29 +185,34 @@ def outcome_in(result: object, field: str | None) -> str | None:
 
 
 def unheeded_outcome(attempt: Attempt[Action], field: str | None) -> str | None:
-    """The error of a `workflow` node whose child's `outcome_field` is false."""
-    return f"Its outcome is failed: `{field}` is false." if field and goes_unheeded(attempt, field) else None
+    """The error of a `workflow` node whose child's `outcome_field` is false. Only to return it would exit 0."""
+    if field and goes_unheeded(attempt, field, returns_counts=False):
+        return f"Its outcome is failed: `{field}` is false."
+    return None
 
 
-def is_read(scope: Scope, node: Node, field: str) -> bool:
+def is_read(scope: Scope, node: Node, field: str, returns_counts: bool) -> bool:
+    """`returns_counts`: whether it is enough to be the result of the workflow that the user ran."""
     graph, container = scope.graph, scope.container
     if container and scope.parent and isinstance(node.action, Instance):
-        return is_read(scope.parent, container.node, field)
+        return is_read(scope.parent, container.node, field, returns_counts)
     refs = [ref for each in graph.nodes.values() for ref in outputs_read_by(each)]
     if container and isinstance(container.node.action, LoopGroup):
         refs += outputs_read_in(container.node.action.control)
     if any(ref.node == node.id and ref.fields[:1] in ((), (field,)) for ref in refs):
         return True
     if container and scope.parent:
-        return _is_passed_on(scope, node) and is_read(scope.parent, container.node, field)
+        return _is_passed_on(scope, node) and is_read(scope.parent, container.node, field, returns_counts)
+    if node.id == graph.returns and field == scope.run.plan.outcome_field:
+        return True
     if scope.run.called_by:
-        return _is_passed_on(scope, node) and scope.run.called_by.reads(field)
-    return node.id == graph.returns
+        return _is_passed_on(scope, node) and scope.run.called_by.reads(field, returns_counts)
+    return returns_counts and node.id == graph.returns
 
 
 def _is_passed_on(scope: Scope, node: Node) -> bool:
     """Whether the node's output becomes that of the item, the group or the child run that it is in."""
     graph = scope.graph
-    if scope.iteration is not None and isinstance(node.action, Question) and node.depends_on:
-        return False  # A group's output is what its closing question was about.
+    if scope.container and isinstance(scope.container.node.action, LoopGroup):
+        return node.id == speakers(graph)[0]
     return node.id == (graph.returns or graph.sinks[0])

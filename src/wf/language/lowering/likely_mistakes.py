@@ -113,10 +113,13 @@ def check_graph(scope: Scope) -> None:
 def _warn_if_unread(scope: Scope, node: DraftNode, is_result: bool) -> None:
     wait = node.keys["wait"] if node.kind == "wait" else {}
     decisions = node.keys["approval"].get("decisions", ()) if node.kind == "approval" else ()
-    # In the wf dialect a rejection, an expiry or a failed item fails the node. Any other decision is still lost.
-    if scope.file.dialect == "wf" and {each.get("id") for each in decisions} <= {"approve", "reject"}:
-        return
-    if "event" in wait:
+    included = node.target.keys if node.target else {}
+    if scope.file.dialect == "wf" and (field := included.get("outcome_field") or included.get("returns.outcome")):
+        key, fact = "include", f"completes whatever its outcome, `{field}`, is"
+        fix = "test that field, or call the file with `workflow:`, which fails on a failed outcome"
+    elif scope.file.dialect == "wf" and {each.get("id") for each in decisions} <= {"approve", "reject"}:
+        return  # There a rejection, an expiry or a failed item fails the node. Any other decision is still lost.
+    elif "event" in wait:
         key, fact = "wait", "completes even if its event never comes"
         fix = f"add `when: ${node.id}.output.status == 'satisfied'` to what follows"
     elif wait.get("form") == "approval" or decisions:
