@@ -294,7 +294,9 @@ def test_warnings_of_one_dialect(folder, nodes, in_wf, in_archon):
 
 
 @pytest.mark.parametrize("key", ["prompt", "bash", "cancel"])
-@pytest.mark.parametrize("text", ["$inputs.n", "${inputs.n}", "${{ inputs.n }}", "{{inputs.n}}", "{{ inputs.n | e }}"])
+@pytest.mark.parametrize(
+    "text", ["$inputs.n", "${inputs.n}", "${{ inputs.n }}", "{{inputs.n}}", "{{ inputs.n | e }}", '{{ inputs["n"] }}']
+)
 def test_another_tools_spelling_of_a_declared_input_is_an_error(folder, key, text):
     nodes = f"nodes: [{{id: a, {key}: 'echo \"{text}\"'}}]"
     (error,) = folder.compile(f"inputs: {{n: {{}}}}\n{nodes}").diagnostics

@@ -30,7 +30,7 @@ from wf.language.reading.unsupported import refuse
 from wf.language.values import canonical
 
 _BRACED = rf"\$\{{({'|'.join(VARIABLES)}|INPUTS\.[\w-]+|[\w-]+\.output[\w.]*)\}}"
-_FOREIGN_INPUT = rf"(?:\$?\{{\{{-?\s*|\$\{{?)inputs\.(?P<name>{NAME})(?:\s*\}}\}}?)?"
+_FOREIGN_INPUT = rf"(?:\$?\{{\{{-?\s*|\$\{{?)inputs(?:\.|\[['\"])(?P<name>{NAME})(?:['\"]\])?(?:\s*\}}\}}?)?"
 VARIABLE_READ = r"""(?:\$\{?|process\.env\.|Bun\.env\.|(?:env(?:iron)?(?:\[|\.get\()|getenv\()["'])"""
 """What stands before the name of an environment variable that bash, Python or TypeScript reads."""
 _CODE_SPAN = r"(?s)```.*?```|`[^`\n]*`"
@@ -51,7 +51,7 @@ def references_in(site: Site, text: str, where: Where) -> list[Span]:
 
 def _refuse_foreign_inputs(site: Site, text: str, where: Where, is_jinja: bool = False) -> None:
     """An input as GitHub Actions or Jinja spells it would reach the model, or the shell, as typed."""
-    if "inputs." not in text or site.report.lenient:
+    if "inputs" not in text or site.report.lenient:
         return
     known = {*site.scope.file.inputs, *site.bound, *(site.scope.supplied or ())}
     for match in re.finditer(_FOREIGN_INPUT, text):
