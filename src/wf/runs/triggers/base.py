@@ -55,7 +55,10 @@ class _Branch(Base):
 
     def __init__(self, places: Places, branch: str | None) -> None:
         self._root, self._commit = places.project, ""
-        head = resolve_base(self._root, None, None).commit
+        if (head := commit_of(self._root, "HEAD")) is None:
+            git(self._root, "rev-parse", "--git-dir")  # Fails, with git's reason, if the repository is at fault.
+            advice = "Commit the workflows that have `on`"
+            raise RefusedError("no_commit", f"Triggers come from a branch, and this one has no commit yet. {advice}.")
         bases = f"{project_folder(places.home, project_key(self._root))}/bases"
         self._lock, copy = _claim_folder(bases)
         cwd = os.path.normpath(os.path.join(copy, os.path.relpath(places.cwd, self._root)))
