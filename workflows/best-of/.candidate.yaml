@@ -42,7 +42,7 @@ nodes:
   - id: verify
     depends_on: [snapshot]
     when: $snapshot.output.changed == true
-    bash: bash -o pipefail -c "$INPUTS.command" 2>&1
+    bash: bash -e -o pipefail -c "$INPUTS.command" 2>&1
     timeout: 20m
     sandbox: true
     fan_out: { items: $INPUTS.commands, as: command, max_parallel: 1, join: all_done }
