@@ -182,6 +182,31 @@ def test_a_fork_leaves_alone_what_a_child_of_the_first_run_has_set_up(flows, nod
     assert (len(up), down) == (2, up[1:])
 
 
+@pytest.mark.parametrize("box", ["include: block", "workflow: block"])
+def test_a_fork_of_a_paused_run_sets_up_on_files_without_the_first_set_up(flows, box):
+    flows.write("settings", "mine")
+    flows.save(
+        "block.yaml",
+        f"""
+        - {DB}
+        - {{id: cache, bash: mkdir cache $ARTIFACTS_DIR/c; touch cache/x $ARTIFACTS_DIR/c/x, cleanup: rm -r cache}}
+        - id: swap
+          depends_on: [db, cache]
+          bash: cp settings saved; echo trial > settings; touch notes
+          cleanup: mv saved settings
+        - {{id: paid, depends_on: [swap], bash: echo paid | tee notes >> ~/trail}}
+        - {{id: ask, depends_on: [paid], approval: {{message: Good}}}}
+        """,
+    )
+    flows.commit()
+    flows.run(f"- {{id: box, {box}}}")
+    run = fork(flows, "box__ask" if "include" in box else "box.ask", code=3).approve()
+    assert (run.status, trail(flows)) == ("completed", ["up", "paid", "up", "down"])
+    worktree = run.row.document["working_path"]
+    assert [flows.read(f"{worktree}/{name}").strip() for name in ("settings", "notes")] == ["mine", "paid"]
+    assert flows.read("db/pid")
+
+
 def test_a_fork_of_a_held_run_is_not_held(flows):
     flows.save("child.yaml", "- {id: ask, approval: {message: Good}}\n- {id: b, depends_on: [ask], bash: ls}")
     flows.commit()

@@ -25,10 +25,16 @@ class Cleanups:
         """Earliest first. One that has failed stays due."""
         self.cleaned: dict[Address, Lineage] = {}
         """The steps whose effect has been taken down since they last started."""
+        self.inherited: set[Address] = set()
+        """The steps that were still set up when this run was forked, and whose files it was given."""
 
     def apply(self, kind: str, data: Mapping[str, Any]) -> None:
         lineage = lineage_of(data["lineage"])
         address = lineage[-1]
+        if "inherited" in data:
+            self.inherited.add(address)
+        elif "error" not in data:
+            self.inherited.discard(address)
         if kind == CLEANUP_FINISHED or "inherited" in data:
             self.cleaned[address] = lineage
             if "error" not in data:

@@ -97,9 +97,13 @@ class FileHistory:
             self.products.update(data["patterns"])
         return None
 
+    def recorded(self, place: str) -> list[FileChange]:
+        """The changes to a place that can be shown and undone."""
+        return [each for each in self.changes if each.place == place and each.is_recorded]
+
     def by_nodes(self, place: str) -> list[FileChange]:
-        """The changes to a place that the run made, and that can be shown."""
-        return [each for each in self.changes if each.place == place and each.by and each.is_recorded]
+        """Those of them that the run's nodes made."""
+        return [each for each in self.recorded(place) if each.by]
 
 
 def lineage_of(stored: Iterable[Sequence[Any]]) -> Lineage:

@@ -22,7 +22,7 @@ def prepare(attempt: Attempt[Exec]) -> Work:
 
 async def _run_commands(attempt: Attempt[Exec]) -> Output | Skip:
     run, node, action = attempt.run, attempt.node, attempt.action
-    register_cleanup(attempt)
+    await register_cleanup(attempt)
     finished: list[Finished] = []
     for index, command in enumerate(action.commands, 1):
         subject = "The command"

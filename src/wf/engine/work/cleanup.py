@@ -7,8 +7,10 @@ from __future__ import annotations
 
 import asyncio
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from functools import partial
+from itertools import chain
 from typing import Any
 
 from wf.engine.base.outputs import as_text
@@ -19,21 +21,51 @@ from wf.engine.work.contracts import record_products
 from wf.engine.work.environment import LARGEST_VARIABLE
 from wf.errors import WorkflowError
 from wf.host.checkpoints.checkout import Checkout
+from wf.host.checkpoints.places import Watched
 from wf.language.inputs import input_variable
 from wf.language.plan import Code, Exec, Slot, VariableRef
 from wf.language.quoting.program import Filled, program
 from wf.records.cleanups import CLEANUP_DUE, CLEANUP_FINISHED, SETUP_CHANGED_WORK
 from wf.records.events import NodePath, RunStatus
-from wf.records.file_changes import CHECKOUT, Address, Lineage, lineage_of
+from wf.records.file_changes import CHECKOUT, Address, FileChange, Lineage, State, lineage_of
 from wf.store.ids import derived_id
 
 DEFAULT_TIMEOUT_MS = 120_000
 REMOVED = Code("bash", ":", ":", ())
 
 
-def register_cleanup(attempt: Attempt[Exec]) -> None:
+async def register_cleanup(attempt: Attempt[Exec]) -> None:
+    """Call before its commands run. In a fork, this also undoes what the step wrote in the first run.
+
+    The first run's cleanup cannot do that, since it would take down what that run still uses.
+    """
+    run, inherited = attempt.run, attempt.run.history.cleanups.inherited
+    watchers = (run.files.checkout, run.files.artifacts) if attempt.lineage[-1] in inherited else ()
+    places = {each: each.host.history.recorded(each.name) for each in watchers}
+    # Of steps that worked together, the first to start undoes it for all, and the others wait for that.
+    leftovers = {
+        change.id
+        for change in chain(*places.values())
+        if attempt.lineage in change.by and _are_all_setting_up(run, change.by)
+        if inherited.issuperset(lineage[-1] for lineage in change.by)
+    }
     if attempt.action.cleanup:
         _log_due(attempt, attempt.action.cleanup)
+    for watcher, changes in places.items():
+        await watcher.use(partial(_undo, changes, leftovers))
+
+
+def _undo(changes: Sequence[FileChange], ids: Container[str], place: Watched) -> None:
+    """A file that another change has touched since is later work, and stays."""
+    wanted: dict[str, State] = {}
+    for change, paths in zip(changes, place.changed([each.span for each in changes]), strict=True):
+        for path in paths:
+            if change.id in ids:
+                wanted.setdefault(path, change.span[0])
+            else:
+                wanted.pop(path, None)
+    if wanted:
+        place.restore(wanted)
 
 
 def renew_cleanup(attempt: Attempt[Exec]) -> None:
