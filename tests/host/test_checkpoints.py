@@ -185,3 +185,13 @@ def test_untouched_files_are_read_once_even_by_a_later_process(repo, checkout, s
         repo.write({"new.txt": repr(watched)})
         state_of(watched)
     assert "new.txt" in read and not [path for path in read if path.startswith("data/")]
+
+
+def test_a_folder_comes_back_after_a_link_to_its_new_place_was_staged(repo, checkout):
+    repo.commit({"old/file": "mine"})
+    state, files = state_of(checkout), on_disk(repo.path)
+    repo.git("mv", "old", "new")
+    (repo.path / "old").symlink_to("new")
+    repo.git("add", "old")
+    go_back(checkout, state)
+    assert on_disk(repo.path) == files

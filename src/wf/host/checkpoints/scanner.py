@@ -8,7 +8,7 @@ enough, only about the paths whose stamps have changed.
 import os
 import stat
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -127,7 +127,7 @@ class CheckoutScanner:
     def _entries(self, status: Status, index: Index, look: "_Look", began: int) -> dict[str, Entry]:
         found = look.at([*self._tracked_paths(index), *status.listed])
         files = {path: stamp for path, stamp in found.items() if stamp and not stat.S_ISDIR(stamp[MODE])}
-        if beyond := tuple(f"{path}/" for path in self._blocked_folders(look)):
+        if beyond := tuple(f"{path}/" for path in self._blocked_folders(status, look)):
             found = {path: stamp for path, stamp in found.items() if not path.startswith(beyond)}
             files = {path: stamp for path, stamp in files.items() if path in found}
         vouched = index.paths.keys() - status.listed.keys() - index.unchecked
@@ -159,16 +159,14 @@ class CheckoutScanner:
         if self._tracked is None or self._tracked[0] is not index:
             exempt = tuple(f"{folder}/" for folder in self._exempt)
             paths = [path for path in index.paths if not path.startswith(exempt)]
-            folders: set[str] = set()
-            for path in paths:
-                while (path := path.rpartition("/")[0]) and path not in folders:
-                    folders.add(path)
-            self._tracked = (index, paths, folders)
+            self._tracked = (index, paths, _folders_of(paths))
         return self._tracked[1]
 
-    def _blocked_folders(self, look: "_Look") -> list[str]:
+    def _blocked_folders(self, status: Status, look: "_Look") -> list[str]:
         """The folders of tracked files that have become links or files. What lies beyond is not in the checkout."""
-        folders = look.at(self._tracked[2] if self._tracked else ())
+        # Git also lists a file that HEAD has and the index no longer does.
+        listed = _folders_of(path for path, mode in status.listed.items() if mode)
+        folders = look.at(self._tracked[2] if self._tracked else ()) | look.at(listed)
         return [path for path, stamp in folders.items() if stamp and stamp[MODE] and not stat.S_ISDIR(stamp[MODE])]
 
     def _borrow(self, clean: Mapping[str, Stamp], index: Index, look: "_Look") -> None:
@@ -284,6 +282,14 @@ class _InnerRepository:
 def _is_local(path: str) -> bool:
     """Whether a change to it bears only on what git says of that path. On macOS, git respells a name with accents."""
     return path.isascii() and path != "." and not path.startswith("/") and "/.git" not in f"/{path}"
+
+
+def _folders_of(paths: Iterable[str]) -> set[str]:
+    folders: set[str] = set()
+    for path in paths:
+        while (path := path.rpartition("/")[0]) and path not in folders:
+            folders.add(path)
+    return folders
 
 
 def _gitlink(commit: str | None) -> Description:
