@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Sequence
 from typing import Any
 
@@ -143,6 +144,7 @@ def resume(reference: str, dry_run: bool, stay: float | None, detach: bool, as_j
     except EditedByHandError as refusal:
         asked, row = choose(refusal, as_json).applied_to(asked), context.store.runs.get(row.id)
         compiled = request_resume(context, row, asked)
+    gc.collect()  # The request was tried on a copy of the run's history, which would otherwise double the memory.
     return drive_and_report(context, row, as_json, detach, stay, compiled)
 
 
