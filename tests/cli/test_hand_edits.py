@@ -45,6 +45,22 @@ def test_an_answer_is_refused_until_the_edit_is_kept(flows, pause, command, stat
     )
 
 
+@pytest.mark.parametrize(
+    ("name", "mode", "code"), [("log", "a", 0), ("log", "w", 2), ("tracked", "a", 2), ("work.txt", "a", 2)]
+)
+def test_what_a_server_adds_to_its_log_is_no_edit(flows, name, mode, code):
+    flows.write("tracked", "")
+    flows.commit()
+    flows.run(f"""
+    - {{id: serve, bash: echo up | tee log tracked, cleanup: 'true'}}
+    - {{id: build, depends_on: [serve], bash: echo built | tee -a log work.txt}}
+    - {{id: pause, depends_on: [build], {GATE}}}
+    """)
+    with open(f"{flows.get().document['working_path']}/{name}", mode) as file:
+        file.write("more")
+    flows.cli("approve", "last", code=code)
+
+
 def test_an_answer_that_does_not_fit_records_no_choice(flows):
     run = edited(flows, GATE)
     assert flows.cli("answer", "last", "--choose", "x", "--keep", "--json", code=2).json["error"] == "invalid_answer"

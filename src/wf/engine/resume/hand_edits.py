@@ -2,13 +2,14 @@
 
 Its work is everything in its own worktree, and in those of its unfinished child runs. In the user's checkout it is the
 files that the run changed, and every tracked file once a person has been asked about them. The workflow's own files are
-never work.
+never work, and neither is what a server adds to its log.
 """
 
 from __future__ import annotations
 
 import os
 from collections.abc import Iterator
+from itertools import chain
 from typing import NamedTuple
 
 from wf.engine.context.run import Run
@@ -119,6 +120,7 @@ def _edited_work(run: Run, before: State, after: State) -> dict[str, int]:
     """Each file with the position from which nodes ran on it as the run's work."""
     checkout, changes = run.files.checkout.place, run.history.files.by_nodes(CHECKOUT)
     edited = set(checkout.changed([(before, after)])[0]) - source_files(run)
+    edited -= _grown_logs(run, edited, before, after)
     if run.launch.worktree or not edited:
         return dict.fromkeys(edited, 0)
     work: dict[str, int] = {}
@@ -127,6 +129,16 @@ def _edited_work(run: Run, before: State, after: State) -> dict[str, int]:
     if run.history.has_asked or any("form" in pause for pause in run.store.inbox.pending(run.id)):
         work |= dict.fromkeys(edited & checkout.tracked(before), 0)
     return work
+
+
+def _grown_logs(run: Run, edited: set[str], before: State, after: State) -> set[str]:
+    """The untracked files that a step with a `cleanup` wrote, and that have only grown since."""
+    checkout, cleanups = run.files.checkout.place, run.history.cleanups
+    steps = {*cleanups.due, *cleanups.cleaned}
+    changes = run.history.files.by_nodes(CHECKOUT)
+    set_ups = [each.span for each in changes if all(lineage[-1] in steps for lineage in each.by)]
+    written = edited.intersection(chain(*checkout.changed(set_ups))) if set_ups else set()
+    return checkout.appended_to(written - checkout.tracked(before), before, after) if written else set()
 
 
 def source_files(run: Run) -> set[str]:

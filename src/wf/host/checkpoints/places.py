@@ -7,14 +7,14 @@ they are on disk, with none of git's conversions.
 import os
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from wf.errors import RefusedError, WfError
 from wf.host.checkpoints.file_reader import REPOSITORY, UNREADABLE, FileReader, cause_of, files_under, why_unkept
 from wf.host.checkpoints.manifest import Observation, not_git, unavailable
-from wf.host.checkpoints.object_store import Entry, ObjectStore, Tree, copy_objects, format_of
+from wf.host.checkpoints.object_store import FILE, Entry, ObjectStore, Tree, copy_objects, format_of
 from wf.host.files.typed_artifacts import METADATA_SUFFIX, NODES_FOLDER
 from wf.records.clock import now
 from wf.records.file_changes import State
@@ -78,6 +78,21 @@ class Watched(ABC):
             objects = self._objects(state for pair in pairs for state in pair)
             trees = [(_tree(before, objects), _tree(after, objects)) for before, after in pairs]
             return [sorted(paths) for paths in objects.differences(trees)]
+
+    def appended_to(self, paths: Collection[str], before: State, after: State) -> set[str]:
+        """Those of the files that have only gained bytes at their end."""
+        with self._explaining("compare"):
+            objects = self._objects([before, after])
+            old, new = (objects.look_up(dict.fromkeys(paths, _tree(state, objects))) for state in (before, after))
+            ids = {
+                path: (first.id, last.id)
+                for path, first in old.items()
+                if first and (last := new[path]) and first.mode == last.mode == FILE
+            }
+            pruned = set(objects.missing([each for pair in ids.values() for each in pair]))
+            ids = {path: pair for path, pair in ids.items() if pruned.isdisjoint(pair)}
+            contents = objects.contents([each for pair in ids.values() for each in pair])
+            return {path for path, was, now in zip(ids, contents, contents, strict=False) if now.startswith(was)}
 
     def patch(self, spans: Mapping[str, tuple[State, State]]) -> bytes:
         """For `git apply`: each path from its first state to its second. Lines above it name what was not kept."""
