@@ -201,6 +201,34 @@ def test_fallbacks_are_tried_in_order_across_providers(flows, model):
     assert (run.result, run.last("a")["provider"]) == ("Done", "anthropic") and "Work." in said(model.requests[0])
 
 
+@pytest.mark.parametrize("context", ["shared", "{resume: a}"])
+def test_a_fallback_continues_what_it_said_in_the_node_before(flows, model, context):
+    flows.agent.script = [PRICED_SPENT] * 2
+    model.load([{"text": "The plan"}, DONE])
+    nodes = f"[{{id: a, prompt: Plan.}}, {{id: b, depends_on: [a], prompt: Do it., context: {context}}}]"
+    run = flows.run(f"fallback: [{{provider: anthropic}}]\nnodes: {nodes}")
+    assert (run.result, run.last("b")["binding"]["sessionOrigin"], run.notices) == ("Done", "resumed", [])
+    assert "The plan" in said(model.requests[-1])
+
+
+def test_a_fallback_continues_what_it_said_in_the_run_before(flows, model):
+    flows.agent.script = [PRICED_SPENT] * 2
+    model.load([{"text": "The plan"}, DONE])
+    for _ in range(2):
+        flows.run("- {id: a, prompt: Hi, persist_session: true, fallback: [{provider: anthropic}]}", conversation="c")
+    assert "The plan" in said(model.requests[-1])
+
+
+def test_a_conversation_that_a_fallback_cannot_see_is_not_lost_in_silence(flows, model):
+    flows.agent.script = [{"text": "The plan", **UNAUDITED}, PRICED_SPENT]
+    model.load([DONE])
+    run = flows.run(
+        "- {id: a, prompt: Plan.}\n- {id: b, depends_on: [a], prompt: Go, fallback: [{provider: anthropic}]}"
+    )
+    assert run.last("b")["binding"]["sessionOrigin"] == "fresh"
+    assert run.notices == ["anthropic answered without the conversation so far, which is on priced."]
+
+
 def test_a_refused_key_does_not_fall_back(flows, model):
     model.load([REFUSED_KEY])
     assert (flows.run(with_keys(AGENT, "fallback: [{provider: priced}]")).status, flows.agent.requests) == (

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from wf.engine.base.failures import NodeError
-from wf.engine.base.outputs import Output, Session, Turn
+from wf.engine.base.outputs import Output, Turn
 from wf.engine.context.attempt import Attempt
 from wf.engine.execute.kind import Kind, Work
 from wf.engine.work.sessions import Continued, save_session, session_to_continue
@@ -22,10 +22,14 @@ def prepare(attempt: Attempt[Agent]) -> Work:
     action = attempt.action
     caller = Caller(attempt, action.settings)
     continued = session_to_continue(attempt, action, caller)
-    attempt.binding["sessionOrigin"] = "resumed" if continued else "fresh"
+    attempt.binding["sessionOrigin"] = "resumed" if _is_continued(continued, caller) else "fresh"
     if action.resume_from:
         attempt.diagnostics |= {"sessionSourceNodeId": action.resume_from, "sessionForkRequested": True}
     return _Turns(attempt, caller, continued).take
+
+
+def _is_continued(continued: Continued | None, caller: Caller) -> bool:
+    return continued is not None and continued.session.provider == caller.backend.model.provider
 
 
 class _Turns:
@@ -64,18 +68,20 @@ async def _call(attempt: Attempt[Agent], caller: Caller, prompt: str, continued:
     if continued is None:
         return await caller.call(prompt, attempt.reader, None)
     try:
-        turn = await caller.call(prompt, attempt.reader, Session(caller.backend.model.provider, continued.session))
+        turn = await caller.call(prompt, attempt.reader, continued.session)
     except SessionLostError as error:
         if continued.why == "named":
             raise NodeError("fatal", f"The session that `context.resume` names is gone: {error}") from error
         attempt.notice("The session to continue is gone, so this one starts fresh.")
         attempt.binding["sessionOrigin"] = "resume-failed-cold"
         return await caller.call(prompt, attempt.reader, None)
+    is_continued = _is_continued(continued, caller)
+    attempt.binding["sessionOrigin"] = "resumed" if is_continued else "fresh"
     if continued.why == "named":
         attempt.diagnostics["sessionForked"] = True
-    elif continued.why == "saved":
+    elif continued.why == "saved" and is_continued:
         resumed = {"provider": caller.backend.model.provider, "scope_key": attempt.run.launch.conversation}
-        attempt.log("node_session_resumed", {**resumed, "provider_session_id_preview": continued.session[:8]})
+        attempt.log("node_session_resumed", {**resumed, "provider_session_id_preview": continued.session.id[:8]})
     return turn
 
 

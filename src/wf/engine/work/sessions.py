@@ -18,23 +18,26 @@ if TYPE_CHECKING:
 
 
 class Continued(NamedTuple):
-    session: str
+    session: Session
     why: Literal["named", "saved", "threaded"]
 
 
 def session_to_continue(attempt: Attempt[Action], action: Agent, caller: Caller) -> Continued | None:
-    provider = caller.backend.model.provider
+    """It may be on the provider of a fallback, since that may be who answered before."""
     if action.context == "fresh":
         return None
     if action.resume_from is not None:
         return Continued(_named(attempt, action, caller), "named")
     if _persists(attempt, action) and (saved := (attempt.run.launch.saved_sessions or {}).get(attempt.node.id)):
-        if saved[0] == provider and caller.backend.can.forks:
-            return Continued(saved[1], "saved")
+        if any(each.can.forks for each in caller.backends_on(saved[0])):
+            return Continued(Session(*saved), "saved")
+        provider = caller.backend.model.provider
         attempt.notice(f"The saved session cannot be forked on {provider}, so this one starts fresh.")
         return None
-    cursor = conversation_before(attempt.scope, attempt.node, action) if caller.backend.can.resumes else None
-    return Continued(_session_of(cursor), "threaded") if cursor and cursor.data["provider"] == provider else None
+    before = conversation_before(attempt.scope, attempt.node, action)
+    if before and any(each.can.resumes for each in caller.backends_on(before.data["provider"])):
+        return Continued(Session(before.data["provider"], _session_of(before)), "threaded")
+    return None
 
 
 def conversation_before(scope: Scope, node: Node, action: Agent) -> Entry | None:
@@ -68,13 +71,15 @@ def _session_of(entry: Entry | None) -> str:
     return str(entry.data.get("session_id", "")) if entry and entry.state == "completed" else ""
 
 
-def _named(attempt: Attempt[Action], action: Agent, caller: Caller) -> str:
+def _named(attempt: Attempt[Action], action: Agent, caller: Caller) -> Session:
+    """Leaves the caller only the back ends that can fork it."""
     source, name = conversation_before(attempt.scope, attempt.node, action), action.resume_from
     if source is None or not _session_of(source):
         raise NodeError("config", f"`context.resume` names '{name}', which did not complete with a session.")
-    if source.data["provider"] != caller.backend.model.provider or not caller.backend.can.forks:
+    if not (able := [each for each in caller.backends_on(source.data["provider"]) if each.can.forks]):
         raise NodeError("config", f"The provider {caller.backend.model.provider} cannot fork the session of '{name}'.")
-    return _session_of(source)
+    caller.keep_to(able)
+    return Session(source.data["provider"], _session_of(source))
 
 
 def _thread_before(scope: Scope, node_id: str) -> Iterator[Entry | None]:

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from functools import partial
 from typing import Any
@@ -65,11 +65,8 @@ class Caller:
         if attempt.record and (own := attempt.entry.progress.session) and not attempt.run.rebound_models:
             first = next((n for n, each in enumerate(backends) if each.model.provider == own["provider"]), 0)
             backends.insert(0, backends.pop(first))
-        self.backend, *others = backends
+        self.backend, *self._fallbacks = backends
         self.backend.bind()
-        # Only its own provider can fork the session that a node has asked for by name.
-        is_tied = isinstance(attempt.action, Agent) and attempt.action.resume_from is not None
-        self._fallbacks = [each for each in others if not is_tied or each.model.provider == self.backend.model.provider]
         self.spends: list[Mapping[str, Any]] = []
         """One for each call to a provider, however it ended."""
         last_row = attempt.entry.data if attempt.record else {}
@@ -97,6 +94,13 @@ class Caller:
         if self.who != {"provider": binding["provider"], "model": binding["model"].get("requested")}:
             self.backend.bind()
 
+    def backends_on(self, provider: str) -> list[Backend]:
+        return [each for each in (self.backend, *self._fallbacks) if each.model.provider == provider]
+
+    def keep_to(self, backends: Sequence[Backend]) -> None:
+        self.backend, *self._fallbacks = backends
+        self.bind()
+
     def take_spend(self) -> Mapping[str, Any]:
         """What it has spent since this was last asked."""
         spends, self.spends = self.spends, []
@@ -105,10 +109,12 @@ class Caller:
         return spends[0] if spends else NO_SPEND
 
     async def call(self, prompt: str, reader: Reader, earlier: Session | None) -> Turn:
-        """Raises `SessionLostError`, before anything is spent, if `earlier` cannot be continued."""
+        """Only its own provider continues `earlier`. That raises `SessionLostError`, before spending, if it is gone."""
         attempt = self._attempt
         turn = await attempt.world.agent(attempt, prompt, partial(self._in_time, prompt, reader, earlier))
         self._answered_in = attempt.entry.progress.session
+        if earlier and earlier.provider != (provider := self.backend.model.provider):
+            attempt.notice(f"{provider} answered without the conversation so far, which is on {earlier.provider}.")
         if turn.session:
             attempt.session_id = turn.session.id
             attempt.binding["sessionPreview"] = turn.session.id[:8]
