@@ -229,6 +229,19 @@ def test_a_conversation_that_a_fallback_cannot_see_is_not_lost_in_silence(flows,
     assert run.notices == ["anthropic answered without the conversation so far, which is on priced."]
 
 
+@pytest.mark.parametrize(("seconds", "delays", "last"), [(30, [30], "first"), (2 * HOUR, [], "second")])
+def test_a_fallback_comes_before_a_long_wait(flows, model, seconds, delays, last):
+    model.load([{"status": 429, "headers": {"retry-after": str(seconds)}}, DONE])
+    flows.run(with_keys(AGENT, "model: first, fallback: [{provider: anthropic, model: second}]"))
+    assert (flows.delays, models_asked(model)) == (delays, ["first", last])
+
+
+def test_a_later_turn_falls_back_on_the_model_that_was_only_busy(flows, model):
+    model.load([*[OVERLOADED] * 3, {"text": "more"}, SPENT, DONE])
+    run = flows.run(with_keys(LOOP, "model: first, fallback: [{provider: anthropic, model: second}]"))
+    assert (run.status, models_asked(model)[3:]) == ("completed", ["second", "second", "first"])
+
+
 def test_a_refused_key_does_not_fall_back(flows, model):
     model.load([REFUSED_KEY])
     assert (flows.run(with_keys(AGENT, "fallback: [{provider: priced}]")).status, flows.agent.requests) == (

@@ -59,7 +59,8 @@ def next_repeat(
         limit = policy.retries if failure_class == "transient" else max(policy.retries, BUSY_PROVIDER_RETRIES)
     if has_fallback and failure_class == "overloaded":
         limit = min(limit, REPEATS_BEFORE_FALLBACK)
-    if in_a_row >= limit:
+    is_away_for_long = failure_class != "transient" and (asked_ms or 0) > LONGEST_REPEAT_MS
+    if in_a_row >= limit or (has_fallback and is_away_for_long):
         return None
     first = policy.delay_ms if policy else FIRST_REPEAT_MS
     delay = min(first * 2**in_a_row, max(first, LONGEST_REPEAT_MS)) * _jitter()

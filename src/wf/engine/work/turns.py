@@ -67,6 +67,8 @@ class Caller:
             backends.insert(0, backends.pop(first))
         self.backend, *self._fallbacks = backends
         self.backend.bind()
+        self._busy: list[Backend] = []
+        """Those that gave way without being out of quota. A loop's later turn may fall back on them."""
         self.spends: list[Mapping[str, Any]] = []
         """One for each call to a provider, however it ended."""
         last_row = attempt.entry.data if attempt.record else {}
@@ -113,6 +115,7 @@ class Caller:
         attempt = self._attempt
         turn = await attempt.world.agent(attempt, prompt, partial(self._in_time, prompt, reader, earlier))
         self._answered_in = attempt.entry.progress.session
+        self._fallbacks, self._busy = self._busy + self._fallbacks, []
         if earlier and earlier.provider != (provider := self.backend.model.provider):
             attempt.notice(f"{provider} answered without the conversation so far, which is on {earlier.provider}.")
         if turn.session:
@@ -275,6 +278,8 @@ class Caller:
         if error.failure_class == "quota_exhausted" and error.reset_at:
             self._resets.append((epoch_seconds(error.reset_at), provider))
         if self._fallbacks and error.failure_class in ("quota_exhausted", "overloaded", "rate_limited"):
+            if error.failure_class != "quota_exhausted":
+                self._busy.append(self.backend)
             self.backend, self._in_a_row, self._restarts = self._fallbacks.pop(0), 0, 0
             self.backend.bind()
             attempt.log(FELL_BACK, {**self.who, "error": failure.message})
