@@ -50,6 +50,12 @@ def test_refusals_in_a_row_are_bounded(flows, model, status, requests):
     assert (flows.run(AGENT).status, len(model.requests)) == ("failed", requests)
 
 
+def test_an_empty_reply_is_repeated_like_a_failed_request(flows, model):
+    model.load([{"text": " ", "repeat": True}])
+    run = flows.run(AGENT)
+    assert (run.status, len(model.requests), run.events("node_retry_scheduled")) == ("failed", 6, [])
+
+
 def test_the_wait_that_a_server_asks_for_is_kept_and_shown(flows, model):
     model.load([{"status": 429, "headers": {"retry-after": "7"}}, DONE])
     assert (flows.run(AGENT).result, flows.delays) == ("Done", [7])

@@ -215,9 +215,9 @@ class Caller:
                 bill.close(has_answered=turn is not None)
                 attempt.journal.make_durable()
         supervision.prompt_arrived()
-        self._rejection, self._in_a_row, self._restarts = None, 0, 0
         if not turn.output.text.strip():
-            raise NodeError("transient", "The agent gave no output.")
+            raise ProviderError("transient", "the agent gave no output")
+        self._rejection, self._in_a_row, self._restarts = None, 0, 0
         return turn
 
     @asynccontextmanager
