@@ -68,12 +68,16 @@ def test_a_reported_cost_takes_the_place_of_the_list_price(flows):
     assert (run.metadata["estimated_cost_usd"], sum(run.row.charged[1:])) == pytest.approx((0.01, 0.01))
 
 
-def test_requests_counted_before_a_crash_stay_in_the_estimate(project):
+@pytest.mark.parametrize("during", ["request", "tool"])
+def test_requests_counted_before_a_crash_stay_in_the_estimate(project, during):
     project.write(".wf/config.yaml", HOUSE)
     project.write("flow.yaml", "nodes: [{id: a, prompt: Hi, model: house}]")
-    project.model.load([TOOL, {"silent": True}, {"text": "ok"}])
+    before = [TOOL, {"silent": True}] if during == "request" else [{"tool": "Bash", "input": {"command": "sleep 99"}}]
+    project.model.load([*before, {"text": "ok"}])
     process = project.start("run", "flow.yaml")
-    eventually(lambda: len(project.model.requests) == 2 and "estimated_cost_usd" in project.get().metadata, 90)
+    eventually(
+        lambda: len(project.model.requests) == len(before) and "estimated_cost_usd" in project.get().metadata, 90
+    )
     process.kill()
     process.wait()
     metadata = project.json("resume", "last")["metadata"]

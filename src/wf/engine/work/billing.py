@@ -43,7 +43,7 @@ class Bill:
         self._began = time.monotonic()
 
     def count(self) -> None:
-        """Between two requests."""
+        """While the call lasts."""
         if self._read_meter():
             self._attempt.log(CALL_COUNTED, self._call(self._has_gap).to_event())
             self._charge()

@@ -36,7 +36,9 @@ class Supervision(Supervisor):
         self.tools_used = self.messages_given = 0
 
     def hear(self, event: dict[str, Any] | None) -> None:
-        self.tools_used += bool(event and event["type"] == "tool_call")
+        if event and event["type"] == "tool_call":
+            self.tools_used += 1
+            self._bill.count()  # A tool may take long. Other agents share the budget, and the process may die.
         self.put_off_idle_timeout()
 
     def put_off_idle_timeout(self, more_seconds: float = 0) -> None:
