@@ -161,6 +161,13 @@ def test_a_key_stays_used_after_its_run_is_deleted(site):
     assert site.keys() == [] and site.listed()["last_run"] is None
 
 
+def test_a_repository_without_a_commit_is_told_to_commit(site, project):
+    site.define(HOOK)
+    project.git("init", "-q")
+    refusal = project.json("triggers", code=2)
+    assert refusal["error"] == "no_commit" and "Commit the workflows" in refusal["message"]
+
+
 def test_only_what_is_committed_on_the_base_counts(site, project):
     site.define("poll: {every: 1m, bash: bash list.sh, key: id}")
     project.write("list.sh", """echo '[{"id": "committed"}]'""")

@@ -44,7 +44,7 @@ def contest(repo, judge, candidates=("zebra-one", "yak-two"), code=3):
     named = ",".join(f"anthropic:{name}" for name in candidates)
     inputs = (
         f"--input=candidates={named}",
-        "--input=verify=test -f answer.txt\nsh check.sh | cat",
+        "--input=verify=test -f answer.txt\nsh check.sh | cat; true",
         f"--input=judges={JUDGES}",
     )
     return repo.get(repo.json("run", "best-of", *inputs, "Make the answer right", code=code)["id"])
