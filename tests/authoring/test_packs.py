@@ -80,6 +80,12 @@ def test_an_added_pack_has_the_same_workflows(pack, monkeypatch, tmp_path):
     assert "1 passed, 0 failed" in pack.wf("test", ".").stdout
 
 
+def test_a_validation_that_found_nothing_to_check_fails(pack, monkeypatch, tmp_path):
+    (tmp_path / "empty").mkdir()
+    monkeypatch.chdir(tmp_path / "empty")
+    assert "this project has no workflow" in pack.wf("validate", code=1).stderr
+
+
 def test_an_entrypoint_that_has_lost_its_nodes_is_not_passed_over(pack):
     pack.write("ship/main.yaml", "name: ship\nsteps: []")
     assert "not `steps`" in pack.wf("validate", code=1).stderr

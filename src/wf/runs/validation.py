@@ -28,6 +28,9 @@ def validate_targets(context: Context, targets: Sequence[str]) -> tuple[int, lis
         for each in (each for each in own if uses[each.name] > 1):
             file, message = display_path(each.path, places.cwd), f"another file is also named `{each.name}`"
             found.append(Diagnostic("error", "ambiguous_workflow", file, 1, 1, message, "change one `name`"))
+        if not own:
+            fix = "run it in the project's folder, or name a file"
+            found.append(Diagnostic("error", "not_found", ".", 1, 1, "this project has no workflow", fix))
     files: list[str] = []
     for target in targets:
         folder = folder_named(target, places)
