@@ -151,3 +151,19 @@ def test_a_container_confines_the_steps_of_a_run_and_of_its_children(confined, a
     assert "runs in the sandbox instead" in confined.wf("run", "flow.yaml").stderr
     run = confined.get()
     assert (run.output("peek"), run.output("child")) == ("hidden", "hidden")
+
+
+@pytest.mark.parametrize("asker", ["flow.yaml", "child.yaml"])
+def test_no_flag_opts_out_of_a_container(confined, asker):
+    files = {"flow.yaml": "nodes: [{id: child, workflow: child.yaml}]", "child.yaml": PEEK}
+    for name, text in files.items():
+        confined.write(name, text + "\ncontainer: {enabled: true}" * (name == asker))
+    assert "cannot run unconfined" in confined.wf("run", "flow.yaml", "--no-sandbox", code=2).stderr
+
+
+def test_a_child_that_a_step_writes_keeps_its_container_in_an_unconfined_run(confined):
+    confined.write("draft", "container: {enabled: true}\nnodes: [{id: peek, bash: cat ~/.ssh/id || echo hidden}]")
+    nodes = "{id: write, bash: cp draft child.yaml}, {id: child, depends_on: [write], workflow: child.yaml}"
+    confined.write("flow.yaml", f"worktree: {{enabled: false}}\nnodes: [{nodes}]")
+    confined.wf("run", "flow.yaml", "--no-sandbox")
+    assert confined.get().output("child") == "hidden"

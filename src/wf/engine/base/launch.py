@@ -68,7 +68,7 @@ class Launch(NamedTuple):
     rebound: Mapping[str, Any] | None = None
     """The `provider` and `model` that a resume gave, for the nodes that run from then on."""
     no_sandbox: bool = False
-    """`--no-sandbox`: nothing is confined, in this run or those that it calls."""
+    """`--no-sandbox`: nothing is confined, in this run or those that it calls and that ask for no container."""
 
     @classmethod
     def load(cls, store: Store, run_id: str, vault: Vault | None = None) -> Launch:

@@ -55,7 +55,7 @@ class ChildTerms:
             message=message,
             upstream=self._upstream,
             rebound=self._run.launch.rebound,
-            no_sandbox=self._run.launch.no_sandbox,
+            no_sandbox=self._run.launch.no_sandbox and not target.require().config.container,
             parent_source=self._run.launch.source,
         ).with_inputs(target.require(), inputs)
 
