@@ -42,18 +42,8 @@ DERIVED = {"layers", "paths", "origin", "slots", "text"}
 """They follow from other fields, or from where a file lies."""
 BUDGET_OPTION = "maxBudgetUsd"
 NOT_OF_A_CHILDS_WORK = (
-    "name",
-    "description",
-    "file",
-    "config",
-    "budget",
-    "deprecation",
-    "tags",
-    "warnings",
-    "resource",
-    "notify",
-    "triggers",
-)
+    "name", "description", "file", "config", "budget", "deprecation", "warnings", "resource", "notify", "triggers",
+)  # fmt: skip
 """The fields of a child workflow that its caller's trace leaves out. The config is traced under other names."""
 
 

@@ -410,7 +410,6 @@ class Plan(NamedTuple):
     outcome_field: str | None = None
     needs_evidence: bool = False
     deprecation: str | None = None
-    tags: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     resource: Resource | None = None
     notify: tuple[Mapping[str, Json], ...] = ()

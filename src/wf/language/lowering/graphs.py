@@ -316,7 +316,6 @@ def lower_plan(unit: Unit, file: DraftFile) -> Plan:
         triggers=lower_triggers(file),
         needs_evidence=keys.get("evidence_policy", {}).get("required", False),
         deprecation=keys.get("deprecated", {}).get("message"),
-        tags=tuple(dict.fromkeys(filter(None, map(str.strip, keys.get("tags", ()))))),
     )
 
 
