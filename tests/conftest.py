@@ -1,6 +1,7 @@
 """Fixtures for every test. No test sees the developer's home, keys or git identity."""
 
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -18,6 +19,8 @@ PRIVATE_PREFIXES = ("ANTHROPIC_", "CLAUDE", "OPENAI_", "CODEX_", "GEMINI_", "GIT
 # `make` installs the programs that tests need under .tools; `wf` and `uv` sit beside the interpreter.
 PROGRAM_DIRS = (Path(sys.executable).parent, ROOT / ".tools/node_modules/.bin", ROOT / ".tools/bin")
 os.environ["PATH"] = os.pathsep.join([*map(str, PROGRAM_DIRS), os.environ["PATH"]])
+# A shell ignores SIGINT in a background job. Every `wf` that a test interrupts would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

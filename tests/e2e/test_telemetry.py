@@ -127,7 +127,7 @@ def test_whoever_takes_over_ends_the_dead_owners_spans(project, collector):
 
 
 def test_a_call_that_died_with_its_process_keeps_its_tools_and_its_logged_tokens(project, model, collector):
-    # A request's tokens are logged when the next one begins.
+    # A request's tokens are logged before its tools run.
     commands = ("true", "sleep 1; touch seen; sleep 60")
     model.script += [*({"tool": "Bash", "input": {"command": each}} for each in commands), {"text": "done"}]
     project.write("flow.yaml", "nodes: [{id: a, prompt: Work}]")
@@ -137,7 +137,7 @@ def test_a_call_that_died_with_its_process_keeps_its_tools_and_its_logged_tokens
     owner.wait()
     project.wf("resume", "last")
     assert f"{RUN} > node a! > invoke_agent a! > execute_tool Bash!" in collector.outline()
-    assert [span.attributes["gen_ai.usage.output_tokens"] for span in collector.named("invoke_agent a")] == [100, 100]
+    assert [span.attributes["gen_ai.usage.output_tokens"] for span in collector.named("invoke_agent a")] == [200, 100]
 
 
 def test_retries_and_an_overturned_result_show_as_failures(project, collector):

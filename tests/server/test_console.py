@@ -210,7 +210,7 @@ def test_markup_stays_text_and_secrets_stay_hidden_here_and_in_the_saved_page(se
         nodes:
           - {id: say, prompt: Say}
           - {id: each, depends_on: [say], fan_out: {items: ["<img src=x>"]}, bash: echo $OWN_KEY}
-          - {id: save, depends_on: [say], bash: 'echo $say.output | tee "<img src=y>" > "$ARTIFACTS_DIR/<img src=z>"'}
+          - {id: save, depends_on: [each], bash: 'echo $say.output | tee "<img src=y>" > "$ARTIFACTS_DIR/<img src=z>"'}
           - {id: ok, depends_on: [save, each], approval: {message: $say.output}}
         """
     run = server.start("markup", workflow, until="paused", message=MARKUP)

@@ -148,7 +148,7 @@ def test_as_a_child_run_in_a_worktree_the_winner_lands_on_that_branch(repo):
 
 def test_no_judge_is_paid_if_no_patch_passes(repo, model):
     run = contest(repo, None, candidates=("walrus-three", "idle"), code=1)
-    assert "failed `sh check.sh | cat`" in run.error("patches") and not judged(model)
+    assert "failed `sh check.sh | cat; true`" in run.error("patches") and not judged(model)
 
 
 @pytest.mark.parametrize(("git", "said"), [((), "needs a git repository"), (("init", "-q"), "no commit yet")])
