@@ -133,11 +133,12 @@ def test_a_budget_stops_it_before_the_next_request_and_never_after_the_answer(ag
 
 
 @able_to("stops_between_requests")
-def test_a_pause_lets_the_tool_at_work_end_and_keeps_its_result(agent):
+def test_a_pause_lets_the_tool_at_work_end_and_keeps_its_result(agent, backend):
     overseer = Overseer(stop_when=(agent.cwd / "in").exists)
     with pytest.raises(StoppedError):
-        agent.call(agent.shell("touch in; sleep .3; echo $((6 * 7))nd"), DONE, supervisor=overseer)
-    assert len(agent.bodies) == 1 and not agent.processes()
+        agent.call(agent.shell("touch in; sleep .3; echo $((6 * 7))nd"), DONE | {"delay": 2}, supervisor=overseer)
+    # An ACP agent does not wait for wf after a tool, so its next request may be on its way.
+    assert len(agent.bodies) <= (2 if backend in ACP_PRESETS else 1) and not agent.processes()
     agent.call(DONE, **overseer.going_on())
     assert "42nd" in agent.sent()
 
