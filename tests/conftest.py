@@ -23,6 +23,11 @@ os.environ["PATH"] = os.pathsep.join([*map(str, PROGRAM_DIRS), os.environ["PATH"
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def pytest_xdist_auto_num_workers():
+    """One more than the cores, since many tests wait for a process, a timer or a browser."""
+    return (os.cpu_count() or 1) + 1
+
+
 @pytest.fixture(autouse=True)
 def scratch_home(tmp_path_factory, monkeypatch):
     home = tmp_path_factory.mktemp("home")
