@@ -54,6 +54,11 @@ class Compiled(NamedTuple):
             raise InvalidWorkflowError(self.diagnostics)
         return self.plan
 
+    @property
+    def plans(self) -> tuple[Plan, ...]:
+        """Its own, then those of the child workflows that are known before it runs."""
+        return self.require(), *self.source.children
+
 
 def compile_target(
     target: str, places: Places, capabilities: CapabilityLookup, overrides: Overrides = _AS_WRITTEN

@@ -49,13 +49,9 @@ def require_ready(compiled: Compiled, launch: Launch, home: str, env: Mapping[st
         raise RefusedError(lacks[0].code, "\n".join(lines))
     if not launch.no_sandbox:
         _require_sandboxes(compiled, launch, home, {**env, **compiled.require().config.env})
-    elif asker := next((plan for plan in _plans(compiled) if plan.config.container), None):
+    elif asker := next((plan for plan in compiled.plans if plan.config.container), None):
         message = f"{asker.name} runs with `container.enabled`, so it cannot run unconfined. Leave out --no-sandbox."
         raise RefusedError("unconfinable", message)
-
-
-def _plans(compiled: Compiled) -> tuple[Plan, ...]:
-    return compiled.require(), *compiled.source.children
 
 
 def _require_sandboxes(compiled: Compiled, launch: Launch, home: str, env: Mapping[str, str]) -> None:
@@ -134,7 +130,7 @@ def _check_hosts(node: Node) -> None:
 
 def _may_run(compiled: Compiled, inputs: Mapping[str, Json]) -> Iterator[tuple[Plan, Node, Mapping[str, Json]]]:
     top = compiled.require()
-    for plan in _plans(compiled):
+    for plan in compiled.plans:
         for node, known in _nodes_that_may_run(plan.graph, inputs if plan is top else {}):
             yield plan, node, known
 
@@ -193,7 +189,7 @@ def _provider_lacks(plan: Plan, who: str, provider: str, env: Mapping[str, str])
 def _price_lacks(compiled: Compiled, inputs: Mapping[str, Json]) -> Iterator[Lack]:
     """One for each model that a spending limit applies to, and whose cost nobody could tell."""
     top, seen = compiled.require(), set()
-    for plan in _plans(compiled):
+    for plan in compiled.plans:
         if not any(each.budget and each.budget.max_spend_usd for each in (top, plan)):
             continue
         for node, known in _nodes_that_may_run(plan.graph, inputs if plan is top else {}):

@@ -111,7 +111,7 @@ def _gates_named(compiled: Compiled, names: Sequence[str]) -> list[str]:
     """Raises RefusedError for a name that is no gate's. One in a child run is `child.gate`."""
     if not names:
         return []
-    plans = (compiled.require(), *compiled.source.children)
+    plans = compiled.plans
     gates = [[site for site, node in all_nodes(plan.graph) if _can_be_approved(node)] for plan in plans]
     callers = [site for site, node in all_nodes(plans[0].graph) if isinstance(node.action, Child)]
     known = [*gates[0], *(f"{caller}.{site}" for caller in callers for sites in gates[1:] for site in sites)]

@@ -27,7 +27,7 @@ def agents_of(run: Run) -> list[Expected]:
     """The workflows that it calls count too."""
     compiled = run.services.compiled(run.launch.as_rebound())
     top, agents = compiled.require(), []
-    for plan in (top, *compiled.source.children):
+    for plan in compiled.plans:
         inputs = run.launch.inputs if plan is top else {}
         for _, node in all_nodes(plan.graph):
             if isinstance(node.action, Agent | Loop):

@@ -77,7 +77,7 @@ def _hosts(run: Run, prefix: str) -> Iterator[tuple[Run, str]]:
 
 
 def _gives_worktrees(run: Run) -> bool:
-    nodes = (node for plan in (run.plan, *run.compiled.source.children) for _, node in all_nodes(plan.graph))
+    nodes = (node for plan in run.compiled.plans for _, node in all_nodes(plan.graph))
     return any(isinstance(node.action, Child) and node.action.own_worktree for node in nodes)
 
 
