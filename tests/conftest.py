@@ -23,9 +23,10 @@ os.environ["PATH"] = os.pathsep.join([*map(str, PROGRAM_DIRS), os.environ["PATH"
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+@pytest.hookimpl(wrapper=True)
 def pytest_xdist_auto_num_workers():
-    """One more than the cores, since many tests wait for a process, a timer or a browser."""
-    return (os.cpu_count() or 1) + 1
+    """One more than xdist would start, since many tests wait for a process, a timer or a browser."""
+    return (yield) + 1
 
 
 @pytest.fixture(autouse=True)
