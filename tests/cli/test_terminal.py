@@ -7,6 +7,7 @@ import signal
 import subprocess
 from contextlib import suppress
 
+import psutil
 import pytest
 
 from tests.support.processes import eventually
@@ -80,5 +81,7 @@ def test_a_question_can_be_left_for_later(project, how):
     if how != "--json":
         terminal.expect("later): ", "\x04" if how == "end of file" else None)
     if how == "interrupt":
+        # Python's `input` misses a signal that comes in the instant between its prompt and its read.
+        eventually(lambda: psutil.Process(terminal.process.pid).status() == psutil.STATUS_SLEEPING)
         terminal.process.send_signal(signal.SIGINT)
     assert (terminal.ends("wf approve"), project.get().status) == (3, "paused")

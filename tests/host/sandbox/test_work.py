@@ -69,7 +69,7 @@ def test_npm_ci(place):
 def test_a_server_serves_later_commands_and_one_of_them_stops_it(place):
     closed = {"network": {"allowedDomains": []}} if place.mechanism == "bubblewrap" else {}
     serve = f"{sys.executable} -u -m http.server -b 127.0.0.1 0 > log 2>&1 & echo $! > pid"
-    fetch = "until grep -q port log; do sleep 0.05; done; curl -s $(grep -o 'http://[0-9.:]*' log)/a.txt; kill $(<pid)"
+    fetch = "until grep -qs port log; do sleep 0.05; done; curl -s $(grep -o 'http://[0-9.:]*' log)/a.txt; kill $(<pid)"
 
     async def attempt():
         async with place.open(settings=closed) as sandbox:
