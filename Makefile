@@ -13,6 +13,8 @@ PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.1
 # Recipes name programs by path all the same: the make of macOS does not search a PATH that is set here.
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.tools/node_modules/.bin:$(CURDIR)/.tools/bin:$(PATH)
+# Container images often set this. Each of the tests' processes would then compile all that it imports.
+unexport PYTHONDONTWRITEBYTECODE
 
 PINS := constraints.txt
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraints $(PINS) --build-constraints $(PINS) --editable
