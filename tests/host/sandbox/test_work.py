@@ -189,7 +189,7 @@ def test_a_bwrap_that_confines_nothing_is_passed_over(place, monkeypatch):
     finding = choice.examine(policy.folder, env)
     assert finding.name == "Landlock" and finding.lacks and "read a hidden file" in finding.passed_over[0]
     monkeypatch.setattr(choice, "kernel_version", lambda: 0)
-    with pytest.raises(RefusedError, match=r"No sandbox works.*Install bubblewrap.*--no-sandbox"):
+    with pytest.raises(RefusedError, match=r"No sandbox works.*Install bubblewrap.*--no-sandbox.*container"):
         choice.choose(policy, env)
 
 

@@ -85,5 +85,5 @@ def planted_link(path: str, rules: Mapping[str, Access]) -> str | None:
 
 
 def unenforceable(problem: str, fix: str) -> RefusedError:
-    way_out = "To run unconfined, set `sandbox: false` (or `wf run --no-sandbox`)"
+    way_out = "To run unconfined, set `sandbox: false` (or `wf run --no-sandbox`), and no `container.enabled`"
     return RefusedError("sandbox_unenforceable", f"{problem} {fix} {way_out}.")
