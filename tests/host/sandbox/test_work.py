@@ -87,6 +87,12 @@ def test_commands_end_as_they_do_outside(place):
             assert (await place.command(sandbox, "ls /proc/$$/fd; true")).output.split() == ["0", "1", "2"]
             with pytest.raises(FileNotFoundError):
                 await (await sandbox.start(["no-such-program"], "/", 1)).wait()
+            with pytest.raises(OSError, match="ended before it answered: TypeError"):
+                await (await sandbox.start(["echo", 1], "/", 1)).wait()
+            assert await place.command(sandbox, "sleep 60 & echo $! > pid") == (0, "")
+            assert (await place.command(sandbox, "kill -9 0")).status == 137
+            assert await place.command(sandbox, "kill $(<pid)") == (0, "")
+            await until(lambda: not sleepers(place))
             command = await sandbox.start(["bash", "-c", "setsid sleep 60 & sleep 60"], str(place.checkout), 1)
             await until(lambda: len(sleepers(place)) == 2)
             command.kill()

@@ -42,12 +42,13 @@ def _run(connection: _socket.socket, output: int, argv: list[str], cwd: str, env
     posix.set_blocking(wake, False)
     _signal.set_wakeup_fd(wake)
     actions = [(posix.POSIX_SPAWN_DUP2, output, 1), (posix.POSIX_SPAWN_DUP2, output, 2)]
+    posix.setsid()  # Not through `posix_spawnp`, which cannot do it in portable builds of Python, such as conda's.
     pid = posix.posix_spawnp(
         argv[0],
         argv,
         env,
         file_actions=[*actions, (posix.POSIX_SPAWN_OPEN, 0, "/dev/null", posix.O_RDWR, 0)],
-        setsid=True,
+        setpgroup=0,
         setsigdef=[getattr(_signal, name) for name in _RESET],
     )
     while not (ended := posix.waitpid(pid, posix.WNOHANG))[0]:
@@ -104,6 +105,9 @@ def main() -> None:
                 requests.close()
                 posix.open("/dev/null", posix.O_RDONLY)  # Takes the place of the input.
                 _serve(descriptors)
+            except Exception as error:
+                if not isinstance(error, EOFError | ConnectionError):  # Those only mean that wf stopped waiting.
+                    posix.write(2, repr(error).encode())
             finally:
                 posix._exit(0)
         for descriptor in descriptors:
