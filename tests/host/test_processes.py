@@ -14,6 +14,7 @@ import pytest
 from tests.support.processes import eventually, running
 from tests.support.programs import require
 from wf.host.processes import process_table, sweep
+from wf.host.processes.child import exit_notice
 from wf.host.processes.process_tree import end_marked
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="best effort elsewhere")
@@ -256,6 +257,20 @@ def test_a_guardian_that_died_is_replaced(guardian, started, folder):
     new_tree(guardian).release()
     guardian.close()
     assert not running(node)
+
+
+@linux_only
+def test_an_exit_is_noticed_without_polling():
+    async def watch(process):
+        notice = asyncio.create_task(exit_notice(process.pid))
+        await asyncio.sleep(0)
+        assert not notice.done()
+        process.stdin.close()
+        await notice
+        assert process.poll() == 0
+
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as process:
+        asyncio.run(watch(process))
 
 
 def test_a_reused_pid_is_not_the_attempts_session(started, folder):

@@ -1,10 +1,12 @@
 """Starts one child process and waits for it, with no thread and no child watcher."""
 
 import asyncio
+import ctypes
 import os
 import shutil
 import signal
 import subprocess
+import sys
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
@@ -21,6 +23,8 @@ _OFTEN_IGNORED = (
 )
 _STATUS_LOST = 255
 _LONGEST_POLL_SECONDS = 0.02
+_PIDFD_OPEN = 434
+_libc = ctypes.CDLL(None)
 
 
 class Process:
@@ -90,11 +94,9 @@ _unreaped: set[Process] = set()
 
 async def exit_notice(pid: int) -> None:
     """Sleep until the process exits. Returns at once on a system without pidfds, so callers must then poll."""
-    if not hasattr(os, "pidfd_open"):
-        return
-    try:
-        descriptor = os.pidfd_open(pid)
-    except OSError:
+    # Portable builds of Python, such as conda's, lack `os.pidfd_open`.
+    descriptor = _libc.syscall(_PIDFD_OPEN, pid, 0) if sys.platform == "linux" else -1
+    if descriptor < 0:
         return
     loop = asyncio.get_running_loop()
     exited = loop.create_future()
