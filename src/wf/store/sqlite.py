@@ -30,7 +30,7 @@ class SqliteDatabase:
         try:
             if path != IN_MEMORY:
                 os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
-            self._connection = sqlite3.connect(path, lock_wait, isolation_level=None, check_same_thread=False)
+            self._connection = sqlite3.connect(path, timeout=lock_wait, isolation_level=None, check_same_thread=False)
             # With WAL, NORMAL loses nothing when a process dies, and at worst the last commits in a power cut.
             self.run("PRAGMA synchronous = NORMAL")
             # On macOS a plain fsync leaves the data in the drive's cache. Elsewhere this changes nothing.
