@@ -6,9 +6,13 @@ ended, and its total is exactly what the priced provider charged.
 
 import asyncio
 import json
+import os
 from collections import defaultdict
+from contextlib import chdir
+from subprocess import CompletedProcess
 from textwrap import dedent
 from typing import NamedTuple
+from unittest.mock import patch
 
 import pytest
 
@@ -199,6 +203,22 @@ class Said(NamedTuple):
         return json.loads(self.out)
 
 
+class InProcess(Project):
+    """Its commands run in the test's process, which spares each a start-up and the import of a provider's SDK."""
+
+    def __init__(self, folder, home, model, capture):
+        super().__init__(folder, home, model)
+        self._capture = capture
+
+    def _execute(self, args, timeout):
+        self._capture.readouterr()
+        with chdir(self.dir), patch.dict(os.environ, self.env, clear=True):
+            exit_code = run_command(list(map(str, args)))
+        said = self._capture.readouterr()
+        assert "Internal error" not in said.err, said.err
+        return CompletedProcess(args, exit_code, *said)
+
+
 class Flows(Project):
     def __init__(self, folder, home, model, capture):
         super().__init__(folder, home, model)
@@ -281,6 +301,14 @@ def _shape(value, key=None):
     if isinstance(value, list):
         return [_shape(member) for member in value]
     return type(value) if key in _FREE_TEXT or type(value) in (int, float) else value
+
+
+@pytest.fixture
+def project(tmp_path, scratch_home, model, capfd):
+    """Takes the place of the usual `project` where it is imported: for tests in which wf's process plays no part."""
+    made = InProcess(tmp_path / "my prøject", scratch_home, model, capfd)
+    yield made
+    made.close()
 
 
 @pytest.fixture

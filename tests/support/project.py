@@ -61,18 +61,14 @@ class Project:
 
     def wf(self, *args, code=0, timeout=90):
         """Run `wf`, and check its exit code unless `code` is None."""
-        done = subprocess.run(
-            ["wf", *args],
-            cwd=self.dir,
-            env=self.env,
-            timeout=timeout,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-        )
+        done = self._execute(args, timeout)
         assert "Traceback" not in done.stderr, done.stderr
         assert code is None or done.returncode == code, f"exit {done.returncode}\n{done.stdout[-2000:]}\n{done.stderr}"
         return done
+
+    def _execute(self, args, timeout):
+        streams = {"stdin": subprocess.DEVNULL, "capture_output": True, "text": True}
+        return subprocess.run(["wf", *args], cwd=self.dir, env=self.env, timeout=timeout, **streams)
 
     def json(self, *args, **options):
         return json.loads(self.wf(*args, "--json", **options).stdout)

@@ -1,6 +1,9 @@
 import pytest
 
+from tests.support.in_process import project
 from tests.support.programs import require
+
+__all__ = ["project"]
 
 
 @pytest.fixture
