@@ -5,7 +5,10 @@ import shutil
 
 import pytest
 
+from tests.support.in_process import project
 from tests.support.project import eventually
+
+__all__ = ["project"]
 
 STEPS = """
 nodes:
