@@ -1,31 +1,14 @@
 import json
-from typing import NamedTuple
 
 import pytest
 
-from tests.support.project import Project
-from wf.cli import run_command
+from tests.support.in_process import InProcess, run_here
 
 
-class Said(NamedTuple):
-    stdout: str
-    stderr: str
-
-
-class Author(Project):
-    """A project whose `wf` runs inside the test's process, which spares each command its start-up."""
-
-    def __init__(self, folder, home, model, capfd):
-        super().__init__(folder, home, model)
-        self._capfd = capfd
-
-    def wf(self, *args, code=0):
-        self._capfd.readouterr()
-        exit_code = run_command(list(args))
-        said = Said(*self._capfd.readouterr())
-        assert code is None or exit_code == code, f"exit {exit_code}\n{said.stdout}\n{said.stderr}"
-        assert "Internal error" not in said.stdout + said.stderr
-        return said
+class Author(InProcess):
+    def _execute(self, args, timeout):
+        """In the test's own folder and environment, which some tests change."""
+        return run_here(self._capture, args)
 
     def dry_run(self, workflow, stubs=None, *args, code=0):
         self.write("flow.yaml", workflow)

@@ -16,7 +16,7 @@ from unittest.mock import patch
 
 import pytest
 
-from tests.support.project import Project, RunView
+from tests.support.project import Project, RunView, checked
 from tests.support.random_flows import PRICE, TOKENS
 from tests.support.record_fields import violations
 from wf.cli import run_command
@@ -203,6 +203,15 @@ class Said(NamedTuple):
         return json.loads(self.out)
 
 
+def run_here(capture, args):
+    """One `wf` command, in this process's present folder and environment."""
+    capture.readouterr()
+    exit_code = run_command(list(map(str, args)))
+    out, err = capture.readouterr()
+    assert "Internal error" not in out + err, out + err
+    return CompletedProcess(args, exit_code, out, err)
+
+
 class InProcess(Project):
     """Its commands run in the test's process, which spares each a start-up and the import of a provider's SDK."""
 
@@ -211,12 +220,8 @@ class InProcess(Project):
         self._capture = capture
 
     def _execute(self, args, timeout):
-        self._capture.readouterr()
         with chdir(self.dir), patch.dict(os.environ, self.env, clear=True):
-            exit_code = run_command(list(map(str, args)))
-        said = self._capture.readouterr()
-        assert "Internal error" not in said.err, said.err
-        return CompletedProcess(args, exit_code, *said)
+            return run_here(self._capture, args)
 
 
 class Flows(Project):
@@ -249,12 +254,8 @@ class Flows(Project):
 
     def cli(self, *args, code=0):
         """One `wf` command, with its exit code checked unless `code` is None."""
-        self._capture.readouterr()
-        exit_code = run_command(list(args))
-        said = Said(*self._capture.readouterr())
-        assert "Internal error" not in said.err, said.err
-        assert code in (None, exit_code), f"exit {exit_code}\n{said.out[-2000:]}\n{said.err}"
-        return said
+        done = checked(run_here(self._capture, args), code)
+        return Said(done.stdout, done.stderr)
 
     def _audit(self, run):
         assert [event["event_order"] for event in run.log] == list(range(1, len(run.log) + 1))

@@ -30,6 +30,11 @@ class RunView:
         return [event["data"] for event in wanted if path is None or event["step_name"] == path]
 
 
+def checked(done, code):
+    assert code is None or done.returncode == code, f"exit {done.returncode}\n{done.stdout[-2000:]}\n{done.stderr}"
+    return done
+
+
 class Project:
     def __init__(self, folder, home, model):
         folder.mkdir()
@@ -63,8 +68,7 @@ class Project:
         """Run `wf`, and check its exit code unless `code` is None."""
         done = self._execute(args, timeout)
         assert "Traceback" not in done.stderr, done.stderr
-        assert code is None or done.returncode == code, f"exit {done.returncode}\n{done.stdout[-2000:]}\n{done.stderr}"
-        return done
+        return checked(done, code)
 
     def _execute(self, args, timeout):
         streams = {"stdin": subprocess.DEVNULL, "capture_output": True, "text": True}
